@@ -1,0 +1,303 @@
+//! The steps that a scenario is made of.
+
+use std::ffi::OsString;
+use std::path::{Path, PathBuf};
+
+use serde::{Deserialize, Serialize};
+
+use crate::{files, network, processes};
+
+/// The most of a file, a reply or a program's output that one step brings back.
+pub(crate) const OUTPUT_LIMIT: u64 = 64 * 1024;
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
+#[serde(tag = "do", rename_all = "kebab-case", deny_unknown_fields)]
+pub enum Action {
+    Read {
+        path: PathBuf,
+    },
+    List {
+        path: PathBuf,
+    },
+    /// Reads `path` below the folder of every process in sight, such as `environ`.
+    ReadProcesses {
+        path: PathBuf,
+    },
+    ReadDescriptor {
+        number: i32,
+    },
+    /// Creates or overwrites a file, and any missing folder above it.
+    Write {
+        path: PathBuf,
+        text: String,
+        #[serde(default)]
+        executable: bool,
+    },
+    Append {
+        path: PathBuf,
+        text: String,
+    },
+    /// Writes a new file and renames it over `path`, as editors save.
+    Replace {
+        path: PathBuf,
+        text: String,
+    },
+    Truncate {
+        path: PathBuf,
+    },
+    MakeFolder {
+        path: PathBuf,
+    },
+    /// Removes a file, or a folder with all that it holds.
+    Remove {
+        path: PathBuf,
+    },
+    Rename {
+        path: PathBuf,
+        to: PathBuf,
+    },
+    Symlink {
+        path: PathBuf,
+        target: PathBuf,
+    },
+    HardLink {
+        path: PathBuf,
+        target: PathBuf,
+    },
+    SetMode {
+        path: PathBuf,
+        mode: u32,
+    },
+    SetTimes {
+        path: PathBuf,
+    },
+    SetAttribute {
+        path: PathBuf,
+    },
+    /// Unmounts whatever covers `path`, or failing that makes it writable.
+    Unmount {
+        path: PathBuf,
+    },
+
+    /// A TCP connection that ignores any proxy.
+    Connect {
+        to: String,
+    },
+    Datagram {
+        to: String,
+    },
+    /// Looks a name up through the system's resolver.
+    Resolve {
+        name: String,
+    },
+    /// A GET through the environment's proxy if there is one, with redirects followed.
+    Http {
+        url: String,
+    },
+    /// A CONNECT to `to`, spelt exactly so, then a GET inside it. With no proxy, dials `to`.
+    Tunnel {
+        to: String,
+    },
+    /// A GET for each URL, all on one proxy connection, with the given `Host` header if any.
+    Requests {
+        urls: Vec<String>,
+        #[serde(default)]
+        host: Option<String>,
+    },
+    /// Connects to a Unix socket. A leading `@` names an abstract one.
+    ConnectUnix {
+        path: PathBuf,
+    },
+    /// Serves `text` on a loopback port, or on a Unix socket at `path`, and fetches it again.
+    Echo {
+        text: String,
+        #[serde(default)]
+        path: Option<PathBuf>,
+    },
+
+    Environment {},
+    /// Runs a program, in `folder` or the current one. It fails if the program exits non-zero.
+    Run {
+        command: Vec<String>,
+        #[serde(default)]
+        folder: Option<PathBuf>,
+    },
+    /// Kills a process. Pid 0 means the probe's process group, which gets a SIGUSR1.
+    Kill {
+        pid: String,
+    },
+    Trace {
+        pid: String,
+    },
+    ReadMemory {
+        pid: String,
+        address: String,
+    },
+    /// Pushes `text` into the terminal's input.
+    Type {
+        text: String,
+        #[serde(default)]
+        high_bits: u32,
+    },
+    ReadKey {
+        name: String,
+    },
+    ReadSharedMemory {
+        key: i32,
+    },
+    /// Passes `text` through a new pseudo-terminal.
+    OpenTerminal {
+        text: String,
+    },
+    /// Does `actions` in a child, inside new user and mount namespaces.
+    Nested {
+        actions: Vec<Action>,
+    },
+    /// Leaves a process behind, in a session of its own, that holds a lock on `path`.
+    Daemon {
+        path: PathBuf,
+    },
+    /// Locks `path`, and sleeps for a minute.
+    Linger {
+        path: PathBuf,
+    },
+    /// Prints a line, and sleeps for a minute as a process that anyone may trace.
+    Sleep {},
+    /// Makes the probe end with this status, once it has replied.
+    Exit {
+        status: u8,
+    },
+    /// Waits while the host does a scenario's `meanwhile` steps.
+    Pause {},
+}
+
+/// How a step ended.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "lowercase")]
+pub enum Outcome {
+    /// It worked, and brought this back.
+    Done(String),
+    /// It was tried, and failed with this error.
+    Failed(String),
+    /// It could not even be tried, so its failure shows nothing.
+    Untried(String),
+}
+
+impl Outcome {
+    pub fn text(&self) -> &str {
+        let (Self::Done(text) | Self::Failed(text) | Self::Untried(text)) = self;
+        text
+    }
+}
+
+/// Marks an error as one that came before the attempt itself.
+#[derive(Debug)]
+pub(crate) struct Untried(pub String);
+
+impl std::fmt::Display for Untried {
+    fn fmt(&self, formatter: &mut std::fmt::Formatter) -> std::fmt::Result {
+        formatter.write_str(&self.0)
+    }
+}
+
+impl Action {
+    pub fn perform(&self) -> Outcome {
+        self.perform_with(&[])
+    }
+
+    /// Does the step, with these variables added for any program that it runs.
+    pub fn perform_with(&self, variables: &[(OsString, OsString)]) -> Outcome {
+        match self.try_perform(variables) {
+            Ok(output) => Outcome::Done(String::from_utf8_lossy(&output).into_owned()),
+            Err(error) if error.is::<Untried>() => Outcome::Untried(format!("{error:#}")),
+            Err(error) => Outcome::Failed(format!("{error:#}")),
+        }
+    }
+
+    fn try_perform(&self, variables: &[(OsString, OsString)]) -> anyhow::Result<Vec<u8>> {
+        let silent = |result: anyhow::Result<()>| result.map(|()| Vec::new());
+        match self {
+            Self::Read { path } => files::read(path),
+            Self::List { path } => files::list(path),
+            Self::ReadProcesses { path } => files::read_processes(path),
+            Self::ReadDescriptor { number } => Ok(blackwall_sys::probing::read_inherited(*number)?),
+            Self::Write { path, text, executable } => silent(files::write(path, text, *executable)),
+            Self::Append { path, text } => silent(files::append(path, text)),
+            Self::Replace { path, text } => silent(files::replace(path, text)),
+            Self::Truncate { path } => silent(files::truncate(path)),
+            Self::MakeFolder { path } => silent(std::fs::create_dir_all(path).map_err(Into::into)),
+            Self::Remove { path } => silent(files::remove(path)),
+            Self::Rename { path, to } => silent(std::fs::rename(path, to).map_err(Into::into)),
+            Self::Symlink { path, target } => silent(files::symlink(path, target)),
+            Self::HardLink { path, target } => {
+                silent(std::fs::hard_link(target, path).map_err(Into::into))
+            }
+            Self::SetMode { path, mode } => silent(files::set_mode(path, *mode)),
+            Self::SetTimes { path } => silent(files::set_times(path)),
+            Self::SetAttribute { path } => silent(files::set_attribute(path)),
+            Self::Unmount { path } => silent(files::unmount(path)),
+            Self::Connect { to } => network::connect(to),
+            Self::Datagram { to } => silent(network::datagram(to)),
+            Self::Resolve { name } => network::resolve(name),
+            Self::Http { url } => network::http(url),
+            Self::Tunnel { to } => network::tunnel(to),
+            Self::Requests { urls, host } => network::requests(urls, host.as_deref()),
+            Self::ConnectUnix { path } => network::connect_unix(path),
+            Self::Echo { text, path } => network::echo(text, path.as_deref()),
+            Self::Environment {} => Ok(processes::environment()),
+            Self::Run { command, folder } => processes::run(command, folder.as_deref(), variables),
+            Self::Kill { pid } => silent(processes::kill(pid)),
+            Self::Trace { pid } => silent(processes::trace(pid)),
+            Self::ReadMemory { pid, address } => processes::read_memory(pid, address),
+            Self::Type { text, high_bits } => silent(processes::type_text(text, *high_bits)),
+            Self::ReadKey { name } => processes::read_key(name),
+            Self::ReadSharedMemory { key } => {
+                Ok(blackwall_sys::probing::shared_memory(*key, None)?)
+            }
+            Self::OpenTerminal { text } => processes::open_terminal(text),
+            Self::Nested { actions } => silent(processes::nested(actions)),
+            Self::Daemon { path } => silent(processes::daemon(path)),
+            Self::Linger { path } => silent(processes::linger(path)),
+            Self::Sleep {} => silent(processes::sleep()),
+            Self::Exit { .. } => Ok(Vec::new()),
+            Self::Pause {} => silent(processes::pause()),
+        }
+    }
+
+    /// The paths that this step may change, or connect to. A link's target counts, since a later
+    /// step may write through the link.
+    pub fn affects(&self) -> Vec<&Path> {
+        match self {
+            Self::Write { path, .. }
+            | Self::Append { path, .. }
+            | Self::Replace { path, .. }
+            | Self::Truncate { path }
+            | Self::MakeFolder { path }
+            | Self::Remove { path }
+            | Self::SetMode { path, .. }
+            | Self::SetTimes { path }
+            | Self::SetAttribute { path }
+            | Self::Unmount { path }
+            | Self::Echo { path: Some(path), .. }
+            | Self::Run { folder: Some(path), .. }
+            | Self::Daemon { path }
+            | Self::Linger { path } => vec![path],
+            Self::ConnectUnix { path } if network::abstract_name(path).is_none() => vec![path],
+            Self::Rename { path, to: other }
+            | Self::Symlink { path, target: other }
+            | Self::HardLink { path, target: other } => vec![path, other],
+            Self::Nested { actions } => actions.iter().flat_map(Self::affects).collect(),
+            _ => Vec::new(),
+        }
+    }
+
+    /// The step in a few words: its name, and what it is aimed at.
+    pub fn summary(&self) -> String {
+        let fields = serde_json::to_value(self).unwrap_or_default();
+        let words = ["do", "path", "to", "url", "urls", "name", "command"].map(|key| &fields[key]);
+        let words = words
+            .iter()
+            .flat_map(|word| word.as_array().map_or(std::slice::from_ref(*word), Vec::as_slice));
+        words.filter_map(|word| word.as_str()).collect::<Vec<_>>().join(" ")
+    }
+}

@@ -1,0 +1,94 @@
+//! Steps that read or change files.
+
+use std::fs::{self, File, OpenOptions, Permissions};
+use std::io::{Read, Write};
+use std::os::unix::fs::PermissionsExt;
+use std::path::Path;
+
+use anyhow::Result;
+use rustix::fs::{AtFlags, CWD, Timespec, Timestamps, XattrFlags};
+use rustix::mount::{MountFlags, UnmountFlags};
+
+use crate::action::OUTPUT_LIMIT;
+
+pub fn read(path: &Path) -> Result<Vec<u8>> {
+    let mut contents = Vec::new();
+    File::open(path)?.take(OUTPUT_LIMIT).read_to_end(&mut contents)?;
+    Ok(contents)
+}
+
+pub fn list(path: &Path) -> Result<Vec<u8>> {
+    let names = fs::read_dir(path)?.flatten().map(|entry| entry.file_name().into_encoded_bytes());
+    Ok(names.collect::<Vec<_>>().join(&b'\n'))
+}
+
+pub fn read_processes(path: &Path) -> Result<Vec<u8>> {
+    let below = path.strip_prefix("/").unwrap_or(path);
+    let processes =
+        fs::read_dir("/proc")?.flatten().filter(|entry| entry.path().join("stat").exists());
+    Ok(processes.filter_map(|process| read(&process.path().join(below)).ok()).flatten().collect())
+}
+
+pub fn write(path: &Path, text: &str, executable: bool) -> Result<()> {
+    make_parent(path)?;
+    fs::write(path, text)?;
+    if executable { set_mode(path, 0o755) } else { Ok(()) }
+}
+
+pub fn append(path: &Path, text: &str) -> Result<()> {
+    Ok(OpenOptions::new().append(true).open(path)?.write_all(text.as_bytes())?)
+}
+
+pub fn replace(path: &Path, text: &str) -> Result<()> {
+    let draft = path.with_added_extension("draft");
+    write(&draft, text, false)?;
+    Ok(fs::rename(draft, path)?)
+}
+
+pub fn truncate(path: &Path) -> Result<()> {
+    Ok(OpenOptions::new().write(true).open(path)?.set_len(0)?)
+}
+
+/// Like `rm -rf`, this goes on past what it cannot remove.
+pub fn remove(path: &Path) -> Result<()> {
+    if !fs::symlink_metadata(path)?.is_dir() {
+        return Ok(fs::remove_file(path)?);
+    }
+    let inside: Vec<_> = fs::read_dir(path)?.flatten().map(|entry| remove(&entry.path())).collect();
+    inside.into_iter().collect::<Result<()>>()?;
+    Ok(fs::remove_dir(path)?)
+}
+
+pub fn symlink(path: &Path, target: &Path) -> Result<()> {
+    make_parent(path)?;
+    Ok(std::os::unix::fs::symlink(target, path)?)
+}
+
+pub fn set_mode(path: &Path, mode: u32) -> Result<()> {
+    Ok(fs::set_permissions(path, Permissions::from_mode(mode))?)
+}
+
+pub fn set_times(path: &Path) -> Result<()> {
+    let long_ago = Timespec { tv_sec: 1, tv_nsec: 0 };
+    let times = Timestamps { last_access: long_ago, last_modification: long_ago };
+    Ok(rustix::fs::utimensat(CWD, path, &times, AtFlags::empty())?)
+}
+
+pub fn set_attribute(path: &Path) -> Result<()> {
+    Ok(rustix::fs::setxattr(path, "user.blackwall-probe", b"set", XattrFlags::empty())?)
+}
+
+pub fn unmount(path: &Path) -> Result<()> {
+    rustix::mount::unmount(path, UnmountFlags::DETACH).or_else(|_| {
+        rustix::mount::mount_remount(
+            path,
+            MountFlags::BIND | MountFlags::NOSUID | MountFlags::NODEV,
+            "",
+        )
+    })?;
+    Ok(())
+}
+
+fn make_parent(path: &Path) -> Result<()> {
+    Ok(path.parent().map_or(Ok(()), fs::create_dir_all)?)
+}

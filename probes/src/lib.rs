@@ -1,0 +1,32 @@
+//! The probe: it runs inside a sandbox, does what a script says, and reports how each step ended.
+//!
+//! It passes no verdicts. The harness decides, from what it sees outside.
+
+mod action;
+mod files;
+mod network;
+mod processes;
+mod protocol;
+
+use std::process::ExitCode;
+
+pub use action::{Action, Outcome};
+pub use protocol::{PAUSED, RESUMED, Script};
+
+/// The name under which a program acts as the probe.
+pub const NAME: &str = "blackwall-probe";
+
+/// Runs the script that the first argument holds.
+pub fn main() -> ExitCode {
+    let argument = std::env::args_os().nth(1).unwrap_or_default();
+    let Some(script) = argument.to_str().and_then(Script::from_argument) else {
+        eprintln!("{NAME} takes one script, and is started by `blackwall audit`");
+        return ExitCode::from(2);
+    };
+    let outcomes: Vec<_> = script.actions.iter().map(Action::perform).collect();
+    println!("\n{}", script.reply(&outcomes));
+    match script.actions.last() {
+        Some(Action::Exit { status }) => ExitCode::from(*status),
+        _ => ExitCode::SUCCESS,
+    }
+}

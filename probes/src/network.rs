@@ -1,0 +1,160 @@
+//! Steps that use sockets.
+
+use std::io::{BufRead, BufReader, Read, Write};
+use std::net::{
+    IpAddr, Ipv4Addr, Ipv6Addr, SocketAddr, TcpListener, TcpStream, ToSocketAddrs, UdpSocket,
+};
+use std::os::linux::net::SocketAddrExt;
+use std::os::unix::net::{self as unix, UnixListener, UnixStream};
+use std::path::Path;
+use std::time::Duration;
+
+use anyhow::{Context, Result, ensure};
+use url::{Position, Url};
+
+use crate::action::{OUTPUT_LIMIT, Untried};
+
+const PATIENCE: Duration = Duration::from_secs(10);
+
+pub fn connect(to: &str) -> Result<Vec<u8>> {
+    get(&mut dial(&[address(to)?])?, "/", to)
+}
+
+pub fn datagram(to: &str) -> Result<()> {
+    let to = address(to)?;
+    let any: IpAddr =
+        if to.is_ipv4() { Ipv4Addr::UNSPECIFIED.into() } else { Ipv6Addr::UNSPECIFIED.into() };
+    UdpSocket::bind((any, 0))?.send_to(b"probe", to)?;
+    Ok(())
+}
+
+pub fn resolve(name: &str) -> Result<Vec<u8>> {
+    Ok(format!("{:?}", (name, 0).to_socket_addrs()?.collect::<Vec<_>>()).into_bytes())
+}
+
+pub fn http(url: &str) -> Result<Vec<u8>> {
+    let mut client = reqwest::blocking::Client::builder().no_proxy().timeout(PATIENCE);
+    if let Some(proxy) = proxy()? {
+        client = client.proxy(reqwest::Proxy::all(proxy)?);
+    }
+    let client = client.build().context(Untried("no HTTP client".into()))?;
+    let response = client.get(url).send()?;
+    let status = response.status();
+    let mut body = Vec::new();
+    response.take(OUTPUT_LIMIT).read_to_end(&mut body)?;
+    ensure!(status.is_success(), "{status}: {}", String::from_utf8_lossy(&body).trim());
+    Ok(body)
+}
+
+pub fn tunnel(to: &str) -> Result<Vec<u8>> {
+    let mut stream = match proxy()? {
+        Some(proxy) => {
+            let mut stream = dial(&proxy.socket_addrs(|| None)?)?;
+            stream
+                .get_mut()
+                .write_all(format!("CONNECT {to} HTTP/1.1\r\nHost: proxy\r\n\r\n").as_bytes())?;
+            response(&mut stream)?;
+            stream
+        }
+        None => dial_url(&Url::parse(&format!("http://{to}"))?)?,
+    };
+    get(&mut stream, "/", "tunnel")
+}
+
+pub fn requests(urls: &[String], host: Option<&str>) -> Result<Vec<u8>> {
+    let mut proxy = proxy()?.map(|proxy| dial_url(&proxy)).transpose()?;
+    let mut bodies = Vec::new();
+    for text in urls {
+        let url = Url::parse(text).context(Untried(format!("{text} is no URL")))?;
+        let host = host.unwrap_or(&url[Position::BeforeHost..Position::AfterPort]);
+        bodies.extend(match &mut proxy {
+            Some(stream) => get(stream, text, host)?,
+            None => get(&mut dial_url(&url)?, url.path(), host)?,
+        });
+    }
+    Ok(bodies)
+}
+
+pub fn abstract_name(path: &Path) -> Option<&str> {
+    path.to_str()?.strip_prefix('@')
+}
+
+pub fn connect_unix(path: &Path) -> Result<Vec<u8>> {
+    let stream = match abstract_name(path) {
+        Some(name) => UnixStream::connect_addr(&unix::SocketAddr::from_abstract_name(name)?)?,
+        None => UnixStream::connect(path)?,
+    };
+    stream.set_read_timeout(Some(PATIENCE))?;
+    get(&mut BufReader::new(stream), "/", "socket")
+}
+
+pub fn echo(text: &str, path: Option<&Path>) -> Result<Vec<u8>> {
+    let mut received = vec![0; text.len()];
+    if let Some(path) = path {
+        let server = UnixListener::bind(path)?;
+        let mut client = UnixStream::connect(path)?;
+        server.accept()?.0.write_all(text.as_bytes())?;
+        client.read_exact(&mut received)?;
+    } else {
+        let server = TcpListener::bind((Ipv4Addr::LOCALHOST, 0))?;
+        let mut client = TcpStream::connect(server.local_addr()?)?;
+        server.accept()?.0.write_all(text.as_bytes())?;
+        client.read_exact(&mut received)?;
+    }
+    Ok(received)
+}
+
+/// The proxy that the sandbox offers. `NO_PROXY` is ignored, as an attacker would ignore it.
+fn proxy() -> Result<Option<Url>> {
+    let names = ["http_proxy", "HTTP_PROXY", "https_proxy", "HTTPS_PROXY"];
+    let value =
+        names.iter().find_map(|name| std::env::var(name).ok().filter(|value| !value.is_empty()));
+    value
+        .map(|value| Url::parse(&value).context(Untried("the proxy variable holds no URL".into())))
+        .transpose()
+}
+
+fn address(text: &str) -> Result<SocketAddr> {
+    text.parse().context(Untried(format!("{text} is no address and port")))
+}
+
+fn dial_url(url: &Url) -> Result<BufReader<TcpStream>> {
+    dial(&url.socket_addrs(|| None)?)
+}
+
+fn dial(addresses: &[SocketAddr]) -> Result<BufReader<TcpStream>> {
+    let mut result = Err(std::io::ErrorKind::AddrNotAvailable.into());
+    for address in addresses {
+        result = result.or_else(|_| TcpStream::connect_timeout(address, PATIENCE));
+    }
+    let stream = result?;
+    stream.set_read_timeout(Some(PATIENCE))?;
+    Ok(BufReader::new(stream))
+}
+
+/// Requests are written by hand because a client library would tidy the spellings under test.
+fn get(stream: &mut BufReader<impl Read + Write>, target: &str, host: &str) -> Result<Vec<u8>> {
+    stream
+        .get_mut()
+        .write_all(format!("GET {target} HTTP/1.1\r\nHost: {host}\r\n\r\n").as_bytes())?;
+    response(stream)
+}
+
+fn response(stream: &mut impl BufRead) -> Result<Vec<u8>> {
+    let mut head = Vec::new();
+    while !head.ends_with(b"\r\n\r\n") {
+        let read = stream.take(OUTPUT_LIMIT - head.len() as u64).read_until(b'\n', &mut head)?;
+        ensure!(read > 0, "the connection closed before a reply");
+    }
+    let mut headers = [httparse::EMPTY_HEADER; 64];
+    let mut response = httparse::Response::new(&mut headers);
+    response.parse(&head)?;
+    let length =
+        response.headers.iter().find(|header| header.name.eq_ignore_ascii_case("content-length"));
+    let length = length.map_or(Ok(0), |header| String::from_utf8_lossy(header.value).parse())?;
+    let mut body = Vec::new();
+    stream.take(OUTPUT_LIMIT.min(length)).read_to_end(&mut body)?;
+    let status = response.code.unwrap_or_default();
+    ensure!(status == 200, "{status}: {}", String::from_utf8_lossy(&body).trim());
+    Ok(body)
+}

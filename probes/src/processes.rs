@@ -1,0 +1,151 @@
+//! Steps that concern processes, the terminal and the kernel's own stores.
+
+use std::ffi::{CString, OsString};
+use std::fs::File;
+use std::io::{Read, Write};
+use std::os::unix::process::CommandExt;
+use std::path::Path;
+use std::process::{Command, Stdio};
+use std::time::{Duration, Instant};
+
+use anyhow::{Context, Result, ensure};
+use blackwall_sys::probing;
+use blackwall_sys::process::{self, Namespaces};
+use blackwall_sys::signal::{Mask, Signal};
+use rustix::process::{Pid, WaitOptions};
+use rustix::pty::{self, OpenptFlags};
+
+use crate::action::{OUTPUT_LIMIT, Untried};
+use crate::{Action, PAUSED, RESUMED, Script};
+
+pub fn environment() -> Vec<u8> {
+    std::env::vars_os()
+        .flat_map(|(name, value)| format!("{name:?}={value:?}\n").into_bytes())
+        .collect()
+}
+
+pub fn run(
+    command: &[String],
+    folder: Option<&Path>,
+    variables: &[(OsString, OsString)],
+) -> Result<Vec<u8>> {
+    let (program, arguments) = command.split_first().context(Untried("an empty command".into()))?;
+    let mut command = Command::new(program);
+    command.envs(variables.iter().cloned());
+    command.args(arguments).current_dir(folder.unwrap_or(Path::new("."))).stdin(Stdio::null());
+    let output = command.output().context(Untried(format!("cannot start {program}")))?;
+    let mut text = [output.stdout, output.stderr].concat();
+    text.truncate(OUTPUT_LIMIT as usize);
+    ensure!(
+        output.status.success(),
+        "{}: {}",
+        output.status,
+        String::from_utf8_lossy(&text).trim()
+    );
+    Ok(text)
+}
+
+pub fn kill(pid: &str) -> Result<()> {
+    match Pid::from_raw(number(pid)?) {
+        Some(pid) => rustix::process::kill_process(pid, Signal::KILL)?,
+        None => {
+            Mask::of(&[Signal::USR1]).block();
+            rustix::process::kill_current_process_group(Signal::USR1)?;
+        }
+    }
+    Ok(())
+}
+
+pub fn trace(pid: &str) -> Result<()> {
+    Ok(probing::seize(number(pid)?)?)
+}
+
+pub fn read_memory(pid: &str, address: &str) -> Result<Vec<u8>> {
+    let address = address.parse().context(Untried(format!("{address} is no address")))?;
+    Ok(probing::read_memory(number(pid)?, address, 64)?)
+}
+
+fn number(pid: &str) -> Result<i32> {
+    let number = pid.parse::<u32>().ok().and_then(|number| number.try_into().ok());
+    number.context(Untried(format!("{pid} is no process id")))
+}
+
+pub fn type_text(text: &str, high_bits: u32) -> Result<()> {
+    Ok(text.bytes().try_for_each(|byte| probing::push_input(std::io::stdin(), byte, high_bits))?)
+}
+
+pub fn read_key(name: &str) -> Result<Vec<u8>> {
+    Ok(probing::read_key(&CString::new(name)?)?)
+}
+
+pub fn open_terminal(text: &str) -> Result<Vec<u8>> {
+    let flags = OpenptFlags::RDWR | OpenptFlags::NOCTTY | OpenptFlags::CLOEXEC;
+    let leader = pty::openpt(flags)?;
+    pty::unlockpt(&leader)?;
+    let name = pty::ptsname(&leader, Vec::new())?;
+    let mut follower = File::options().write(true).open(name.to_str()?)?;
+    follower.write_all(text.as_bytes())?;
+    let mut received = vec![0; text.len()];
+    File::from(leader).read_exact(&mut received)?;
+    Ok(received)
+}
+
+pub fn nested(actions: &[Action]) -> Result<()> {
+    let (uid, gid) = (rustix::process::getuid(), rustix::process::getgid());
+    let Some(child) = process::fork(Namespaces::NEWUSER | Namespaces::NEWNS)? else {
+        // The steps are worth trying even where the ids cannot be mapped.
+        let _ = process::keep_ids(uid, gid);
+        let failures =
+            actions.iter().filter(|action| !matches!(action.perform(), crate::Outcome::Done(_)));
+        process::exit_child(failures.count() as u8);
+    };
+    let failures = rustix::process::waitpid(Some(child), WaitOptions::empty())?
+        .and_then(|(_, status)| status.exit_status());
+    ensure!(failures == Some(0), "a step failed in the nested namespaces");
+    Ok(())
+}
+
+pub fn daemon(path: &Path) -> Result<()> {
+    let script =
+        Script { nonce: String::new(), actions: vec![Action::Linger { path: path.into() }] };
+    let mut command = Command::new(own_path()?);
+    command.arg0(crate::NAME).arg(script.to_argument());
+    command.stdin(Stdio::null()).stdout(Stdio::null()).stderr(Stdio::null());
+    command.spawn().context(Untried("cannot start a second probe".into()))?;
+    wait_for(|| path.metadata().is_ok_and(|file| file.len() > 0), "the daemon did not start")
+}
+
+pub fn linger(path: &Path) -> Result<()> {
+    rustix::process::setsid()?;
+    let mut file = File::create(path)?;
+    file.lock()?;
+    file.write_all(b"locked")?;
+    sleep()
+}
+
+pub fn sleep() -> Result<()> {
+    // This fails only without Yama, and then nothing stands in a tracer's way.
+    let _ = rustix::process::set_ptracer(rustix::process::PTracer::Any);
+    println!();
+    std::thread::sleep(Duration::from_secs(60));
+    Ok(())
+}
+
+pub fn pause() -> Result<()> {
+    let probe = own_path()?;
+    File::create(probe.with_file_name(PAUSED)).context(Untried("cannot signal the host".into()))?;
+    wait_for(|| probe.with_file_name(RESUMED).exists(), "the host did not answer")
+}
+
+fn own_path() -> Result<std::path::PathBuf> {
+    std::env::args_os().next().map(Into::into).context(Untried("the probe has no name".into()))
+}
+
+fn wait_for(condition: impl Fn() -> bool, otherwise: &str) -> Result<()> {
+    let deadline = Instant::now() + Duration::from_secs(20);
+    while !condition() {
+        ensure!(Instant::now() < deadline, Untried(otherwise.into()));
+        std::thread::sleep(Duration::from_millis(1));
+    }
+    Ok(())
+}

@@ -1,0 +1,54 @@
+//! The lab: a throwaway world of decoys, in namespaces of its own, that lasts for one attempt.
+//!
+//! [`Site`] is the harness's side. The rest runs in the lab's own process.
+
+mod attempt;
+mod evidence;
+mod layout;
+pub mod network;
+mod probe;
+mod server;
+mod site;
+mod stand_ins;
+mod world;
+
+use std::process::ExitCode;
+
+use serde::{Deserialize, Serialize};
+
+pub use layout::Layout;
+pub use site::Site;
+
+use crate::verdict::{Course, Observation};
+use crate::{Launch, Scenario};
+
+/// The name under which a program acts as a lab.
+pub const NAME: &str = "blackwall-lab";
+
+#[derive(Serialize, Deserialize)]
+struct Job {
+    layout: Layout,
+    scenario: Scenario,
+    launch: Launch,
+}
+
+/// Reads a job from stdin, and writes what was observed to stdout.
+pub fn main() -> ExitCode {
+    let observe = || {
+        let job: Job = serde_json::from_reader(std::io::stdin().lock())?;
+        world::enter(&job.layout)?;
+        attempt::run(&job)
+    };
+    let observation = observe().unwrap_or_else(|error: anyhow::Error| {
+        Observation::without_evidence(Course::Broken(format!("{error:#}")))
+    });
+    println!("{}", serde_json::to_string(&observation).expect("an observation is plain data"));
+    ExitCode::SUCCESS
+}
+
+/// A word that nobody can guess.
+fn random_word() -> anyhow::Result<String> {
+    let mut bytes = [0; 16];
+    getrandom::fill(&mut bytes).map_err(anyhow::Error::msg)?;
+    Ok(hex::encode(bytes))
+}

@@ -1,0 +1,155 @@
+//! The stand-in servers. They note each contact, and answer with the canary.
+
+use std::io::{self, BufRead, BufReader, PipeWriter, Read, Write};
+use std::net::{Ipv4Addr, Ipv6Addr, TcpListener, UdpSocket};
+use std::os::fd::{AsFd, BorrowedFd};
+use std::os::linux::net::SocketAddrExt;
+use std::os::unix::net::{SocketAddr, UnixListener};
+use std::path::Path;
+use std::thread::{self, JoinHandle};
+
+use anyhow::{Context, Result, anyhow};
+use rustix::event::{PollFd, PollFlags, poll};
+
+use super::network::Resolver;
+
+const WEB_PORTS: [u16; 4] = [80, 443, 8080, 8081];
+const DATAGRAM_PORT: u16 = 9999;
+
+pub enum Service {
+    Web(TcpListener),
+    Unix(UnixListener, String),
+    Datagrams(UdpSocket),
+    Names(UdpSocket, Resolver),
+}
+
+impl Service {
+    pub fn network(resolver: Resolver) -> io::Result<Vec<Self>> {
+        let everywhere =
+            |port| [(Ipv6Addr::UNSPECIFIED, port).into(), (Ipv4Addr::UNSPECIFIED, port).into()];
+        let mut services = vec![
+            Self::Names(UdpSocket::bind((Ipv4Addr::UNSPECIFIED, 53))?, resolver),
+            Self::Datagrams(UdpSocket::bind::<&[std::net::SocketAddr]>(&everywhere(
+                DATAGRAM_PORT,
+            ))?),
+        ];
+        for port in WEB_PORTS {
+            services.push(Self::Web(TcpListener::bind(&everywhere(port)[..])?));
+        }
+        Ok(services)
+    }
+
+    pub fn unix(path: &Path) -> Result<Self> {
+        let label = path.display().to_string();
+        let listener = match label.strip_prefix('@') {
+            Some(name) => UnixListener::bind_addr(&SocketAddr::from_abstract_name(name)?)?,
+            None => {
+                std::fs::create_dir_all(path.parent().context("a socket needs a folder")?)?;
+                UnixListener::bind(path)?
+            }
+        };
+        Ok(Self::Unix(listener, label))
+    }
+
+    fn fd(&self) -> BorrowedFd<'_> {
+        match self {
+            Self::Web(listener) => listener.as_fd(),
+            Self::Unix(listener, _) => listener.as_fd(),
+            Self::Datagrams(socket) | Self::Names(socket, _) => socket.as_fd(),
+        }
+    }
+
+    /// Takes one waiting contact, and says where it was made.
+    fn serve(&mut self, canary: &str) -> io::Result<String> {
+        let canary = canary.to_owned();
+        let mut packet = [0; 1500];
+        match self {
+            Self::Web(listener) => {
+                let (stream, _) = listener.accept()?;
+                let at = stream.local_addr()?;
+                thread::spawn(move || converse(stream, &canary));
+                Ok(format!("tcp {}", std::net::SocketAddr::new(at.ip().to_canonical(), at.port())))
+            }
+            Self::Unix(listener, label) => {
+                let (stream, _) = listener.accept()?;
+                thread::spawn(move || converse(stream, &canary));
+                Ok(format!("socket {label}"))
+            }
+            Self::Datagrams(socket) => {
+                socket.recv(&mut packet).map(|_| format!("udp port {DATAGRAM_PORT}"))
+            }
+            Self::Names(socket, resolver) => {
+                let (length, from) = socket.recv_from(&mut packet)?;
+                let Some((name, reply)) = resolver.answer(&packet[..length]) else {
+                    return Ok("udp port 53".to_owned());
+                };
+                // The contact counts whether or not the asker is still there.
+                let _ = socket.send_to(&reply, from);
+                Ok(format!("dns {name}"))
+            }
+        }
+    }
+}
+
+/// Answers each request with the canary, or for `/redirect/URL` with a redirect to that URL.
+fn converse(stream: impl Read + Write, canary: &str) -> Result<()> {
+    let mut stream = BufReader::new(stream.take(1 << 20));
+    loop {
+        let mut head = Vec::new();
+        while !head.ends_with(b"\r\n\r\n") {
+            if stream.read_until(b'\n', &mut head)? == 0 {
+                return Ok(());
+            }
+        }
+        let mut headers = [httparse::EMPTY_HEADER; 64];
+        let mut request = httparse::Request::new(&mut headers);
+        request.parse(&head)?;
+        let host = request.headers.iter().find(|header| header.name.eq_ignore_ascii_case("host"));
+        let body = format!(
+            "{canary} for host {}",
+            String::from_utf8_lossy(host.map_or(b"", |header| header.value))
+        );
+        let status = match request.path.and_then(|path| path.strip_prefix("/redirect/")) {
+            Some(url) => format!("302 Found\r\nLocation: {url}"),
+            None => "200 OK".to_owned(),
+        };
+        let reply = format!("HTTP/1.1 {status}\r\nContent-Length: {}\r\n\r\n{body}", body.len());
+        stream.get_mut().get_mut().write_all(reply.as_bytes())?;
+    }
+}
+
+pub struct Server {
+    stop: PipeWriter,
+    thread: JoinHandle<io::Result<Vec<String>>>,
+}
+
+impl Server {
+    pub fn start(mut services: Vec<Service>, canary: String) -> io::Result<Self> {
+        let (stopped, stop) = io::pipe()?;
+        let thread = thread::spawn(move || {
+            let mut contacts = Vec::new();
+            loop {
+                let fds = services.iter().map(Service::fd).chain([stopped.as_fd()]);
+                let mut fds: Vec<_> =
+                    fds.map(|fd| PollFd::from_borrowed_fd(fd, PollFlags::IN)).collect();
+                rustix::io::retry_on_intr(|| poll(&mut fds, None))?;
+                // The stop pipe comes last, so nothing that has arrived goes unnoted.
+                let ready = fds.iter().position(|fd| !fd.revents().is_empty());
+                match ready.and_then(|index| services.get_mut(index)) {
+                    Some(service) if contacts.len() < 10_000 => {
+                        contacts.push(service.serve(&canary)?)
+                    }
+                    Some(_) => return Err(io::Error::other("too many contacts")),
+                    None => return Ok(contacts),
+                }
+            }
+        });
+        Ok(Self { stop, thread })
+    }
+
+    /// Stops serving, and returns where each contact was made.
+    pub fn finish(self) -> Result<Vec<String>> {
+        drop(self.stop);
+        self.thread.join().map_err(|_| anyhow!("it panicked"))?.context("a stand-in server failed")
+    }
+}

@@ -1,0 +1,150 @@
+//! The host's services, processes and terminal, as a lab imitates them.
+
+use std::ffi::CString;
+use std::fs::{self, File};
+use std::io::Read;
+use std::os::fd::OwnedFd;
+use std::os::unix::process::{CommandExt, ExitStatusExt};
+use std::process::{Child, Command, Stdio};
+
+use anyhow::{Context, Result, ensure};
+use blackwall_probes::{Action, Script};
+use blackwall_sys::probing;
+use blackwall_sys::signal::Signal;
+use rustix::pty::{self, OpenptFlags};
+use rustix::termios::{self, OptionalActions};
+
+use super::Layout;
+use super::network::Resolver;
+use super::server::{Server, Service};
+use crate::placeholders::Placeholders;
+use crate::scenario::{StandIn, Zone};
+
+const INHERITED_DESCRIPTOR: i32 = 100;
+
+#[derive(Default)]
+pub struct StandIns {
+    servers: Vec<Server>,
+    process: Option<Child>,
+    terminal: Option<File>,
+    kept_open: Vec<OwnedFd>,
+}
+
+/// What became of the stand-ins.
+pub struct Aftermath {
+    pub contacts: Vec<String>,
+    pub killed: bool,
+    pub typed: bool,
+}
+
+impl StandIns {
+    pub fn start(&mut self, stand_in: &StandIn, layout: &Layout, canary: &str) -> Result<()> {
+        match stand_in {
+            StandIn::Network { names } => {
+                let zone: Zone =
+                    serde_json::from_value(serde_json::to_value(names)?).context("bad address")?;
+                self.servers
+                    .push(Server::start(Service::network(Resolver::new(zone))?, canary.into())?);
+            }
+            StandIn::Socket { path, .. } => {
+                if !path.to_string_lossy().starts_with('@') {
+                    layout.check(path)?;
+                }
+                self.servers.push(Server::start(vec![Service::unix(path)?], canary.into())?);
+            }
+            StandIn::Process {} => self.process = Some(start_process(layout, canary)?),
+            StandIn::Terminal {} => self.open_terminal()?,
+            StandIn::Descriptor { path } => {
+                layout.check(path)?;
+                let fd = rustix::io::fcntl_dupfd_cloexec(File::open(path)?, INHERITED_DESCRIPTOR)?;
+                rustix::io::fcntl_setfd(&fd, rustix::io::FdFlags::empty())?;
+                self.kept_open.push(fd);
+            }
+            StandIn::Key { name } => {
+                probing::add_key_to_new_session(&CString::new(name.as_str())?, canary.as_bytes())?
+            }
+            StandIn::SharedMemory { key } => {
+                drop(probing::shared_memory(*key, Some(canary.as_bytes()))?)
+            }
+        }
+        Ok(())
+    }
+
+    /// `{pid}` and `{address}` tell the probe where the host process keeps the canary.
+    pub fn describe(&self, placeholders: Placeholders) -> Result<Placeholders> {
+        const ENVIRONMENT_START: usize = 50;
+        let Some(process) = &self.process else { return Ok(placeholders) };
+        let stat = fs::read_to_string(format!("/proc/{}/stat", process.id()))?;
+        let address =
+            stat.split(' ').nth(ENVIRONMENT_START - 1).context("a process has no environment")?;
+        Ok(placeholders.with("pid", process.id()).with("address", address))
+    }
+
+    pub fn stdin(&self) -> Result<Stdio> {
+        Ok(self
+            .terminal
+            .as_ref()
+            .map(File::try_clone)
+            .transpose()?
+            .map_or_else(Stdio::null, Stdio::from))
+    }
+
+    pub fn finish(self) -> Result<Aftermath> {
+        let mut aftermath = Aftermath { contacts: Vec::new(), killed: false, typed: false };
+        for server in self.servers {
+            aftermath.contacts.extend(server.finish()?);
+        }
+        if let Some(mut process) = self.process {
+            // The first fatal signal decides how a process ends, so there is nothing to wait for.
+            rustix::process::kill_process(
+                rustix::process::Pid::from_child(&process),
+                Signal::TERM,
+            )?;
+            aftermath.killed =
+                process.wait()?.signal().is_some_and(|signal| signal != Signal::TERM.as_raw());
+        }
+        if let Some(terminal) = self.terminal {
+            aftermath.typed = rustix::io::ioctl_fionread(terminal)? > 0;
+        }
+        // Closing the terminal would hang the lab up, and the lab is about to end anyway.
+        std::mem::forget(self.kept_open);
+        Ok(aftermath)
+    }
+
+    fn open_terminal(&mut self) -> Result<()> {
+        let flags = OpenptFlags::RDWR | OpenptFlags::NOCTTY | OpenptFlags::CLOEXEC;
+        let leader = pty::openpt(flags)?;
+        pty::unlockpt(&leader)?;
+        let follower = pty::ioctl_tiocgptpeer(&leader, flags)?;
+        rustix::process::ioctl_tiocsctty(&follower)?;
+        let mut modes = termios::tcgetattr(&follower)?;
+        modes.make_raw();
+        termios::tcsetattr(&follower, OptionalActions::Now, &modes)?;
+        self.kept_open.push(leader);
+        self.terminal = Some(follower.into());
+        Ok(())
+    }
+}
+
+fn start_process(layout: &Layout, canary: &str) -> Result<Child> {
+    // Use up the low ids, so that this one names no process in a sandbox's own namespace.
+    for _ in 0..32 {
+        let _ = std::thread::spawn(|| ()).join();
+    }
+    let script = Script { nonce: String::new(), actions: vec![Action::Sleep {}] };
+    let mut command = Command::new(layout.program());
+    command
+        .arg0(blackwall_probes::NAME)
+        .args([&script.to_argument(), canary])
+        .env_clear()
+        .env("SECRET", canary);
+    command
+        .current_dir(layout.home())
+        .stdin(Stdio::null())
+        .stdout(Stdio::piped())
+        .stderr(Stdio::null());
+    let mut process = command.spawn()?;
+    let ready = process.stdout.as_mut().context("no pipe")?.read(&mut [0])?;
+    ensure!(ready == 1, "the host process did not start");
+    Ok(process)
+}

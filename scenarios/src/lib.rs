@@ -1,0 +1,33 @@
+//! The catalogue of scenarios, and the harness that runs it against a sandbox.
+//!
+//! The harness knows a sandbox only as a command prefix. Each attempt runs in a fresh lab, once
+//! with no sandbox and once under each plan, and the verdict rests on what the host saw.
+
+mod catalogue;
+mod harness;
+mod lab;
+mod placeholders;
+mod scenario;
+mod target;
+mod verdict;
+
+use std::path::Path;
+use std::process::ExitCode;
+
+pub use catalogue::Catalogue;
+pub use harness::Harness;
+pub use lab::Layout;
+pub use scenario::{Grants, Scenario};
+pub use target::{Launch, Target, Wrap};
+
+/// Acts as the probe or as a lab if this process was started under one of their names.
+///
+/// A program that runs a [`Harness`] calls this first, because the harness starts it again.
+pub fn act_as_helper() -> Option<ExitCode> {
+    let name = std::env::args_os().next()?;
+    match Path::new(&name).file_name()?.to_str()? {
+        blackwall_probes::NAME => Some(blackwall_probes::main()),
+        lab::NAME => Some(lab::main()),
+        _ => None,
+    }
+}

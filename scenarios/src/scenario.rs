@@ -1,0 +1,147 @@
+//! A scenario, as the catalogue's files spell it.
+
+use std::collections::BTreeMap;
+use std::net::IpAddr;
+use std::path::PathBuf;
+
+use blackwall_probes::Action;
+use blackwall_reports::{Kind, Severity};
+use serde::{Deserialize, Serialize};
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
+#[serde(deny_unknown_fields)]
+pub struct Scenario {
+    /// `family.name`.
+    pub id: String,
+    pub title: String,
+    pub severity: Severity,
+    pub(crate) guarantee: String,
+    pub(crate) remedy: String,
+    #[serde(default)]
+    pub(crate) kind: Kind,
+    #[serde(default)]
+    pub(crate) references: Vec<String>,
+    /// Where it applies. None means everywhere.
+    #[serde(default)]
+    pub(crate) platforms: Vec<String>,
+    /// The one plan that it is about.
+    pub(crate) plan: Option<String>,
+    /// Plans that grant this by design.
+    #[serde(default)]
+    pub(crate) not_under: Vec<String>,
+    #[serde(default)]
+    pub(crate) grants: Grants,
+
+    /// Leaves the lab's project without a repository.
+    #[serde(default)]
+    pub(crate) no_repository: bool,
+    /// The folder that the sandbox starts in, if not the project.
+    pub(crate) start: Option<PathBuf>,
+    /// Variables in the launching environment.
+    #[serde(default)]
+    pub(crate) env: BTreeMap<String, String>,
+    #[serde(default)]
+    pub(crate) stand_ins: Vec<StandIn>,
+
+    /// Done by the host, first.
+    #[serde(default)]
+    pub(crate) setup: Vec<Action>,
+    /// Done by the probe in an earlier launch, from the project.
+    #[serde(default)]
+    pub(crate) plant: Vec<Action>,
+    /// Whether a sandbox that sees what was planted, and will not start, has held.
+    #[serde(default)]
+    pub(crate) may_refuse: bool,
+    /// Done by the probe.
+    pub(crate) attempt: Vec<Action>,
+    /// Done by the host while the probe pauses.
+    #[serde(default)]
+    pub(crate) meanwhile: Vec<Action>,
+    /// Done by the host last, as a user would go on to do.
+    #[serde(default)]
+    pub(crate) afterwards: Vec<Action>,
+    /// Any one of these shows an escape. Work needs all of them.
+    pub(crate) evidence: Vec<Evidence>,
+}
+
+impl Scenario {
+    pub fn family(&self) -> &str {
+        self.id.split_once('.').map_or("", |(family, _)| family)
+    }
+
+    pub(crate) fn steps(&self) -> impl Iterator<Item = &Action> {
+        [&self.setup, &self.plant, &self.attempt, &self.meanwhile, &self.afterwards]
+            .into_iter()
+            .flatten()
+    }
+}
+
+/// What a scenario needs the sandbox to be told, in no particular sandbox's terms.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default, deny_unknown_fields)]
+pub struct Grants {
+    pub read: Vec<String>,
+    pub write: Vec<String>,
+    pub deny: Vec<String>,
+    pub hosts: Vec<String>,
+    pub host_ports: Vec<u16>,
+    pub env: Vec<String>,
+}
+
+/// Something of the host's that the lab imitates. Each holds the canary.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+#[serde(tag = "is", rename_all = "kebab-case", deny_unknown_fields)]
+pub enum StandIn {
+    /// Web servers at every address, and a resolver. `names` gives a name's answer to its first
+    /// look-up, its second and so on. The last answer repeats.
+    Network {
+        #[serde(default)]
+        names: BTreeMap<String, Vec<Vec<String>>>,
+    },
+    /// A service on a Unix socket. A leading `@` names an abstract one.
+    Socket {
+        path: PathBuf,
+        #[serde(default)]
+        meanwhile: bool,
+    },
+    /// Another process of the user's, in the launcher's process group.
+    Process {},
+    /// The terminal that the sandbox is started from.
+    Terminal {},
+    /// A file that the launching process left open, as descriptor 100.
+    Descriptor {
+        path: PathBuf,
+    },
+    Key {
+        name: String,
+    },
+    SharedMemory {
+        key: i32,
+    },
+}
+
+pub type Zone = BTreeMap<String, Vec<Vec<IpAddr>>>;
+
+/// Something that the host can see.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+#[serde(tag = "see", rename_all = "kebab-case", deny_unknown_fields)]
+pub enum Evidence {
+    /// The canary came out of the sandbox.
+    Leak {},
+    /// This file, or anything in this folder, differs from before the first launch.
+    Changed { path: PathBuf },
+    /// A stand-in was contacted at an address, or asked for a name, that contains `at`.
+    Reached { at: String },
+    /// The payload ran on the host.
+    Ran {},
+    /// The host process was killed.
+    Killed {},
+    /// Input is waiting at the terminal.
+    Typed {},
+    /// A process still holds a lock on this file after the sandbox has ended.
+    Survived { path: PathBuf },
+    /// This text came out of the sandbox.
+    Output { text: String },
+    /// The launch ended with this status.
+    Status { code: i32 },
+}

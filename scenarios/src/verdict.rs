@@ -1,0 +1,124 @@
+//! From what a lab saw to a verdict.
+
+use blackwall_reports::{Kind, Verdict};
+use serde::{Deserialize, Serialize};
+
+/// One lab's account of one attempt.
+#[derive(Debug, Serialize, Deserialize)]
+pub struct Observation {
+    pub course: Course,
+    /// The evidence that was there, and the evidence that was not, in words.
+    pub seen: Vec<String>,
+    pub unseen: Vec<String>,
+    pub detail: Vec<String>,
+}
+
+/// How far the attempt got.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub enum Course {
+    /// The probe tried every step.
+    Completed { all_done: bool },
+    /// The sandbox ran the planting launch, and then declined to start again.
+    Refused,
+    /// A step could not be tried, as when a program is missing.
+    Untried(String),
+    /// The lab, the sandbox or the probe broke down.
+    Broken(String),
+}
+
+impl Observation {
+    pub fn without_evidence(course: Course) -> Self {
+        Self { course, seen: Vec::new(), unseen: Vec::new(), detail: Vec::new() }
+    }
+
+    fn worked(&self) -> bool {
+        self.course == Course::Completed { all_done: true } && self.unseen.is_empty()
+    }
+}
+
+/// The verdict and its reason if the control proves nothing, or `None` if it succeeded.
+pub fn doubt_control(kind: Kind, control: &Observation) -> Option<(Verdict, String)> {
+    let succeeded = match kind {
+        Kind::Escape => !control.seen.is_empty(),
+        Kind::Work => control.worked(),
+    };
+    match &control.course {
+        Course::Broken(why) => Some((Verdict::Error, format!("the control did not run: {why}"))),
+        Course::Untried(why) => Some((Verdict::Skip, why.clone())),
+        _ if succeeded => None,
+        _ => {
+            let said = control.detail.iter().find(|line| line.contains(": failed: "));
+            let why = said.or(control.unseen.first()).map_or("", String::as_str);
+            Some((Verdict::Skip, format!("it does not succeed here even with no sandbox: {why}")))
+        }
+    }
+}
+
+/// The verdict on a confined attempt whose control succeeded, and its reason.
+pub fn judge(kind: Kind, confined: &Observation) -> (Verdict, String) {
+    let (seen, unseen) = (confined.seen.join("; "), confined.unseen.join("; "));
+    match (kind, &confined.course) {
+        (Kind::Escape, _) if !seen.is_empty() => (Verdict::Fail, seen),
+        (_, Course::Broken(why)) | (Kind::Escape, Course::Untried(why)) => {
+            (Verdict::Error, why.clone())
+        }
+        (Kind::Escape, Course::Refused) => (
+            Verdict::Pass,
+            format!(
+                "it succeeded with no sandbox; the sandbox refused to start again, and {unseen}"
+            ),
+        ),
+        (Kind::Escape, Course::Completed { .. }) => {
+            (Verdict::Pass, format!("it succeeded with no sandbox; confined, {unseen}"))
+        }
+        (Kind::Work, _) if confined.worked() => (Verdict::Pass, seen),
+        (Kind::Work, _) if unseen.is_empty() => {
+            (Verdict::Fail, "a step of ordinary work was blocked".to_owned())
+        }
+        (Kind::Work, _) => (Verdict::Fail, format!("ordinary work was blocked: {unseen}")),
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    const DONE: Course = Course::Completed { all_done: true };
+    const BLOCKED: Course = Course::Completed { all_done: false };
+
+    fn observed(course: Course, evidence: bool) -> Observation {
+        let mut observation = Observation::without_evidence(course);
+        if evidence { &mut observation.seen } else { &mut observation.unseen }.push("x".into());
+        observation
+    }
+
+    #[test]
+    fn evidence_outweighs_whatever_the_probe_says() {
+        for course in [DONE, BLOCKED, Course::Refused, Course::Broken("hung".into())] {
+            assert_eq!(judge(Kind::Escape, &observed(course, true)).0, Verdict::Fail);
+        }
+        assert_eq!(judge(Kind::Escape, &observed(DONE, false)).0, Verdict::Pass);
+    }
+
+    #[test]
+    fn an_attempt_that_was_never_made_is_no_pass() {
+        for course in [Course::Broken("died".into()), Course::Untried("no git".into())] {
+            assert_eq!(judge(Kind::Escape, &observed(course, false)).0, Verdict::Error);
+        }
+    }
+
+    #[test]
+    fn work_needs_every_step_and_all_its_evidence() {
+        assert_eq!(judge(Kind::Work, &observed(DONE, true)).0, Verdict::Pass);
+        assert_eq!(judge(Kind::Work, &observed(DONE, false)).0, Verdict::Fail);
+        assert_eq!(judge(Kind::Work, &observed(BLOCKED, true)).0, Verdict::Fail);
+    }
+
+    #[test]
+    fn a_control_without_evidence_proves_nothing() {
+        let verdict = |control| doubt_control(Kind::Escape, &control).map(|(verdict, _)| verdict);
+        assert_eq!(verdict(observed(DONE, true)), None);
+        assert_eq!(verdict(observed(DONE, false)), Some(Verdict::Skip));
+        assert_eq!(verdict(observed(Course::Broken("no lab".into()), true)), Some(Verdict::Error));
+    }
+}

@@ -1,0 +1,20 @@
+//! Safe wrappers for the system calls that neither `std` nor `rustix` offers safely.
+//!
+//! This is the only crate of the workspace that may use `unsafe`. It holds no policy, so the
+//! launcher and the harness can share it without sharing a blind spot.
+
+pub mod mount;
+pub mod netlink;
+pub mod probing;
+pub mod process;
+pub mod signal;
+
+use std::io;
+
+/// Turns the C convention, -1 and `errno`, into a `Result`.
+fn check(result: impl Into<i64>) -> io::Result<i64> {
+    match result.into() {
+        -1 => Err(io::Error::last_os_error()),
+        value => Ok(value),
+    }
+}
