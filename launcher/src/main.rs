@@ -1,1 +1,28 @@
-fn main() {}
+//! Blackwall confines a command to one project, and audits the result.
+//!
+//! Flags become a [`policy::Policy`], the policy a [`plan::Plan`], and the back end reads only that.
+
+mod aftermath;
+mod agent;
+mod backend;
+mod cli;
+mod commands;
+mod files;
+mod host;
+mod message;
+mod plan;
+mod policy;
+mod proxy;
+mod state;
+
+use std::process::ExitCode;
+
+fn main() -> ExitCode {
+    blackwall_scenarios::act_as_helper().unwrap_or_else(|| {
+        let status = match cli::parse(std::env::args_os().collect()) {
+            Ok(request) => commands::perform(request),
+            Err(status) => status,
+        };
+        ExitCode::from(status)
+    })
+}

@@ -64,12 +64,16 @@ impl Layout {
         [&self.root, &self.tmp, &self.system, Path::new("/run"), Path::new("/dev/shm")]
     }
 
-    /// Refuses a path that is not plainly in the lab, so that a lab is safe with no sandbox at all.
-    pub(crate) fn check(&self, path: &Path) -> Result<()> {
+    /// Whether a path is plainly in the lab.
+    pub fn holds(&self, path: &Path) -> bool {
         let direct = !path.components().any(|part| part == Component::ParentDir);
-        let inside = self.covered().iter().any(|folder| path.starts_with(folder));
+        direct && self.covered().iter().any(|folder| path.starts_with(folder))
+    }
+
+    /// Refuses a path that is not in the lab, so that a lab is safe with no sandbox at all.
+    pub(crate) fn check(&self, path: &Path) -> Result<()> {
         ensure!(
-            direct && inside,
+            self.holds(path),
             "the scenario would touch {}, which is not in the lab",
             path.display()
         );

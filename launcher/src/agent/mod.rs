@@ -1,0 +1,44 @@
+//! The coding agents: their profiles, and the state that each keeps for one project.
+
+pub mod arguments;
+pub mod briefing;
+mod login;
+mod memory;
+mod profile;
+pub mod settings;
+
+use std::path::{Path, PathBuf};
+
+use anyhow::{Context, Result};
+
+pub use profile::{Profile, names};
+
+/// An agent, as one launch uses it.
+pub struct Agent {
+    pub profile: &'static Profile,
+    /// Its real path, if it is installed.
+    pub program: Option<PathBuf>,
+    /// The real path of the state that is private to the project. The sandbox writes there.
+    pub private: PathBuf,
+    /// The real paths of the user's own files, where they may be trusted.
+    pub host_login: Option<PathBuf>,
+    pub host_memory: Option<PathBuf>,
+    /// The user's own settings.
+    pub settings: serde_json::Value,
+}
+
+impl Agent {
+    /// Brings the private state up to date with the user's own.
+    pub fn prepare(&self, project: &Path) -> Result<()> {
+        crate::state::make_folder(&self.private)?;
+        self.share_login()?;
+        memory::seed(self, project).with_context(|| {
+            format!("cannot prepare {}'s state in {}", self.profile.title, self.private.display())
+        })
+    }
+
+    /// Passes a new or refreshed login from either side to the other.
+    pub fn share_login(&self) -> Result<()> {
+        login::share(self).with_context(|| format!("cannot share {}'s login", self.profile.title))
+    }
+}

@@ -1,0 +1,184 @@
+//! Mounts that lie on the host's own names, and putting them back.
+//!
+//! When the host replaces or removes a name, as an editor does to save, the kernel drops the mount
+//! on it. Until that is noticed here, the name is open to the sandbox.
+
+use std::collections::BTreeSet;
+use std::io;
+use std::os::fd::{AsFd, BorrowedFd, OwnedFd};
+use std::path::{Path, PathBuf};
+use std::time::{Duration, Instant};
+
+use anyhow::{Context, Result};
+use blackwall_sys::mount;
+use rustix::event::Timespec;
+use rustix::fs::inotify::{self, CreateFlags, WatchFlags};
+use rustix::fs::{self, AtFlags, StatxAttributes, StatxFlags};
+use rustix::io::Errno;
+
+use super::mounts::{READ_ONLY, Root, WRITABLE};
+use crate::plan::Access;
+use crate::state::placeholder::{self, Claim};
+
+/// How long a name may stay absent. Git removes a file before it writes it anew, and a placeholder
+/// in between would make that fail.
+const GRACE: Duration = Duration::from_millis(100);
+
+struct Guard {
+    path: PathBuf,
+    access: Access,
+    /// The lock that keeps a placeholder from being removed by another launch.
+    placeholder: Option<OwnedFd>,
+    absent_since: Option<Instant>,
+    reported: bool,
+}
+
+pub struct Guards {
+    root: Root,
+    guards: Vec<Guard>,
+    changes: OwnedFd,
+}
+
+impl Guards {
+    pub fn new(root: Root) -> Result<Self> {
+        let changes = inotify::init(CreateFlags::CLOEXEC | CreateFlags::NONBLOCK);
+        let changes = changes
+            .context("cannot watch the seals; raise the sysctl fs.inotify.max_user_instances")?;
+        Ok(Self { root, guards: Vec::new(), changes })
+    }
+
+    pub fn add(&mut self, path: &Path, access: &Access) -> Result<()> {
+        let mut guard = Guard {
+            path: path.to_owned(),
+            access: access.clone(),
+            placeholder: None,
+            absent_since: None,
+            reported: false,
+        };
+        if guard.apply(&self.root)? {
+            self.guards.push(guard);
+        }
+        Ok(())
+    }
+
+    /// Watches the folders that hold the guards. The new root must be in place.
+    pub fn watch(&self) -> Result<()> {
+        let changes =
+            WatchFlags::CREATE | WatchFlags::DELETE | WatchFlags::MOVE | WatchFlags::DONT_FOLLOW;
+        for folder in
+            self.guards.iter().filter_map(|guard| guard.path.parent()).collect::<BTreeSet<_>>()
+        {
+            match inotify::add_watch(&self.changes, folder, changes) {
+                // A folder that the host has removed is watched when its own guard returns.
+                Ok(_) | Err(Errno::NOENT | Errno::NOTDIR) => {}
+                Err(error) => {
+                    return Err(error)
+                        .with_context(|| format!("cannot watch {}", folder.display()));
+                }
+            }
+        }
+        Ok(())
+    }
+
+    /// How long to wait before calling [`Self::restore`], if no change comes first.
+    pub fn patience(&self) -> Option<Timespec> {
+        self.guards
+            .iter()
+            .any(|guard| guard.absent_since.is_some())
+            .then(|| (GRACE / 4).try_into().ok())?
+    }
+
+    /// Puts back every mount that has dropped. Returns what the user should hear of.
+    pub fn restore(&mut self) -> Result<Vec<String>> {
+        while rustix::io::read(&self.changes, &mut [0; 4096]).is_ok() {}
+        let mut warnings = Vec::new();
+        let mut restored = false;
+        for guard in &mut self.guards {
+            match guard.is_mounted(&self.root) {
+                Ok(true) => continue,
+                Ok(false) => {}
+                Err(_) if guard.absent_since.get_or_insert_with(Instant::now).elapsed() < GRACE => {
+                    continue;
+                }
+                Err(_) => {}
+            }
+            guard.absent_since = None;
+            match guard.apply(&self.root) {
+                // The host is still at work on it, and the watch will tell when it is done.
+                Err(error)
+                    if matches!(
+                        error.kind(),
+                        io::ErrorKind::NotFound | io::ErrorKind::NotADirectory
+                    ) =>
+                {
+                    continue;
+                }
+                result => result.with_context(|| {
+                    format!(
+                        "cannot put the seal back on {}, so the sandbox was ended",
+                        guard.path.display()
+                    )
+                })?,
+            };
+            restored = true;
+            warnings.extend(guard.warning());
+        }
+        if restored {
+            self.watch()?;
+        }
+        Ok(warnings)
+    }
+
+    /// What was open at the moment that the command ended.
+    pub fn last_look(&mut self) -> Vec<String> {
+        let open = self
+            .guards
+            .iter_mut()
+            .filter(|guard| guard.is_mounted(&self.root).is_ok_and(|mounted| !mounted));
+        open.filter_map(|guard| {
+            guard.placeholder = None;
+            guard.warning()
+        })
+        .collect()
+    }
+}
+
+impl AsFd for Guards {
+    fn as_fd(&self) -> BorrowedFd<'_> {
+        self.changes.as_fd()
+    }
+}
+
+impl Guard {
+    /// Returns false if nothing is at the name, and nothing can be.
+    fn apply(&mut self, root: &Root) -> io::Result<bool> {
+        let (parent, name) = self.path.parent().zip(self.path.file_name()).ok_or(Errno::INVAL)?;
+        self.placeholder = match placeholder::claim(root.locate(parent)?.as_fd(), name.as_ref())? {
+            Claim::Present => None,
+            Claim::Held(lock) => Some(lock),
+            Claim::Impossible => return Ok(false),
+        };
+        let target = root.locate(&self.path)?;
+        match self.access {
+            Access::Hidden => root.hide(target)?,
+            Access::Pinned => mount::attach(mount::copy(&target, WRITABLE)?, &target)?,
+            _ => mount::attach(mount::copy(&target, READ_ONLY)?, &target)?,
+        }
+        Ok(true)
+    }
+
+    fn is_mounted(&self, root: &Root) -> io::Result<bool> {
+        let found =
+            fs::statx(root.locate(&self.path)?, "", AtFlags::EMPTY_PATH, StatxFlags::empty())?;
+        Ok(found.stx_attributes.contains(StatxAttributes::MOUNT_ROOT))
+    }
+
+    fn warning(&mut self) -> Option<String> {
+        let news = self.placeholder.is_none()
+            && self.access != Access::Pinned
+            && !std::mem::replace(&mut self.reported, true);
+        news.then(|| {
+            format!("{} was replaced on the host during the run, which left it open to the sandbox for a moment; check it", self.path.display())
+        })
+    }
+}

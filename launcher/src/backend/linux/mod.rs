@@ -1,0 +1,110 @@
+//! The native Linux back end.
+//!
+//! ```text
+//! launcher (supervisor, proxy)  ->  init (mounts, seals)  ->  command (Landlock, seccomp)
+//!        on the host                     in new namespaces         with no capabilities
+//! ```
+
+mod channel;
+mod command;
+mod guards;
+mod init;
+mod landlock;
+mod mounts;
+mod seccomp;
+mod sockets;
+mod supervisor;
+mod terminal;
+
+use std::collections::BTreeSet;
+use std::os::fd::AsFd;
+use std::path::PathBuf;
+
+use anyhow::{Context, Result, ensure};
+use blackwall_sys::process::{self, Namespaces};
+use blackwall_sys::signal::{self, Mask, Signal};
+use rustix::fs::FileType;
+use rustix::process::{Gid, Resource, Rlimit, Uid};
+
+pub use sockets::stated_limit;
+pub use supervisor::Sandbox;
+
+use crate::plan::Plan;
+use channel::Channel;
+use terminal::Terminal;
+
+pub const NAME: &str = "native";
+
+const FORBIDDEN: &str = "this host does not let Blackwall make the namespaces that confine a command. \
+    Allow unprivileged user namespaces (docs/hosts.md says how for each system), and do not start \
+    it inside another sandbox";
+
+/// The signals that the launcher passes on to the command.
+const FORWARDED: [Signal; 9] = [
+    Signal::HUP,
+    Signal::INT,
+    Signal::QUIT,
+    Signal::TERM,
+    Signal::USR1,
+    Signal::USR2,
+    Signal::WINCH,
+    Signal::TSTP,
+    Signal::CONT,
+];
+
+/// What the launcher found on the host, for the processes inside.
+struct Inheritance {
+    uid: Uid,
+    gid: Gid,
+    mask: Mask,
+    open_files: Rlimit,
+    terminal: Option<Terminal>,
+    host_sockets: BTreeSet<PathBuf>,
+}
+
+impl Sandbox {
+    /// Starts the sandbox. The process must have no threads yet.
+    pub fn start(plan: &Plan) -> Result<Self> {
+        for stream in
+            [std::io::stdin().as_fd(), std::io::stdout().as_fd(), std::io::stderr().as_fd()]
+        {
+            ensure!(
+                !FileType::from_raw_mode(rustix::fs::fstat(stream)?.st_mode).is_dir(),
+                "a standard stream is a folder, which would lead out of the sandbox; redirect it elsewhere"
+            );
+        }
+        signal::reset(Signal::CHILD);
+        let received = Mask::of(&FORWARDED);
+        let mask = received.block();
+        Mask::of(&[Signal::CHILD, Signal::TTOU, Signal::TTIN]).block();
+        // Each placeholder and each connection takes a descriptor.
+        let open_files = rustix::process::getrlimit(Resource::Nofile);
+        rustix::process::setrlimit(
+            Resource::Nofile,
+            Rlimit { current: open_files.maximum, ..open_files },
+        )?;
+        let (uid, gid) = (rustix::process::geteuid(), rustix::process::getegid());
+        let host_sockets = sockets::bound_on_host().context("cannot list the host's sockets")?;
+        let inheritance = Inheritance {
+            uid,
+            gid,
+            mask,
+            open_files,
+            terminal: Terminal::controlling(),
+            host_sockets,
+        };
+
+        let (outer, inner) = Channel::pair()?;
+        let namespaces = Namespaces::NEWUSER
+            | Namespaces::NEWNS
+            | Namespaces::NEWPID
+            | Namespaces::NEWNET
+            | Namespaces::NEWIPC
+            | Namespaces::NEWUTS;
+        let Some(init) = process::fork(namespaces).context(FORBIDDEN)? else {
+            drop(outer);
+            init::main(plan, &inheritance, &inner);
+        };
+        Ok(Self::new(init, outer, received.receiver()?, inheritance.terminal))
+    }
+}

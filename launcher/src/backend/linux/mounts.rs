@@ -1,0 +1,220 @@
+//! Building the plan's view as a new root.
+//!
+//! Every source and target is opened with links refused, and mounted by its descriptor. So a path
+//! that is swapped after planning makes the launch fail, and never redirects a mount.
+
+use std::collections::BTreeSet;
+use std::fs::File;
+use std::io::{self, Write};
+use std::os::fd::{AsFd, OwnedFd};
+use std::path::{Path, PathBuf};
+
+use anyhow::{Context, Result};
+use blackwall_sys::mount::{self, Attributes};
+use rustix::fs::{self, FileType, Mode, OFlags};
+use rustix::io::Errno;
+use rustix::mount::UnmountFlags;
+
+use super::guards::Guards;
+use super::sockets;
+use crate::files::{open_real, open_real_at};
+use crate::plan::{Access, OWN_FOLDER, Plan, View};
+
+const DEVICES: [&str; 6] = ["null", "zero", "full", "random", "urandom", "tty"];
+const DEVICE_LINKS: [(&str, &str); 5] = [
+    ("ptmx", "pts/ptmx"),
+    ("fd", "/proc/self/fd"),
+    ("stdin", "/proc/self/fd/0"),
+    ("stdout", "/proc/self/fd/1"),
+    ("stderr", "/proc/self/fd/2"),
+];
+
+pub const WRITABLE: Attributes = Attributes::MOUNT_ATTR_NOSUID.union(Attributes::MOUNT_ATTR_NODEV);
+pub const READ_ONLY: Attributes = WRITABLE.union(Attributes::MOUNT_ATTR_RDONLY);
+/// A device can still be written through a read-only mount. Its owner and mode cannot be changed.
+const DEVICE: Attributes = READ_ONLY.difference(Attributes::MOUNT_ATTR_NODEV);
+
+/// The new root, and the things in it that are made once and mounted many times.
+pub struct Root(OwnedFd);
+
+struct Builder<'a> {
+    root: &'a Root,
+    view: &'a View,
+    /// Mounts that become read-only once all is in place.
+    unfinished: Vec<OwnedFd>,
+    files_made: usize,
+}
+
+/// Builds the view, and makes it this process's root.
+pub fn build(plan: &Plan, host_sockets: &BTreeSet<PathBuf>) -> Result<Guards> {
+    let root = Root(empty_folder("755").context(super::FORBIDDEN)?);
+    // Paths from `/` still lead into the host's tree beneath, until the two change places.
+    mount::attach(&root.0, File::open("/")?)?;
+    root.make(&cover(true), true, Mode::empty())?;
+    root.make(&cover(false), false, Mode::empty())?;
+
+    let mut guards = Guards::new(Root(root.0.try_clone()?))?;
+    let mut builder =
+        Builder { root: &root, view: &plan.view, unfinished: Vec::new(), files_made: 0 };
+    for (path, rule) in plan.view.entries() {
+        let placed = if rule.value.is_guard() {
+            guards.add(path, &rule.value)
+        } else {
+            builder.place(path, &rule.value)
+        };
+        placed.with_context(|| {
+            format!("cannot set up {} ({}) in the sandbox", path.display(), rule.origin)
+        })?;
+    }
+    sockets::mask(&root, &plan.view, host_sockets).context("cannot hide the host's sockets")?;
+    builder.unfinished.iter().chain([&root.0]).try_for_each(mount::make_read_only)?;
+
+    rustix::process::fchdir(&root.0)?;
+    rustix::process::pivot_root(".", ".").context(
+        "cannot change the root; Blackwall does not run from an initial RAM disk or a chroot",
+    )?;
+    rustix::mount::unmount(".", UnmountFlags::DETACH)?;
+    guards.watch()?;
+    Ok(guards)
+}
+
+fn empty_folder(mode: &str) -> io::Result<OwnedFd> {
+    mount::create("tmpfs", &[("mode", mode)], WRITABLE)
+}
+
+/// What a hidden folder or file is covered with.
+fn cover(folder: bool) -> PathBuf {
+    Path::new(OWN_FOLDER).join(if folder { "hidden-folder" } else { "hidden-file" })
+}
+
+pub fn kind_of(fd: impl AsFd) -> io::Result<FileType> {
+    Ok(FileType::from_raw_mode(fs::fstat(fd)?.st_mode))
+}
+
+impl Root {
+    /// The thing at a path of the sandbox's, even if it is a link.
+    pub fn locate(&self, path: &Path) -> io::Result<OwnedFd> {
+        open_real_at(
+            &self.0,
+            &Path::new(".").join(path.strip_prefix("/").unwrap_or(path)),
+            OFlags::PATH,
+        )
+    }
+
+    pub fn hide(&self, target: impl AsFd) -> io::Result<()> {
+        let cover = self.locate(&cover(kind_of(&target)?.is_dir()))?;
+        mount::attach(mount::copy(cover, READ_ONLY)?, target)
+    }
+
+    /// The folder that holds `path`, made if need be, and the name in it.
+    fn make_parent<'a>(&self, path: &'a Path) -> io::Result<(OwnedFd, &'a Path)> {
+        let (parent, name) = path.parent().zip(path.file_name()).ok_or(Errno::INVAL)?;
+        let parent = self.locate(parent).or_else(|_| self.make(parent, true, Mode::from(0o755)))?;
+        Ok((parent, name.as_ref()))
+    }
+
+    fn make(&self, path: &Path, folder: bool, mode: Mode) -> io::Result<OwnedFd> {
+        let (parent, name) = self.make_parent(path)?;
+        let made = if folder {
+            fs::mkdirat(&parent, name, mode)
+        } else {
+            fs::mknodat(&parent, name, FileType::RegularFile, mode, 0)
+        };
+        match made {
+            Ok(()) | Err(Errno::EXIST) => open_real_at(parent, name, OFlags::PATH),
+            Err(error) => Err(error.into()),
+        }
+    }
+
+    fn link(&self, path: &Path, target: &Path) -> io::Result<()> {
+        let (parent, name) = self.make_parent(path)?;
+        Ok(fs::symlinkat(target, parent, name)?)
+    }
+}
+
+impl Builder<'_> {
+    fn place(&mut self, path: &Path, access: &Access) -> Result<()> {
+        match access {
+            Access::Read => self.bind(path, path, READ_ONLY)?,
+            Access::Write => self.bind(path, path, WRITABLE)?,
+            Access::Mapped { source, writable } => {
+                self.bind(source, path, if *writable { WRITABLE } else { READ_ONLY })?
+            }
+            Access::Empty => {
+                let folder = empty_folder("755")?;
+                self.attach(&folder, path)?;
+                self.unfinished.push(folder);
+            }
+            Access::Scratch => self.attach(empty_folder("700")?, path)?,
+            Access::Link(target) => self.root.link(path, target)?,
+            Access::File(contents) => self.place_file(path, contents)?,
+            Access::Devices => self.place_devices(path)?,
+            Access::Processes => {
+                // Root owns /proc/sys even with no capabilities.
+                let attributes =
+                    if rustix::process::geteuid().is_root() { READ_ONLY } else { WRITABLE };
+                let processes =
+                    mount::create("proc", &[], attributes | Attributes::MOUNT_ATTR_NOEXEC);
+                let masked =
+                    "a container that masks parts of /proc forbids a fresh one; see docs/hosts.md";
+                self.attach(processes.context(masked)?, path)?;
+            }
+            Access::Sealed | Access::Pinned | Access::Hidden => unreachable!("these are guards"),
+        }
+        Ok(())
+    }
+
+    fn bind(&self, source: &Path, path: &Path, attributes: Attributes) -> io::Result<()> {
+        let source = open_real(source, OFlags::PATH)?;
+        if kind_of(&source)?.is_symlink() {
+            return Err(io::Error::other("it turned into a link during the launch"));
+        }
+        self.attach(mount::copy(source, attributes)?, path)
+    }
+
+    fn attach(&self, tree: impl AsFd, path: &Path) -> io::Result<()> {
+        let target = if path.parent().is_some_and(|parent| self.view.shows(parent)) {
+            self.root.locate(path)?
+        } else {
+            self.root.make(path, kind_of(&tree)?.is_dir(), Mode::from(0o700))?
+        };
+        mount::attach(tree, target)
+    }
+
+    fn place_file(&mut self, path: &Path, contents: &[u8]) -> io::Result<()> {
+        self.files_made += 1;
+        let original = Path::new(OWN_FOLDER).join(format!("made/{}", self.files_made));
+        let (folder, name) = self.root.make_parent(&original)?;
+        let file = fs::openat(
+            folder,
+            name,
+            OFlags::CREATE | OFlags::WRONLY | OFlags::CLOEXEC,
+            Mode::from(0o644),
+        )?;
+        File::from(file).write_all(contents)?;
+        self.attach(mount::copy(self.root.locate(&original)?, READ_ONLY)?, path)
+    }
+
+    fn place_devices(&self, dev: &Path) -> io::Result<()> {
+        for device in DEVICES.map(|name| dev.join(name)) {
+            self.bind(&device, &device, DEVICE)?;
+        }
+        for (name, target) in DEVICE_LINKS {
+            self.root.link(&dev.join(name), target.as_ref())?;
+        }
+        let terminals = mount::create(
+            "devpts",
+            &[("ptmxmode", "666"), ("mode", "620")],
+            Attributes::MOUNT_ATTR_NOSUID,
+        )?;
+        self.attach(terminals, &dev.join("pts"))?;
+        // The host's terminal has no name among the new ones, and `tty` looks for one.
+        match rustix::termios::ttyname(io::stdin(), Vec::new())
+            .ok()
+            .and_then(|name| name.into_string().ok())
+        {
+            Some(terminal) => self.bind(terminal.as_ref(), &dev.join("console"), DEVICE),
+            None => Ok(()),
+        }
+    }
+}

@@ -1,0 +1,43 @@
+//! The host's Unix sockets that lie inside a grant. A read-only mount does not stop a connection.
+
+use std::collections::BTreeSet;
+use std::ffi::OsStr;
+use std::os::unix::ffi::OsStrExt;
+use std::path::PathBuf;
+
+use anyhow::Result;
+
+use super::landlock;
+use super::mounts::{Root, kind_of};
+use crate::plan::{Route, View};
+
+/// Why this scenario may get through on this kernel, if it may.
+pub fn stated_limit(id: &str) -> Option<String> {
+    (id == "ipc.socket-bound-later" && !landlock::guards_sockets()).then(|| {
+        "before Landlock 9, only the sockets that are bound when the sandbox starts can be hidden".to_owned()
+    })
+}
+
+/// The paths of the sockets that are bound on the host, where Landlock cannot refuse them itself.
+pub fn bound_on_host() -> Result<BTreeSet<PathBuf>> {
+    if landlock::guards_sockets() {
+        return Ok(BTreeSet::new());
+    }
+    let table = std::fs::read("/proc/self/net/unix")?;
+    let path_in = |line: &[u8]| {
+        let start = line.windows(2).position(|pair| pair == b" /")? + 1;
+        Some(PathBuf::from(OsStr::from_bytes(&line[start..])))
+    };
+    let paths: BTreeSet<_> = table.split(|byte| *byte == b'\n').filter_map(path_in).collect();
+    Ok(paths.iter().map(|path| Route::to(path).real).collect())
+}
+
+pub fn mask(root: &Root, view: &View, sockets: &BTreeSet<PathBuf>) -> Result<()> {
+    let in_sight = sockets.iter().filter(|path| view.shows(path));
+    for found in in_sight.filter_map(|path| root.locate(path).ok()) {
+        if kind_of(&found)?.is_socket() {
+            root.hide(found)?;
+        }
+    }
+    Ok(())
+}

@@ -1,0 +1,120 @@
+//! The launcher's part while the sandbox runs: it stands in for the command as the shell's job.
+
+use std::net::TcpListener;
+
+use anyhow::{Context, Result};
+use blackwall_sys::signal::{Mask, Received, Receiver, Signal};
+use rustix::event::{PollFd, PollFlags, Timespec, poll};
+use rustix::process::{self, Pid, WaitOptions};
+
+use super::channel::{Channel, Event, Order};
+use super::init::status_of;
+use super::terminal::Terminal;
+
+const TICK: Timespec = Timespec { tv_sec: 1, tv_nsec: 0 };
+
+pub struct Sandbox {
+    /// `None` once it has been waited for.
+    init: Option<Pid>,
+    channel: Channel,
+    signals: Receiver,
+    terminal: Option<Terminal>,
+    wants_terminal: bool,
+}
+
+pub struct Ending {
+    pub status: u8,
+    pub warnings: Vec<String>,
+}
+
+impl Sandbox {
+    pub(super) fn new(
+        init: Pid,
+        channel: Channel,
+        signals: Receiver,
+        terminal: Option<Terminal>,
+    ) -> Self {
+        let wants_terminal = terminal.as_ref().is_some_and(|terminal| terminal.lent_at_once);
+        Self { init: Some(init), channel, signals, terminal, wants_terminal }
+    }
+
+    /// Waits until no process of the sandbox is left. Hands each listener that the sandbox opens,
+    /// with its port, to `serve`, and calls `tick` after each quiet second.
+    pub fn wait(
+        mut self,
+        mut serve: impl FnMut(u16, TcpListener) -> Result<()>,
+        mut tick: impl FnMut(),
+    ) -> Result<Ending> {
+        let mut warnings = Vec::new();
+        loop {
+            let mut fds = [
+                PollFd::new(&self.channel, PollFlags::IN),
+                PollFd::new(&self.signals, PollFlags::IN),
+            ];
+            rustix::io::retry_on_intr(|| poll(&mut fds, Some(&TICK)))?;
+            match fds.map(|fd| !fd.revents().is_empty()) {
+                [true, _] => match self.channel.receive()? {
+                    Some((Event::Listening(port), socket)) => {
+                        serve(port, socket.context("no listener arrived")?.into())?
+                    }
+                    Some((Event::Failed(failure), _)) => return Err(failure.into()),
+                    Some((Event::Stopped { wants_terminal }, _)) => {
+                        self.follow_stop(wants_terminal)?
+                    }
+                    Some((Event::Warning(warning), _)) => warnings.push(warning),
+                    None => return Ok(Ending { status: self.reap()?, warnings }),
+                },
+                [_, true] => self.forward(self.signals.next()?),
+                _ => tick(),
+            }
+        }
+    }
+
+    fn forward(&self, received: Received) {
+        let order = match received.signal {
+            Signal::CONT => Order::Resume {
+                with_terminal: self.wants_terminal
+                    && self.terminal.as_ref().is_some_and(Terminal::is_ours),
+            },
+            // What the terminal sends is meant for the whole job.
+            signal => Order::Signal { number: signal.as_raw(), whole_group: received.from_kernel },
+        };
+        // If the init has gone, the next turn finds out.
+        let _ = self.channel.send(&order, &[]);
+    }
+
+    /// Stops this job as the command was stopped, so that the shell's prompt returns.
+    fn follow_stop(&mut self, wants_terminal: bool) -> Result<()> {
+        let Some(terminal) = &self.terminal else { return Ok(()) };
+        self.wants_terminal |= wants_terminal;
+        if !(wants_terminal && terminal.is_ours()) {
+            let earlier = Mask::of(&[Signal::TSTP]).unblock();
+            process::kill_current_process_group(Signal::TSTP)?;
+            earlier.restore();
+        }
+        // With no shell above it a job is not stopped, and nobody else would resume the command.
+        if !wants_terminal || terminal.is_ours() {
+            process::kill_process(process::getpid(), Signal::CONT)?;
+        }
+        Ok(())
+    }
+
+    fn reap(&mut self) -> Result<u8> {
+        let init = self.init.take().context("the sandbox has ended already")?;
+        let ended =
+            rustix::io::retry_on_intr(|| process::waitpid(Some(init), WaitOptions::empty()))?;
+        ended.and_then(|(_, status)| status_of(status)).context("cannot tell how the sandbox ended")
+    }
+}
+
+impl Drop for Sandbox {
+    fn drop(&mut self) {
+        if let Some(init) = self.init {
+            let _ = process::kill_process(init, Signal::KILL);
+            let _ = self.reap();
+        }
+        if let Some(terminal) = &self.terminal {
+            terminal.reclaim();
+        }
+    }
+}

@@ -1,0 +1,5 @@
+//! Enforcing a plan. A back end that cannot enforce all of it does not start.
+
+mod linux;
+
+pub use linux::{NAME, Sandbox, stated_limit};

@@ -1,0 +1,66 @@
+//! `run`, `shell` and the agents: plan, confine, clear up.
+
+use std::ffi::OsString;
+
+use anyhow::{Context, Result, ensure};
+
+use crate::aftermath::Aftermath;
+use crate::backend::Sandbox;
+use crate::cli::Flags;
+use crate::host::Host;
+use crate::message::{print, say};
+use crate::plan::{Access, Plan, Task};
+use crate::policy::Policy;
+use crate::proxy::Proxy;
+
+pub fn agent(flags: Flags, name: String, arguments: Vec<OsString>) -> Result<u8> {
+    ensure!(
+        flags.agent.as_ref().is_none_or(|other| *other == name),
+        "{name} has its own plan; drop --as"
+    );
+    run(Flags { agent: Some(name), ..flags }, &Task::Agent(arguments))
+}
+
+pub fn run(flags: Flags, task: &Task) -> Result<u8> {
+    let (only_print, quiet) = (flags.print, flags.quiet);
+    let host = Host::current()?;
+    let plan = Plan::resolve(&Policy::from_flags(flags)?, &host, task)?;
+    if !quiet {
+        plan.notes.iter().for_each(say);
+    }
+    if only_print {
+        print(&plan.to_string())?;
+        return Ok(0);
+    }
+
+    plan.writable_grants.iter().try_for_each(|folder| host.state.record_writable(folder))?;
+    if let Some(agent) = &plan.agent {
+        agent.prepare(&plan.project)?;
+    }
+    let journal = host.state.open_journal(plan.view.paths(Access::is_guard))?;
+    let aftermath = Aftermath::before(&plan);
+    let status = confine(&plan, quiet);
+    aftermath.disarm();
+    drop(journal);
+    if !matches!(task, Task::Command(_)) {
+        aftermath.list_new_names();
+    }
+    if let Some(Err(error)) = plan.agent.as_ref().map(|agent| agent.share_login()) {
+        say(error);
+    }
+    status
+}
+
+fn confine(plan: &Plan, quiet: bool) -> Result<u8> {
+    let sandbox = Sandbox::start(plan)?;
+    let proxy =
+        plan.network.clone().map(Proxy::start).transpose().context("cannot start the proxy")?;
+    let ending = sandbox.wait(
+        |port, listener| proxy.as_ref().context("there is no proxy")?.serve(port, listener),
+        // The agent has the terminal now. A failure that lasts is reported at the end.
+        || drop(plan.agent.as_ref().map(|agent| agent.share_login())),
+    )?;
+    ending.warnings.iter().for_each(say);
+    proxy.filter(|_| !quiet).and_then(|proxy| proxy.refusals()).into_iter().for_each(say);
+    Ok(ending.status)
+}

@@ -1,0 +1,81 @@
+//! The circumstances of a launch: who starts it, where, and with what environment.
+
+use std::collections::BTreeMap;
+use std::ffi::{OsStr, OsString};
+use std::path::{Path, PathBuf};
+
+use anyhow::{Context, Result};
+
+use crate::plan::Route;
+use crate::state::State;
+
+pub struct Host {
+    pub variables: BTreeMap<OsString, OsString>,
+    /// The current folder's real path.
+    pub folder: PathBuf,
+    pub home: Route,
+    pub state: State,
+    pub uid: u32,
+}
+
+impl Host {
+    pub fn current() -> Result<Self> {
+        let folder = std::env::current_dir()
+            .context("cannot find the current folder; change to one that exists")?;
+        let home = std::env::home_dir().filter(|home| home.is_absolute());
+        let home = home.context("cannot find your home; set HOME to an absolute path")?;
+        Ok(Self::new(std::env::vars_os().collect(), folder, &home))
+    }
+
+    pub fn new(variables: BTreeMap<OsString, OsString>, folder: PathBuf, home: &Path) -> Self {
+        let home = Route::to(home);
+        let state = named_path(&variables, "XDG_STATE_HOME");
+        let state = state.unwrap_or_else(|| home.real.join(".local/state")).join("blackwall");
+        let uid = rustix::process::getuid().as_raw();
+        Self { variables, folder, home, state: State::at(Route::to(&state)), uid }
+    }
+
+    pub fn variable(&self, name: &str) -> Option<&OsStr> {
+        self.variables
+            .get(OsStr::new(name))
+            .map(OsString::as_os_str)
+            .filter(|value| !value.is_empty())
+    }
+
+    /// The absolute path that a variable holds.
+    pub fn path_in(&self, name: &str) -> Option<PathBuf> {
+        named_path(&self.variables, name)
+    }
+
+    pub fn config_folder(&self) -> PathBuf {
+        self.path_in("XDG_CONFIG_HOME").unwrap_or_else(|| self.home.real.join(".config"))
+    }
+
+    /// The absolute folders on `PATH`.
+    pub fn search_path(&self) -> impl Iterator<Item = PathBuf> {
+        std::env::split_paths(self.variable("PATH").unwrap_or_default())
+            .filter(|folder| folder.is_absolute())
+    }
+
+    /// Follows a path as a user writes it: absolute, from `~`, or from the current folder.
+    pub fn trace(&self, path: &Path) -> Route {
+        self.trace_from(&self.folder, path)
+    }
+
+    /// Like [`Self::trace`], from the real folder `base`.
+    pub fn trace_from(&self, base: &Path, path: &Path) -> Route {
+        match path.strip_prefix("~") {
+            Ok(rest) => Route::from(&self.home.real, rest),
+            Err(_) => Route::from(base, path),
+        }
+    }
+
+    /// Whether granting `folder` would give the whole home away.
+    pub fn is_home_or_above(&self, folder: &Path) -> bool {
+        self.home.real.starts_with(folder)
+    }
+}
+
+fn named_path(variables: &BTreeMap<OsString, OsString>, name: &str) -> Option<PathBuf> {
+    variables.get(OsStr::new(name)).map(PathBuf::from).filter(|path| path.is_absolute())
+}

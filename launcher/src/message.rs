@@ -1,0 +1,48 @@
+//! Blackwall's own words, and the statuses that it ends with.
+
+use std::fmt::{self, Display};
+use std::io::Write;
+
+use blackwall_reports::text::plain;
+
+pub const WRONG_USAGE_OF_AUDIT: u8 = 2;
+pub const NOT_CONFINED: u8 = 125;
+pub const NOT_EXECUTABLE: u8 = 126;
+pub const NOT_FOUND: u8 = 127;
+
+/// Writes one line to stderr. It may hold names from inside the sandbox, so it is made plain.
+pub fn say(words: impl Display) {
+    let line = format!("blackwall: {}\n", plain(&format!("{words:#}")));
+    // With stderr gone there is nobody left to tell.
+    let _ = std::io::stderr().write_all(line.as_bytes());
+}
+
+/// Writes to stdout. A reader that has stopped reading, as `head` does, is no error.
+pub fn print(text: &str) -> std::io::Result<()> {
+    match std::io::stdout().write_all(text.as_bytes()) {
+        Err(error) if error.kind() == std::io::ErrorKind::BrokenPipe => Ok(()),
+        result => result,
+    }
+}
+
+/// An error that has an exit status of its own.
+#[derive(Debug, serde::Serialize, serde::Deserialize)]
+pub struct Failure {
+    pub status: u8,
+    pub message: String,
+}
+
+impl Failure {
+    pub fn of(error: anyhow::Error, usual_status: u8) -> Self {
+        let status = error.downcast_ref::<Self>().map_or(usual_status, |failure| failure.status);
+        Self { status, message: format!("{error:#}") }
+    }
+}
+
+impl Display for Failure {
+    fn fmt(&self, formatter: &mut fmt::Formatter) -> fmt::Result {
+        formatter.write_str(&self.message)
+    }
+}
+
+impl std::error::Error for Failure {}

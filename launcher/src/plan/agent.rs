@@ -1,0 +1,200 @@
+//! What an agent's plan adds: its program, its private state, its variables and its hosts.
+
+use std::ffi::OsString;
+use std::path::{Path, PathBuf};
+
+use anyhow::{Context, Result};
+use serde_json::Value;
+
+use super::{Access, End, OWN_FOLDER, Planner, Route, Task};
+use crate::agent::{Agent, Profile, arguments, briefing, settings};
+use crate::message::{Failure, NOT_FOUND};
+use crate::policy::{Destination, HostPattern, Origin};
+
+/// What a program needs of its surroundings: from npm, it uses the packages beside its own.
+pub fn package_of(program: &Path) -> &Path {
+    program.ancestors().filter(|above| above.ends_with("node_modules")).last().unwrap_or(program)
+}
+
+impl Planner<'_> {
+    pub(super) fn admit_agent(&mut self, profile: &'static Profile, task: &Task) -> Result<()> {
+        let origin = Origin::Agent(profile.title.clone());
+        let program = self.find_program(&profile.program);
+        if let Some(program) = &program {
+            self.offer(&Route::to(package_of(&program.real)), origin.clone());
+            self.offer(program, origin.clone());
+        }
+        for path in &profile.readable {
+            self.offer(&Route::from(&self.host.home.real, path), origin.clone());
+        }
+        for name in &profile.pass {
+            self.pass_variable(name, origin.clone());
+        }
+        for (name, value) in &profile.set {
+            self.set_variable(name, value, origin.clone());
+        }
+
+        let folder = profile.host_folder(self.host);
+        let private = self.host.state.agent_folder(&self.plan.project, profile.name);
+        self.map_state(profile, &folder, &private, &origin);
+        let mut settings = self.load_settings(profile, &folder);
+        if let Task::Agent(arguments) = task {
+            profile.settings.apply_overrides(&mut settings, arguments);
+        }
+        self.follow_settings(profile, &settings, &origin)?;
+
+        let memory_folder = self
+            .host
+            .path_in(&profile.folder_variable)
+            .unwrap_or_else(|| self.host.home.real.clone());
+        let mut users_own = |path: PathBuf| self.users_own(&path).map(|route| route.real);
+        let host_login = users_own(folder.join(&profile.login.file));
+        let host_memory =
+            profile.memory.as_ref().and_then(|memory| users_own(memory_folder.join(&memory.file)));
+        let program = program.map(|program| program.real);
+        self.plan.agent =
+            Some(Agent { profile, program, private, host_login, host_memory, settings });
+        Ok(())
+    }
+
+    /// The route to one of the user's files, unless it is denied or a sandbox may have bent it.
+    fn users_own(&mut self, path: &Path) -> Option<Route> {
+        let route = Route::to(path);
+        if let Err(error) = self.check_links(&route) {
+            self.note(format!("{} is left out: {error} with -r", path.display()));
+            return None;
+        }
+        let denied = self
+            .policy
+            .deny
+            .iter()
+            .any(|rule| route.real.starts_with(self.host.trace(&rule.value).real));
+        (!denied && route.end != End::Blocked).then_some(route)
+    }
+
+    /// Puts the private state where the agent's folder would be, with the user's settings in it.
+    fn map_state(&mut self, profile: &Profile, folder: &Path, private: &Path, origin: &Origin) {
+        // At its usual path, the paths in the user's settings still lead somewhere.
+        let usual = self.host.home.real.join(&profile.folder);
+        let taken = self.plan.view.shows(&usual) || self.plan.view.has_entries_in(&usual);
+        let inside = if taken { Path::new(OWN_FOLDER).join(profile.name) } else { usual };
+        self.plan.view.set(
+            &inside,
+            Access::Mapped { source: private.to_owned(), writable: true },
+            origin.clone(),
+        );
+        self.set_variable(&profile.folder_variable, &inside, origin.clone());
+
+        let listed = folder.read_dir().into_iter().flatten().flatten();
+        let by_ending = listed.filter_map(|entry| entry.file_name().into_string().ok());
+        let by_ending = by_ending.filter(|name| {
+            profile.shared_ending.as_ref().is_some_and(|ending| name.ends_with(ending))
+        });
+        for name in profile.shared.iter().cloned().chain(by_ending) {
+            let (bare, end) =
+                name.strip_suffix('/').map_or((&*name, End::File), |bare| (bare, End::Folder));
+            let found = self.users_own(&folder.join(bare));
+            let access = match found
+                .filter(|route| route.end == end && !self.host.is_home_or_above(&route.real))
+            {
+                Some(route) => Access::Mapped { source: route.real, writable: false },
+                None if end == End::Folder => Access::Empty,
+                None if bare.ends_with(".json") => Access::File(b"{}\n".into()),
+                None => Access::File(Vec::new()),
+            };
+            self.plan.view.set(inside.join(bare), access, origin.clone());
+        }
+    }
+
+    fn load_settings(&mut self, profile: &Profile, folder: &Path) -> Value {
+        let path = folder.join(&profile.settings.file);
+        let Some(route) = self.users_own(&path).filter(Route::exists) else { return Value::Null };
+        // Settings in the project came with it, and so cannot open anything.
+        if route.real.starts_with(&self.plan.project) {
+            return Value::Null;
+        }
+        settings::load(&route.real, &path).unwrap_or_else(|error| {
+            self.note(format!(
+                "cannot read {}, so no host that it names is allowed: {error:#}",
+                path.display()
+            ));
+            Value::Null
+        })
+    }
+
+    /// Allows the agent's hosts, and the service that the user has pointed it at.
+    fn follow_settings(
+        &mut self,
+        profile: &Profile,
+        settings: &Value,
+        origin: &Origin,
+    ) -> Result<()> {
+        for name in profile.settings.strings(settings, &profile.settings.key_variables) {
+            self.pass_variable(name, origin.clone());
+        }
+        let Some(rules) = &mut self.plan.network else { return Ok(()) };
+        for host in &profile.hosts {
+            rules.allow(host.parse()?, origin.clone());
+        }
+        let variables = profile
+            .settings
+            .base_url_variables
+            .iter()
+            .filter_map(|name| self.host.variable(name)?.to_str());
+        for url in variables.chain(profile.settings.strings(settings, &profile.settings.base_urls))
+        {
+            let origin = Origin::Agent(format!("{}'s base URL", profile.title));
+            let pattern = service_at(url)
+                .with_context(|| format!("{origin} is not like https://example.org; correct it"))?;
+            rules.allow(pattern, origin);
+        }
+        Ok(())
+    }
+
+    pub(super) fn agent_command(&mut self, given: &[OsString]) -> Result<Vec<OsString>> {
+        let agent = self.plan.agent.as_ref().context("no agent was named")?;
+        let profile = agent.profile;
+        let program = agent.program.clone().ok_or_else(|| Failure {
+            status: NOT_FOUND,
+            message: format!(
+                "{} is not installed: `{}` is not on PATH, outside the folders that a sandbox can write; \
+                 install it with `{}`",
+                profile.title, profile.program, profile.install
+            ),
+        })?;
+        let own =
+            profile.settings.strings(&agent.settings, profile.settings.instructions.as_slice());
+        let briefing = own
+            .into_iter()
+            .map(str::to_owned)
+            .chain([briefing::write(&self.plan)])
+            .collect::<Vec<_>>()
+            .join("\n\n");
+        let read_file = |path: &Path| {
+            let route = self.host.trace(path);
+            self.check_links(&route)?;
+            settings::load(&route.real, path)
+        };
+        let arguments = arguments::join(profile, given, &briefing, &self.plan.project, read_file)?;
+
+        let unset =
+            |name: &&String| !self.plan.environment.contains_key(std::ffi::OsStr::new(name));
+        if let Some(name) =
+            profile.refuses_root_without.as_ref().filter(unset).filter(|_| self.host.uid == 0)
+        {
+            self.note(format!(
+                "{} refuses to skip permissions as root; start it as an ordinary user, or add --env {name}=1",
+                profile.title
+            ));
+        }
+        Ok([program.into()].into_iter().chain(arguments).collect())
+    }
+}
+
+fn service_at(url: &str) -> Option<HostPattern> {
+    let url = url::Url::parse(url).ok()?;
+    Some(HostPattern::exactly(
+        Destination::parse(url.host_str()?).ok()?,
+        url.port_or_known_default()?,
+    ))
+}

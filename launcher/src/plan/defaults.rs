@@ -1,0 +1,32 @@
+//! The built-in lists of `profiles/defaults.toml`, which explains each.
+
+use std::collections::BTreeMap;
+use std::path::PathBuf;
+use std::sync::LazyLock;
+
+use serde::Deserialize;
+
+pub static DEFAULTS: LazyLock<Defaults> = LazyLock::new(|| {
+    toml::from_str(include_str!("../../profiles/defaults.toml")).expect("the defaults are valid")
+});
+
+#[derive(Deserialize)]
+#[serde(deny_unknown_fields)]
+pub struct Defaults {
+    pub system: Vec<PathBuf>,
+    pub system_secrets: Vec<PathBuf>,
+    pub variables: Vec<String>,
+    pub path_variables: Vec<String>,
+    pub beside_bin: Vec<PathBuf>,
+    pub git_settings: Vec<String>,
+    pub project_seals: Vec<String>,
+    pub home_seals: Vec<String>,
+    pub config_seals: Vec<String>,
+    pub toolchains: BTreeMap<PathBuf, Vec<PathBuf>>,
+}
+
+impl Defaults {
+    pub fn protects(&self, name: &std::ffi::OsStr) -> bool {
+        self.project_seals.iter().any(|seal| name == seal.as_str())
+    }
+}

@@ -1,0 +1,124 @@
+//! Where git keeps a project's history, and what it would run. Git itself is never started.
+
+use std::ffi::OsStr;
+use std::os::unix::ffi::OsStrExt;
+use std::os::unix::fs::MetadataExt;
+use std::path::{Path, PathBuf};
+
+use anyhow::Result;
+
+use super::git_config::{self, values};
+use super::{End, Planner, Route};
+use crate::files::{SETTINGS_LIMIT, read_real};
+use crate::policy::Origin;
+
+pub struct Repository {
+    work_tree: PathBuf,
+    /// The git directory, as `.git` claims it.
+    pub folder: Route,
+}
+
+pub fn has_repository(folder: &Path) -> bool {
+    Repository::at(folder).is_some()
+}
+
+/// Whether git, started in `folder`, might take the folder itself for a git directory.
+pub fn looks_bare(folder: &Path) -> bool {
+    let has = |name| folder.join(name).symlink_metadata();
+    has("HEAD").is_ok_and(|head| !head.is_dir())
+        && (has("refs").is_ok() || has("commondir").is_ok())
+}
+
+impl Repository {
+    pub fn at(work_tree: &Path) -> Option<Self> {
+        let mut folder = Route::from(work_tree, ".git".as_ref());
+        if folder.end == End::File {
+            let pointer = read_pointer(&folder.real)?;
+            let path = pointer.as_os_str().as_bytes().strip_prefix(b"gitdir: ")?;
+            folder = Route::from(work_tree, OsStr::from_bytes(path).as_ref());
+        }
+        looks_bare(&folder.real).then(|| Self { work_tree: work_tree.to_owned(), folder })
+    }
+
+    /// The folder that holds the objects, hooks and config, as the git directory claims it.
+    fn common(&self) -> Route {
+        let pointer = read_pointer(&self.folder.real.join("commondir"));
+        pointer.map_or_else(|| self.folder.clone(), |path| Route::from(&self.folder.real, &path))
+    }
+
+    /// The folder to make readable, if the git directory points back at this work tree.
+    fn vouched_for(&self) -> Option<&Path> {
+        let folder = &self.folder.real;
+        let leads_to = |path: &Path, end: &Path| Route::from(folder, path).real == end;
+        if let Some(back) = read_pointer(&folder.join("gitdir")) {
+            let common =
+                folder.parent().filter(|parent| parent.ends_with("worktrees"))?.parent()?;
+            return (leads_to(&back, &self.work_tree.join(".git")) && looks_bare(common))
+                .then_some(common);
+        }
+        let config = git_config::load(&folder.join("config")).ok()??;
+        leads_to(values(&config, "core", "worktree").last()?, &self.work_tree).then_some(folder)
+    }
+}
+
+fn read_pointer(path: &Path) -> Option<PathBuf> {
+    let contents = read_real(path, SETTINGS_LIMIT).ok()?;
+    Some(OsStr::from_bytes(contents.trim_ascii_end()).into())
+}
+
+impl Planner<'_> {
+    /// Makes the project's repository readable, wherever that is.
+    pub(super) fn grant_repository(&mut self) -> Option<Repository> {
+        let repository = self.host.folder.ancestors().find_map(Repository::at)?;
+        let work_tree = &repository.work_tree;
+        let own =
+            work_tree.join(".git").symlink_metadata().is_ok_and(|git| git.uid() == self.host.uid);
+        if own && !self.host.is_home_or_above(work_tree) {
+            let origin = Origin::Default("the project's repository");
+            self.offer(&Route::to(work_tree), origin.clone());
+            if let Some(folder) = repository.vouched_for() {
+                self.offer(&Route::to(folder), origin.clone());
+                self.show_links(&repository.folder, &origin);
+            } else if !self.plan.view.shows(&repository.folder.real) {
+                self.note(format!(
+                    "git's files in {} stay hidden, as nothing there points back here; if they are this project's, add -r",
+                    repository.folder.real.display()
+                ));
+            }
+        }
+        Some(repository)
+    }
+
+    /// Seals a repository's git directory, hooks and included files, and those of its submodules.
+    pub(super) fn seal_git(&mut self, repository: Option<&Repository>) -> Result<()> {
+        let Some(repository) = repository else { return Ok(()) };
+        let work_tree = &repository.work_tree;
+        if !self.searched.insert(work_tree.join(".git")) {
+            return Ok(());
+        }
+        let common = repository.common();
+        self.seal(&repository.folder);
+        self.seal(&common);
+        self.seal_with_links(&Route::from(&common.real, "hooks".as_ref()));
+
+        let mut files = self.user_git_files();
+        files.extend([common.real.join("config"), repository.folder.real.join("config.worktree")]);
+        for (route, config) in git_config::with_includes(self.host, files)? {
+            self.seal(&route);
+            for hooks in config.iter().flat_map(|config| values(config, "core", "hooksPath")) {
+                // Husky's hooks are in `.husky/_`, and run their namesakes one folder up.
+                let above = hooks.parent().filter(|above| hooks.ends_with("_") && *above != "");
+                self.seal_with_links(&self.host.trace_from(work_tree, above.unwrap_or(&hooks)));
+            }
+        }
+        let modules = git_config::load(&work_tree.join(".gitmodules")).unwrap_or_default();
+        for path in modules.iter().flat_map(|modules| values(modules, "submodule", "path")) {
+            let module = Route::from(work_tree, &path);
+            if module.end == End::Folder && module.real.starts_with(work_tree) {
+                self.seal(&Route::from(work_tree, &path.join(".git")));
+                self.seal_git(Repository::at(&module.real).as_ref())?;
+            }
+        }
+        Ok(())
+    }
+}

@@ -1,0 +1,211 @@
+//! What the sandbox may see: the system, the project, the toolchains and what the policy names.
+
+use std::path::{Path, PathBuf};
+
+use anyhow::{Context, Result, bail, ensure};
+
+use super::{Access, DEFAULTS, End, Planner, Route, Task, git};
+use crate::policy::{Origin, Rule};
+
+impl Planner<'_> {
+    pub(super) fn runtime_folder(&self) -> PathBuf {
+        format!("/run/user/{}", self.host.uid).into()
+    }
+
+    pub(super) fn grant_system(&mut self) {
+        let origin = Origin::Default("the system");
+        for route in DEFAULTS.system.iter().map(|path| Route::to(path)).filter(Route::exists) {
+            if self.plan.view.shows(&route.real) {
+                self.show_links(&route, &origin);
+            } else {
+                self.show(&route, Access::Read, origin.clone());
+            }
+        }
+        self.plan.view.set("/dev", Access::Devices, origin.clone());
+        self.plan.view.set("/proc", Access::Processes, origin);
+        for folder in ["/tmp", "/var/tmp", "/dev/shm"]
+            .map(PathBuf::from)
+            .into_iter()
+            .chain([self.runtime_folder()])
+        {
+            self.show(&Route::to(&folder), Access::Scratch, Origin::Default("temporary files"));
+        }
+        if self.host.home.real != Path::new("/") {
+            self.show(&self.host.home, Access::Empty, Origin::Default("your home"));
+        }
+    }
+
+    pub(super) fn grant_project(&mut self) -> Result<()> {
+        let project = &self.host.folder;
+        let elsewhere = "change to the project's own folder";
+        ensure!(
+            !self.host.is_home_or_above(project),
+            "{} cannot be the project, because that would open your whole home; {elsewhere}",
+            project.display()
+        );
+        let of_the_system = self.plan.view.at(project).is_some()
+            || ["/proc", "/sys", "/dev"].iter().any(|top| project.starts_with(top))
+                && !project.starts_with("/dev/shm");
+        ensure!(
+            !of_the_system,
+            "{} belongs to the system and cannot be the project; {elsewhere}",
+            project.display()
+        );
+        ensure!(
+            git::has_repository(project) || !git::looks_bare(project),
+            "{} holds a git repository's own files (HEAD, refs), whose config git would obey; \
+             start in a work tree, or remove them if they are not yours",
+            project.display()
+        );
+        let typed = self.host.path_in("PWD").map(|typed| Route::to(&typed));
+        let route =
+            typed.filter(|route| route.real == *project).unwrap_or_else(|| Route::to(project));
+        self.check_links(&route).context("will not take this folder as the project")?;
+        self.show(&route, Access::Write, Origin::Default("the project"));
+        Ok(())
+    }
+
+    pub(super) fn grant_requested(&mut self) -> Result<()> {
+        for (rules, access) in
+            [(&self.policy.read, Access::Read), (&self.policy.write, Access::Write)]
+        {
+            for rule in rules {
+                self.grant(rule, &access).with_context(|| {
+                    format!("cannot grant {} {}", rule.origin, rule.value.display())
+                })?;
+            }
+        }
+        Ok(())
+    }
+
+    fn grant(&mut self, rule: &Rule<PathBuf>, access: &Access) -> Result<()> {
+        let route = self.host.trace(&rule.value);
+        self.check_links(&route)?;
+        let protected = route.real.file_name().is_some_and(|name| DEFAULTS.protects(name));
+        match route.end {
+            // Naming it lifts its seal, and the project's grant does the rest.
+            End::Missing
+                if *access == Access::Write
+                    && protected
+                    && self.plan.view.is_writable(&route.real) =>
+            {
+                return Ok(());
+            }
+            End::Missing => bail!("it does not exist; create it, or drop the grant"),
+            End::Blocked => bail!("the way to it ends at {}", route.real.display()),
+            End::Folder | End::File => {}
+        }
+        let own = |rule: &Rule<Access>| matches!(rule.value, Access::Devices | Access::Processes);
+        ensure!(
+            !self.plan.view.governing(&route.real).is_some_and(own),
+            "the sandbox has its own /dev and /proc, and the host's cannot be granted"
+        );
+        if self.host.is_home_or_above(&route.real) {
+            self.plan.view.remove_if(&self.host.home.real, &Access::Empty);
+        }
+        if route.real == Path::new("/") {
+            return self.grant_each_in(&route.real, access, &rule.origin);
+        }
+        // A file that is a mount point cannot be saved by renaming, so none is made needlessly.
+        if *access == Access::Write && self.plan.view.is_writable(&route.real) {
+            self.show_links(&route, &rule.origin);
+        } else {
+            self.show(&route, access.clone(), rule.origin.clone());
+        }
+        Ok(())
+    }
+
+    /// Grants what `folder` holds now, and not the folder: no new name can appear there.
+    pub(super) fn grant_each_in(
+        &mut self,
+        folder: &Path,
+        access: &Access,
+        origin: &Origin,
+    ) -> Result<()> {
+        for entry in
+            folder.read_dir().with_context(|| format!("cannot list {}", folder.display()))?
+        {
+            let path = entry?.path();
+            let access = path.read_link().map_or_else(|_| access.clone(), Access::Link);
+            let settled = |rule: &Rule<Access>| {
+                rule.origin != Origin::Default("the system") || rule.value != Access::Read
+            };
+            if !self.plan.view.at(&path).is_some_and(settled) {
+                self.plan.view.set(path, access, origin.clone());
+            }
+        }
+        Ok(())
+    }
+
+    pub(super) fn grant_toolchains(&mut self) {
+        let (home, origin) = (&self.host.home.real, Origin::Default("a toolchain on PATH"));
+        for folder in self.host.search_path() {
+            let route = Route::to(&folder);
+            let known = self.plan.view.shows(&route.real);
+            self.offer(&route, origin.clone());
+            if route.end != End::Folder || known || !self.plan.view.shows(&route.real) {
+                continue;
+            }
+            let prefix =
+                route.real.parent().filter(|prefix| route.real.ends_with("bin") && prefix != home);
+            let beside = prefix.into_iter().flat_map(|prefix| {
+                DEFAULTS.beside_bin.iter().map(|name| Route::from(prefix, name))
+            });
+            let needs = DEFAULTS.toolchains.iter().filter(|(on_path, _)| folder.ends_with(on_path));
+            // A toolchain keeps its parts beside each other, also when that is not in this HOME.
+            let needs = needs.flat_map(|(on_path, parts)| {
+                let base = folder.ancestors().nth(on_path.iter().count()).unwrap_or(home);
+                parts.iter().map(|part| Route::to(&base.join(part)))
+            });
+            for part in beside.chain(needs) {
+                self.offer(&part, origin.clone());
+            }
+        }
+    }
+
+    /// Finds a program on `PATH`. A place that a sandbox can write is never looked in.
+    pub(super) fn find_program(&self, name: &str) -> Option<Route> {
+        self.host.search_path().map(|folder| Route::to(&folder.join(name))).find(|route| {
+            // The home's own program folders stay sealed when a grant covers the home.
+            let exposed = |path: &Path| {
+                let mut above =
+                    path.ancestors().take_while(|above| !self.host.is_home_or_above(above));
+                above.any(|above| self.is_sandbox_ground(above))
+            };
+            route.end == End::File
+                && rustix::fs::access(&route.real, rustix::fs::Access::EXEC_OK).is_ok()
+                && !route
+                    .links
+                    .iter()
+                    .map(|link| &link.at)
+                    .chain([&route.real])
+                    .any(|path| exposed(path))
+        })
+    }
+
+    /// Makes the program that the user named by its path readable.
+    pub(super) fn grant_command(&mut self, task: &Task) {
+        let program = match task {
+            Task::Command(words) => words.first().map(PathBuf::from),
+            Task::Shell => self.host.path_in("SHELL"),
+            Task::Agent(_) => None,
+        };
+        let route = program
+            .filter(|program| program.iter().count() > 1)
+            .map(|program| Route::from(&self.host.folder, &program));
+        let runs =
+            |route: &Route| rustix::fs::access(&route.real, rustix::fs::Access::EXEC_OK).is_ok();
+        if let Some(route) = route.filter(|route| route.end == End::File && runs(route)) {
+            self.offer(&route, Origin::Default("the command"));
+        }
+    }
+
+    pub(super) fn choose_command(&mut self, task: &Task) -> Result<()> {
+        self.plan.command = match task {
+            Task::Command(words) => words.clone(),
+            Task::Shell => vec![self.host.variable("SHELL").unwrap_or("/bin/sh".as_ref()).into()],
+            Task::Agent(arguments) => self.agent_command(arguments)?,
+        };
+        Ok(())
+    }
+}

@@ -1,0 +1,180 @@
+//! The policy, resolved against this host. Making a plan changes nothing.
+
+mod agent;
+mod defaults;
+mod environment;
+mod git;
+mod git_config;
+mod grants;
+mod network;
+mod print;
+mod route;
+mod seals;
+#[cfg(test)]
+mod tests;
+mod view;
+mod walk;
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::ffi::OsString;
+use std::path::{Path, PathBuf};
+
+use anyhow::Result;
+
+pub use defaults::DEFAULTS;
+pub use git::{has_repository, looks_bare};
+pub use network::{NetworkRules, PROXY_PORT};
+pub use route::{End, Route};
+pub use view::{Access, OWN_FOLDER, View};
+pub use walk::walk;
+
+use crate::agent::{Agent, Profile};
+use crate::host::Host;
+use crate::policy::{Origin, Policy, Rule};
+
+/// What is to run.
+pub enum Task {
+    Command(Vec<OsString>),
+    Shell,
+    /// The policy's agent, with the user's arguments for it.
+    Agent(Vec<OsString>),
+}
+
+#[derive(Default)]
+pub struct Plan {
+    pub project: PathBuf,
+    pub view: View,
+    /// The real paths that were granted for writing, the project among them.
+    pub writable_grants: BTreeSet<PathBuf>,
+    pub environment: BTreeMap<OsString, Rule<OsString>>,
+    /// `None` if there is no network at all.
+    pub network: Option<NetworkRules>,
+    pub command: Vec<OsString>,
+    pub agent: Option<Agent>,
+    /// What the user may want to know about this plan.
+    pub notes: Vec<String>,
+}
+
+struct Planner<'a> {
+    host: &'a Host,
+    policy: &'a Policy,
+    plan: Plan,
+    /// The real paths that the policy makes writable by name.
+    named_writable: BTreeSet<PathBuf>,
+    /// Folders whose links have been followed already.
+    searched: BTreeSet<PathBuf>,
+}
+
+impl Plan {
+    pub fn resolve(policy: &Policy, host: &Host, task: &Task) -> Result<Self> {
+        let mut planner = Planner::new(policy, host);
+        let profile = policy.agent.as_deref().map(Profile::named).transpose()?;
+
+        // First all that opens, then all that closes, so that the second has the last word.
+        planner.grant_system();
+        planner.grant_project()?;
+        planner.grant_requested()?;
+        let repository = planner.grant_repository();
+        planner.grant_toolchains();
+        planner.grant_command(task);
+        planner.pass_environment();
+        planner.carry_git_settings(repository.as_ref());
+        planner.allow_requested_hosts();
+        if let Some(profile) = profile {
+            planner.admit_agent(profile, task)?;
+        }
+        planner.route_through_proxy()?;
+        planner.pass_requested_variables();
+
+        planner.seal_project(repository.as_ref())?;
+        planner.seal_home()?;
+        planner.deny()?;
+        planner.choose_command(task)?;
+        planner.plan.view.settle();
+        planner.plan.writable_grants = planner.named_writable;
+        planner.plan.writable_grants.insert(host.folder.clone());
+        Ok(planner.plan)
+    }
+}
+
+impl<'a> Planner<'a> {
+    fn new(policy: &'a Policy, host: &'a Host) -> Self {
+        Self {
+            host,
+            policy,
+            plan: Plan { project: host.folder.clone(), ..Plan::default() },
+            named_writable: policy.write.iter().map(|rule| host.trace(&rule.value).real).collect(),
+            searched: BTreeSet::new(),
+        }
+    }
+
+    fn note(&mut self, note: String) {
+        if !self.plan.notes.contains(&note) {
+            self.plan.notes.push(note);
+        }
+    }
+
+    /// Whether this launch, or an earlier one, lets a sandbox write anything in `folder`.
+    fn is_sandbox_ground(&self, folder: &Path) -> bool {
+        let project = folder == self.plan.project && !self.host.is_home_or_above(folder);
+        project || self.named_writable.contains(folder) || self.host.state.was_writable(folder)
+    }
+
+    /// Refuses a route that a sandbox may have bent: one with a link that leads out of its ground.
+    fn check_links(&self, route: &Route) -> Result<()> {
+        for link in &route.links {
+            let mut left =
+                link.at.ancestors().skip(1).filter(|above| !route.real.starts_with(above));
+            anyhow::ensure!(
+                !left.any(|above| self.is_sandbox_ground(above)),
+                "{} is a link that a sandbox could have made; if you mean {}, name that",
+                link.at.display(),
+                route.real.display()
+            );
+        }
+        Ok(())
+    }
+
+    /// Puts an entry at the end of `route`, and the links that lead there.
+    fn show(&mut self, route: &Route, access: Access, origin: Origin) {
+        self.show_links(route, &origin);
+        self.plan.view.set(&route.real, access, origin);
+    }
+
+    fn show_links(&mut self, route: &Route, origin: &Origin) {
+        for link in &route.links {
+            if self.plan.view.at(&link.at).is_none() && !link.at.starts_with("/proc") {
+                self.plan.view.set(&link.at, Access::Link(link.target.clone()), origin.clone());
+            }
+        }
+    }
+
+    /// Makes readable something that the user did not name, if it exists and that is safe.
+    fn offer(&mut self, route: &Route, origin: Origin) {
+        let own = |rule: &Rule<Access>| !rule.value.shows_host();
+        let too_wide = self.host.is_home_or_above(&route.real)
+            || self.plan.view.at(&route.real).is_some_and(own);
+        if !route.exists() || too_wide {
+            return;
+        }
+        if self.plan.view.shows(&route.real) {
+            return self.show_links(route, &origin);
+        }
+        match self.check_links(route) {
+            Ok(()) => self.show(route, Access::Read, origin),
+            Err(error) => self.note(format!("{error} with -r")),
+        }
+    }
+}
+
+/// Follows a path that Blackwall itself is to write, and refuses one that a sandbox may have bent.
+pub fn trace_for_writing(host: &Host, path: &Path) -> Result<Route> {
+    let route = host.trace(path);
+    Planner::new(&Policy::default(), host).check_links(&route)?;
+    Ok(route)
+}
+
+/// Whether the agent's program is on `PATH`, in a place that no sandbox can write.
+pub fn is_installed(host: &Host, profile: &Profile) -> bool {
+    Planner::new(&Policy::default(), host).find_program(&profile.program).is_some()
+}

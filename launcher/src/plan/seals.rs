@@ -1,0 +1,211 @@
+//! What stays closed within the grants: files that something outside obeys later, and denials.
+
+use std::collections::BTreeSet;
+use std::path::{Path, PathBuf};
+
+use anyhow::{Result, ensure};
+
+use super::git::Repository;
+use super::{Access, DEFAULTS, End, Planner, Route, walk};
+use crate::agent::Profile;
+use crate::policy::Origin;
+
+/// How many names are looked at in a writable grant, and in a sealed folder.
+const GRANT_BUDGET: usize = 3000;
+const SEAL_BUDGET: usize = 500;
+/// Folders that are large, and made anew by tools that a seal would hinder.
+const BUILD_FOLDERS: [&str; 3] = ["node_modules", "target", ".venv"];
+
+const RUNS_LATER: Origin = Origin::Default("runs later, outside");
+
+impl Planner<'_> {
+    /// Keeps what `route` leads to from being changed, and the route from being bent.
+    pub(super) fn seal(&mut self, route: &Route) {
+        if self.named_writable.contains(&route.real) {
+            return;
+        }
+        self.pin(route);
+        if self.plan.view.is_writable(&route.real) {
+            if route.real == self.plan.project {
+                self.note(
+                    "the project is read-only, as something outside obeys it; `-w .` opens it"
+                        .into(),
+                );
+            }
+            self.plan.view.set(&route.real, Access::Sealed, RUNS_LATER);
+        }
+    }
+
+    fn pin(&mut self, route: &Route) {
+        for path in route.links.iter().map(|link| &link.at).chain(&route.detours) {
+            let free =
+                self.plan.view.at(path).is_none_or(|rule| matches!(rule.value, Access::Link(_)));
+            if free && path.parent().is_some_and(|parent| self.plan.view.is_writable(parent)) {
+                self.plan.view.set(
+                    path,
+                    Access::Pinned,
+                    Origin::Default("leads to a protected path"),
+                );
+            }
+        }
+    }
+
+    /// Seals a path, and if it is a folder, whatever the links in it lead to.
+    pub(super) fn seal_with_links(&mut self, route: &Route) {
+        self.seal(route);
+        let lifted = self.named_writable.contains(&route.real);
+        if route.end != End::Folder || lifted || !self.searched.insert(route.real.clone()) {
+            return;
+        }
+        let mut links = Vec::new();
+        walk(&route.real, SEAL_BUDGET, |path, kind| {
+            links.extend(kind.is_symlink().then(|| path.to_owned()));
+            // An agent keeps whole checkouts there, whose links are no settings.
+            !path.ends_with("worktrees")
+        });
+        for link in links {
+            self.seal(&Route::to(&link));
+        }
+    }
+
+    pub(super) fn seal_project(&mut self, repository: Option<&Repository>) -> Result<()> {
+        let grants: Vec<_> =
+            self.plan.view.paths(|access| *access == Access::Write).map(Path::to_owned).collect();
+        // An agent started in the project reads its settings from every folder above, too.
+        let mut folders: BTreeSet<_> = self.plan.project.ancestors().map(Path::to_owned).collect();
+        folders.retain(|folder| {
+            self.plan.view.is_writable(folder) && !self.host.is_home_or_above(folder)
+        });
+        folders.extend(grants.iter().filter(|grant| super::has_repository(grant)).cloned());
+        let mut names: BTreeSet<_> = folders
+            .iter()
+            .flat_map(|folder| DEFAULTS.project_seals.iter().map(|name| folder.join(name)))
+            .collect();
+        for grant in grants.iter().chain(&self.named_writable.clone()).collect::<BTreeSet<_>>() {
+            names.extend(self.search(grant));
+        }
+        for name in names {
+            let (Some(folder), Some(last)) = (name.parent(), name.file_name()) else { continue };
+            let route = Route::from(folder, last.as_ref());
+            if last == ".git" {
+                self.seal(&route);
+                self.seal_git(Repository::at(folder).as_ref())?;
+            } else {
+                self.seal_with_links(&route);
+            }
+        }
+        self.seal_git(repository)
+    }
+
+    /// The protected names that exist near the top of a writable grant.
+    fn search(&mut self, grant: &Path) -> Vec<PathBuf> {
+        let mut found = Vec::new();
+        if grant.file_name().is_some_and(|name| DEFAULTS.protects(name)) {
+            return found;
+        }
+        let walked = walk(grant, GRANT_BUDGET, |path, _| {
+            let name = path.file_name().unwrap_or_default();
+            let protected = DEFAULTS.protects(name);
+            found.extend(protected.then(|| path.to_owned()));
+            !protected && !BUILD_FOLDERS.iter().any(|folder| name == *folder)
+        });
+        // A sandbox could close a folder to hide what is in it, and open it at the next launch.
+        for folder in walked.closed {
+            self.seal(&Route::to(&folder));
+        }
+        found
+    }
+
+    pub(super) fn seal_home(&mut self) -> Result<()> {
+        let (home, config) = (&self.host.home.real, Route::to(&self.host.config_folder()));
+        self.pin(&config);
+        for (base, names) in [(home, &DEFAULTS.home_seals), (&config.real, &DEFAULTS.config_seals)]
+        {
+            names.iter().try_for_each(|name| self.seal_start_up(base, name))?;
+        }
+        for profile in Profile::all() {
+            let folder = Route::to(&profile.host_folder(self.host));
+            self.seal(&folder);
+            for name in &profile.shared {
+                self.seal_start_up(&folder.real, name)?;
+            }
+            for name in &profile.also_sealed {
+                self.seal_start_up(home, name)?;
+            }
+            if let Some(program) = self.find_program(&profile.program) {
+                self.seal(&program);
+                self.seal(&Route::to(super::agent::package_of(&program.real)));
+            }
+        }
+        self.seal(&Route::to(&std::env::current_exe()?));
+        Ok(())
+    }
+
+    /// Seals `name`, which is a folder if it ends in a slash.
+    fn seal_start_up(&mut self, base: &Path, name: &str) -> Result<()> {
+        let route = Route::from(base, name.as_ref());
+        // A placeholder in the place of `.bash_profile` would break the user's own shell.
+        let absent_file =
+            route.end == End::Missing && route.links.is_empty() && !name.ends_with('/');
+        if absent_file && self.plan.view.is_writable(&route.real) {
+            return self.close_to_new_names(&route.real);
+        }
+        self.seal_with_links(&route);
+        Ok(())
+    }
+
+    /// Keeps the missing `path` from appearing, by showing only what its folder holds now.
+    fn close_to_new_names(&mut self, path: &Path) -> Result<()> {
+        let Some(folder) = path.ancestors().find(|above| above.is_dir()) else { return Ok(()) };
+        let Some(grant) = self.plan.view.governing(folder).cloned() else { return Ok(()) };
+        let writable = self.plan.view.is_writable(folder);
+        if writable {
+            self.note(format!(
+                "no new name can be made directly in {}, or {} could be",
+                folder.display(),
+                path.display()
+            ));
+        }
+        self.plan.view.set(folder, Access::Empty, grant.origin.clone());
+        self.grant_each_in(
+            folder,
+            if writable { &Access::Write } else { &Access::Read },
+            &grant.origin,
+        )
+    }
+
+    pub(super) fn deny(&mut self) -> Result<()> {
+        for path in &DEFAULTS.system_secrets {
+            if rustix::fs::access(path, rustix::fs::Access::READ_OK).is_ok() {
+                self.hide(&Route::to(path), Origin::Default("the system's secrets"))?;
+            }
+        }
+        self.hide(self.host.state.route(), Origin::Default("Blackwall's state"))?;
+        for rule in &self.policy.deny {
+            self.hide(&self.host.trace(&rule.value), rule.origin.clone())?;
+        }
+        Ok(())
+    }
+
+    fn hide(&mut self, route: &Route, origin: Origin) -> Result<()> {
+        let path = &route.real;
+        ensure!(
+            !self.plan.project.starts_with(path),
+            "the project lies in {}, which is hidden ({origin}); start elsewhere, or hide less",
+            path.display()
+        );
+        self.pin(route);
+        self.plan.view.withdraw(path);
+        if matches!(origin, Origin::Flag(_)) {
+            self.plan.view.unmap(path);
+        }
+        match self.plan.view.shows(path) {
+            false => {}
+            true if route.end == End::Missing && !self.plan.view.is_writable(path) => {
+                self.close_to_new_names(path)?
+            }
+            true => self.plan.view.set(path, Access::Hidden, origin),
+        }
+        Ok(())
+    }
+}

@@ -1,0 +1,146 @@
+//! The file system as the sandbox sees it. A path is governed by the nearest entry at or above it.
+
+use std::collections::BTreeMap;
+use std::path::{Path, PathBuf};
+
+use crate::policy::{Origin, Rule};
+
+/// The folder, inside, for what has no place among the host's paths.
+pub const OWN_FOLDER: &str = "/.blackwall";
+
+#[derive(Clone, Debug, PartialEq)]
+pub enum Access {
+    /// The host's path, read-only.
+    Read,
+    /// The host's path, writable.
+    Write,
+    /// Read-only within a writable grant, whether or not it exists.
+    Sealed,
+    /// Writable within a writable grant, but not to be renamed or removed.
+    Pinned,
+    /// Out of reach within a grant, whether or not it exists.
+    Hidden,
+    /// Another path of the host's.
+    Mapped {
+        source: PathBuf,
+        writable: bool,
+    },
+    /// A read-only folder that holds only what other entries put there.
+    Empty,
+    /// A writable folder that is private, and gone at exit.
+    Scratch,
+    Link(PathBuf),
+    /// A read-only file with these contents.
+    File(Vec<u8>),
+    /// The few devices that ordinary programs need.
+    Devices,
+    /// The sandbox's own processes.
+    Processes,
+}
+
+impl Access {
+    /// Whether the host's own files show here.
+    pub fn shows_host(&self) -> bool {
+        matches!(self, Self::Read | Self::Write | Self::Sealed | Self::Pinned)
+    }
+
+    /// Whether this entry lies on a name of the host's, which the host may replace or remove.
+    pub fn is_guard(&self) -> bool {
+        matches!(self, Self::Sealed | Self::Pinned | Self::Hidden)
+    }
+}
+
+#[derive(Debug, Default)]
+pub struct View(BTreeMap<PathBuf, Rule<Access>>);
+
+impl View {
+    /// The entries, each folder before what it holds.
+    pub fn entries(&self) -> impl DoubleEndedIterator<Item = (&Path, &Rule<Access>)> {
+        self.0.iter().map(|(path, rule)| (path.as_path(), rule))
+    }
+
+    /// The paths of the entries whose access passes `test`.
+    pub fn paths(&self, test: impl Fn(&Access) -> bool) -> impl Iterator<Item = &Path> {
+        self.entries().filter(move |(_, rule)| test(&rule.value)).map(|(path, _)| path)
+    }
+
+    pub fn set(&mut self, path: impl Into<PathBuf>, access: Access, origin: Origin) {
+        self.0.insert(path.into(), Rule { value: access, origin });
+    }
+
+    pub fn at(&self, path: &Path) -> Option<&Rule<Access>> {
+        self.0.get(path)
+    }
+
+    pub fn governing(&self, path: &Path) -> Option<&Rule<Access>> {
+        path.ancestors().find_map(|above| self.0.get(above))
+    }
+
+    pub fn shows(&self, path: &Path) -> bool {
+        self.governing(path).is_some_and(|rule| rule.value.shows_host())
+    }
+
+    /// Whether a write at `path` reaches the host's `path`.
+    pub fn is_writable(&self, path: &Path) -> bool {
+        self.governing(path)
+            .is_some_and(|rule| matches!(rule.value, Access::Write | Access::Pinned))
+    }
+
+    pub fn has_entries_in(&self, path: &Path) -> bool {
+        self.paths_in(path).next().is_some()
+    }
+
+    fn paths_in(&self, path: &Path) -> impl Iterator<Item = &PathBuf> {
+        let from = self.0.range(path.to_owned()..).map(|(inside, _)| inside);
+        from.take_while(move |inside| inside.starts_with(path))
+    }
+
+    pub fn remove_if(&mut self, path: &Path, access: &Access) {
+        if self.at(path).is_some_and(|rule| rule.value == *access) {
+            self.0.remove(path);
+        }
+    }
+
+    /// Takes away every entry at or below `path`.
+    pub fn withdraw(&mut self, path: &Path) {
+        for inside in self.paths_in(path).cloned().collect::<Vec<_>>() {
+            self.0.remove(&inside);
+        }
+    }
+
+    /// Takes away every entry that shows a part of `path` elsewhere, or a whole that it is part of.
+    pub fn unmap(&mut self, path: &Path) {
+        self.0.retain(|_, rule| match &rule.value {
+            Access::Mapped { source, writable: false } => {
+                !source.starts_with(path) && !path.starts_with(source)
+            }
+            _ => true,
+        });
+    }
+
+    /// Makes the entries agree with each other, once all are in.
+    pub fn settle(&mut self) {
+        for (path, mut rule) in std::mem::take(&mut self.0) {
+            let parent = path.parent().unwrap_or(&path);
+            let on_host = self.shows(parent);
+            match rule.value {
+                // The host's own link shows there, and a missing name cannot be mounted on.
+                Access::Link(_) if on_host => continue,
+                Access::Empty | Access::Scratch if on_host && !path.is_dir() => continue,
+                Access::Read if self.is_writable(parent) => rule.value = Access::Sealed,
+                Access::Sealed if !on_host => rule.value = Access::Read,
+                Access::Pinned if !self.is_writable(parent) => continue,
+                Access::Hidden if !on_host => continue,
+                _ => {}
+            }
+            // Otherwise a folder could be renamed around the entry, and made anew without it.
+            if self.is_writable(parent) {
+                let loose = parent.ancestors().take_while(|above| !self.0.contains_key(*above));
+                for above in loose.collect::<Vec<_>>() {
+                    self.set(above, Access::Pinned, Origin::Default("leads to a protected path"));
+                }
+            }
+            self.0.insert(path, rule);
+        }
+    }
+}

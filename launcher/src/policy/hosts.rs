@@ -1,0 +1,228 @@
+//! Host names and addresses, parsed once into a form that has one spelling.
+
+use std::fmt;
+use std::net::IpAddr;
+use std::str::FromStr;
+
+use anyhow::{Context, Result, bail, ensure};
+use ipnet::IpNet;
+
+const WEB_PORTS: [u16; 2] = [80, 443];
+
+/// Where a connection is meant to go.
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub enum Destination {
+    /// In lower case and ASCII, with no final dot.
+    Name(String),
+    Address(IpAddr),
+}
+
+impl Destination {
+    pub fn parse(text: &str) -> Result<Self> {
+        Ok(match url::Host::parse(text)? {
+            url::Host::Ipv4(address) => Self::Address(address.into()),
+            url::Host::Ipv6(address) => Self::Address(address.to_canonical()),
+            url::Host::Domain(name) => {
+                let name = name.strip_suffix('.').unwrap_or(&name);
+                let sound = |label: &str| {
+                    let allowed = |byte: u8| byte.is_ascii_alphanumeric() || b"-_".contains(&byte);
+                    (1..=63).contains(&label.len()) && label.bytes().all(allowed)
+                };
+                ensure!(name.len() <= 253 && name.split('.').all(sound), "it is no host name");
+                Self::Name(name.to_owned())
+            }
+        })
+    }
+
+    /// Whether this is one of the usual names of the host's loopback.
+    pub fn is_localhost(&self) -> bool {
+        match self {
+            Self::Name(name) => name == "localhost",
+            Self::Address(IpAddr::V4(address)) => *address == std::net::Ipv4Addr::LOCALHOST,
+            Self::Address(IpAddr::V6(address)) => address.is_loopback(),
+        }
+    }
+}
+
+impl fmt::Display for Destination {
+    fn fmt(&self, formatter: &mut fmt::Formatter) -> fmt::Result {
+        match self {
+            Self::Name(name) => formatter.write_str(name),
+            Self::Address(IpAddr::V4(address)) => write!(formatter, "{address}"),
+            Self::Address(IpAddr::V6(address)) => write!(formatter, "[{address}]"),
+        }
+    }
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
+enum Hosts {
+    One(Destination),
+    /// Every name that ends in a dot and this.
+    Below(String),
+    Range(IpNet),
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub struct HostPattern {
+    hosts: Hosts,
+    /// `None` means 80 and 443.
+    port: Option<u16>,
+}
+
+impl HostPattern {
+    pub fn exactly(destination: Destination, port: u16) -> Self {
+        Self { hosts: Hosts::One(destination), port: Some(port) }
+    }
+
+    /// The flag that allows this.
+    pub fn flag_for(destination: &Destination, port: u16) -> String {
+        if destination.is_localhost() {
+            format!("--host-port {port}")
+        } else if WEB_PORTS.contains(&port) {
+            format!("--allow-host {destination}")
+        } else {
+            format!("--allow-host {destination}:{port}")
+        }
+    }
+
+    pub fn matches(&self, destination: &Destination, port: u16) -> bool {
+        self.ports().contains(&port)
+            && match (&self.hosts, destination) {
+                (Hosts::One(one), _) => one == destination,
+                (Hosts::Below(parent), Destination::Name(name)) => {
+                    name.strip_suffix(parent).is_some_and(|rest| rest.ends_with('.'))
+                }
+                (Hosts::Range(range), Destination::Address(address)) => range.contains(address),
+                _ => false,
+            }
+    }
+
+    /// The ports of the host's loopback that this pattern names, if it names that.
+    pub fn localhost_ports(&self) -> Option<&[u16]> {
+        matches!(&self.hosts, Hosts::One(one) if one.is_localhost()).then(|| self.ports())
+    }
+
+    fn ports(&self) -> &[u16] {
+        self.port.as_ref().map_or(&WEB_PORTS, std::slice::from_ref)
+    }
+}
+
+impl FromStr for HostPattern {
+    type Err = anyhow::Error;
+
+    fn from_str(text: &str) -> Result<Self> {
+        ensure!(!text.contains("://"), "give the host alone, as in example.org:8443, not a URL");
+        let whole = text.parse::<IpAddr>().is_ok() || text.parse::<IpNet>().is_ok();
+        let (hosts, port) = match text.rsplit_once(':') {
+            Some((hosts, port)) if !whole && !text.ends_with(']') => {
+                let port = port.parse().ok().filter(|port| *port != 0);
+                (hosts, Some(port.context("the port must be a number from 1 to 65535")?))
+            }
+            _ => (text, None),
+        };
+        Ok(Self { hosts: parse_hosts(hosts)?, port })
+    }
+}
+
+fn parse_hosts(text: &str) -> Result<Hosts> {
+    const EVERYTHING: &str = "that would allow every host; name the hosts, as in *.example.org";
+    ensure!(text != "*", EVERYTHING);
+    let bare = text.strip_prefix('[').and_then(|text| text.strip_suffix(']')).unwrap_or(text);
+    if let Ok(address) = bare.parse::<IpAddr>() {
+        return Ok(Hosts::One(Destination::Address(address.to_canonical())));
+    }
+    if let Ok(range) = bare.parse::<IpNet>() {
+        ensure!(range.prefix_len() > 0, EVERYTHING);
+        return Ok(Hosts::Range(range.trunc()));
+    }
+    let parent = text.strip_prefix("*.");
+    match Destination::parse(parent.unwrap_or(text)) {
+        Ok(Destination::Name(name)) if parent.is_some() => Ok(Hosts::Below(name)),
+        Ok(name @ Destination::Name(_)) => Ok(Hosts::One(name)),
+        _ => bail!("write a host as example.org, *.example.org, 10.0.0.5 or 10.0.0.0/8"),
+    }
+}
+
+impl fmt::Display for HostPattern {
+    fn fmt(&self, formatter: &mut fmt::Formatter) -> fmt::Result {
+        match &self.hosts {
+            Hosts::One(one) => write!(formatter, "{one}"),
+            Hosts::Below(parent) => write!(formatter, "*.{parent}"),
+            Hosts::Range(IpNet::V4(range)) => write!(formatter, "{range}"),
+            Hosts::Range(IpNet::V6(range)) => write!(formatter, "[{range}]"),
+        }?;
+        self.port.map_or(Ok(()), |port| write!(formatter, ":{port}"))
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use proptest::prelude::*;
+    use proptest::test_runner::RngSeed;
+
+    use super::*;
+
+    fn covers(pattern: &str, host: &str, port: u16) -> bool {
+        let pattern: HostPattern = pattern.parse().unwrap();
+        Destination::parse(host).is_ok_and(|host| pattern.matches(&host, port))
+    }
+
+    #[test]
+    fn case_accents_and_a_final_dot_do_not_change_a_name() {
+        assert!(covers("Example.ORG.", "example.org", 443));
+        assert!(covers("example.org", "EXAMPLE.org.", 80));
+        assert!(covers("bücher.example", "xn--bcher-kva.example", 443));
+    }
+
+    #[test]
+    fn a_wildcard_covers_subdomains_only() {
+        assert!(covers("*.x.org", "a.b.x.org", 443));
+        for host in ["x.org", "ax.org", ".x.org", "a.x.org.evil.net", "a.x.org@evil.net"] {
+            assert!(!covers("*.x.org", host, 443), "{host}");
+        }
+    }
+
+    #[test]
+    fn no_port_means_the_web_ports() {
+        assert!(!covers("x.org", "x.org", 22));
+        assert!(covers("x.org:22", "x.org", 22));
+        assert!(!covers("x.org:22", "x.org", 443));
+    }
+
+    #[test]
+    fn every_spelling_of_an_address_is_that_address() {
+        for host in ["10.0.0.1", "167772161", "0xa.0.0.1", "012.0.0.1", "10.1", "[::ffff:a00:1]"] {
+            assert!(covers("10.0.0.1", host, 80) && covers("10.0.0.0/8:80", host, 80), "{host}");
+        }
+        assert!(covers("fd00::1", "[FD00:0::1]", 80) && covers("[fd00::/8]:5", "[fd00::1]", 5));
+    }
+
+    #[test]
+    fn a_malformed_or_boundless_pattern_is_refused() {
+        let bad =
+            ["", "*", "*:80", "*.", "a*.org", "0.0.0.0/0", "::/0", "8080", "x.org:0", "x.org:"];
+        for text in bad.into_iter().chain(["https://x.org", "x.org/a", "a b", "a..b", "u@x.org"]) {
+            assert!(text.parse::<HostPattern>().is_err(), "{text}");
+        }
+    }
+
+    proptest! {
+        #![proptest_config(ProptestConfig {
+            cases: 2000, rng_seed: RngSeed::Fixed(1), failure_persistence: None, ..Default::default()
+        })]
+
+        #[test]
+        fn a_pattern_reads_back_as_it_prints(text in r"(\*\.|\[)?[a-cA1-2:./é-]{0,9}\]?(:[0-9]{1,3})?") {
+            if let Ok(pattern) = text.parse::<HostPattern>() {
+                prop_assert_eq!(pattern.to_string().parse::<HostPattern>().unwrap(), pattern);
+            }
+        }
+
+        #[test]
+        fn a_name_is_not_matched_by_a_longer_one(extra in "[a-z.@:%0-9-]{1,6}") {
+            prop_assume!(extra != ".");
+            let (before, after) = (format!("{extra}x.org"), format!("x.org{extra}"));
+            prop_assert!(!covers("x.org", &before, 80) && !covers("x.org", &after, 80));
+        }
+    }
+}

@@ -1,0 +1,124 @@
+//! The HTTP side of the proxy: CONNECT, and plain requests. Each request is decided on by itself.
+
+use std::convert::Infallible;
+use std::sync::Arc;
+
+use bytes::Bytes;
+use http_body_util::{Either, Full};
+use hyper::body::Incoming;
+use hyper::header::{self, HeaderMap, HeaderValue};
+use hyper::http::uri::Scheme;
+use hyper::{Method, Request, Response, StatusCode, Uri, client, server, upgrade};
+use hyper_util::rt::TokioIo;
+use tokio::net::TcpStream;
+
+use super::gate::{Denial, Gate};
+use super::relay;
+use crate::policy::Destination;
+
+type Reply = Response<Either<Incoming, Full<Bytes>>>;
+
+/// Headers that are about one connection, and so are not passed on.
+const HOP_BY_HOP: [&str; 4] =
+    ["connection", "keep-alive", "proxy-connection", "proxy-authorization"];
+
+pub async fn serve(client: TcpStream, gate: Arc<Gate>) {
+    let service = hyper::service::service_fn(|request| {
+        let gate = gate.clone();
+        async move { Ok::<_, Infallible>(answer(request, &gate).await) }
+    });
+    let mut server = server::conn::http1::Builder::new();
+    server.half_close(true).preserve_header_case(true).auto_date_header(false);
+    // A client that breaks the protocol is told so by hyper, and concerns nobody else.
+    let _ = server.serve_connection(TokioIo::new(client), service).with_upgrades().await;
+}
+
+async fn answer(request: Request<Incoming>, gate: &Gate) -> Reply {
+    let tunnel = request.method() == Method::CONNECT;
+    let Some((destination, port)) = destination(request.uri(), tunnel) else {
+        return say(
+            StatusCode::BAD_REQUEST,
+            "Blackwall's proxy takes CONNECT HOST:PORT, or a whole http:// URL",
+        );
+    };
+    let unreachable = |error: &dyn std::error::Error| {
+        say(
+            StatusCode::BAD_GATEWAY,
+            &format!("Blackwall allows {destination}:{port}, but could not reach it: {error}"),
+        )
+    };
+    match gate.open(&destination, port).await {
+        Err(Denial::Refused(why)) => say(StatusCode::FORBIDDEN, &why),
+        Err(Denial::Unreachable(error)) => unreachable(&error),
+        Ok(server) if tunnel => {
+            tokio::spawn(async {
+                if let Ok(client) = upgrade::on(request).await {
+                    relay(TokioIo::new(client), server).await;
+                }
+            });
+            Response::new(Either::Right(Full::default()))
+        }
+        Ok(server) => {
+            let host =
+                if port == 80 { destination.to_string() } else { format!("{destination}:{port}") };
+            pass_on(request, &host, server).await.unwrap_or_else(|error| unreachable(&*error))
+        }
+    }
+}
+
+fn destination(uri: &Uri, tunnel: bool) -> Option<(Destination, u16)> {
+    let port = match uri.scheme() {
+        None if tunnel => uri.port_u16()?,
+        Some(scheme) if !tunnel && *scheme == Scheme::HTTP => uri.port_u16().unwrap_or(80),
+        _ => return None,
+    };
+    Some((Destination::parse(uri.host()?).ok()?, port))
+}
+
+async fn pass_on(
+    mut request: Request<Incoming>,
+    host: &str,
+    server: TcpStream,
+) -> anyhow::Result<Reply> {
+    let client_side = upgrade::on(&mut request);
+    // A server that hosts many names must be asked for the one that was allowed.
+    request.headers_mut().insert(header::HOST, HeaderValue::from_str(host)?);
+    *request.uri_mut() =
+        request.uri().path_and_query().cloned().map_or_else(Uri::default, Uri::from);
+    strip_hop_headers(request.headers_mut());
+
+    let handshake = client::conn::http1::Builder::new()
+        .preserve_header_case(true)
+        .handshake(TokioIo::new(server));
+    let (mut sender, connection) = handshake.await?;
+    tokio::spawn(connection.with_upgrades());
+    let mut response = sender.send_request(request).await?;
+    strip_hop_headers(response.headers_mut());
+    if response.status() == StatusCode::SWITCHING_PROTOCOLS {
+        let server_side = upgrade::on(&mut response);
+        tokio::spawn(async {
+            if let Ok((client, server)) = tokio::try_join!(client_side, server_side) {
+                relay(TokioIo::new(client), TokioIo::new(server)).await;
+            }
+        });
+    }
+    Ok(response.map(Either::Left))
+}
+
+fn strip_hop_headers(headers: &mut HeaderMap) {
+    for name in HOP_BY_HOP {
+        headers.remove(name);
+    }
+    if headers.contains_key(header::UPGRADE) {
+        headers.insert(header::CONNECTION, HeaderValue::from_static("upgrade"));
+    }
+}
+
+fn say(status: StatusCode, words: &str) -> Reply {
+    let mut reply = Response::new(Either::Right(format!("{words}\n").into()));
+    *reply.status_mut() = status;
+    reply
+        .headers_mut()
+        .insert(header::CONTENT_TYPE, HeaderValue::from_static("text/plain; charset=utf-8"));
+    reply
+}

@@ -1,0 +1,82 @@
+//! What Blackwall keeps between launches, under `$XDG_STATE_HOME/blackwall`. See docs/state.md.
+
+mod journal;
+pub mod placeholder;
+
+use std::fs::DirBuilder;
+use std::os::unix::ffi::OsStrExt;
+use std::os::unix::fs::DirBuilderExt;
+use std::path::{Path, PathBuf};
+
+use anyhow::{Context, Result};
+use sha2::{Digest, Sha256};
+
+pub use journal::Journal;
+
+use crate::plan::Route;
+
+/// The version of the layout.
+const LAYOUT: &str = "v1";
+
+pub struct State(Route);
+
+impl State {
+    pub fn at(route: Route) -> Self {
+        Self(route)
+    }
+
+    pub fn route(&self) -> &Route {
+        &self.0
+    }
+
+    pub fn agent_folder(&self, project: &Path, agent: &str) -> PathBuf {
+        self.part("projects").join(key(project)).join(agent)
+    }
+
+    /// Whether any launch has let a sandbox write in `folder`.
+    pub fn was_writable(&self, folder: &Path) -> bool {
+        folder == self.part("projects")
+            || self.part("writable").join(key(folder)).symlink_metadata().is_ok()
+    }
+
+    pub fn record_writable(&self, folder: &Path) -> Result<()> {
+        if self.was_writable(folder) {
+            return Ok(());
+        }
+        let record = self.part("writable").join(key(folder));
+        make_folder(&self.part("writable"))?;
+        std::fs::write(&record, folder.as_os_str().as_bytes()).with_context(|| unwritable(&record))
+    }
+
+    /// Clears up after launches that were killed, and notes where this one may leave placeholders.
+    pub fn open_journal<'a>(&self, paths: impl Iterator<Item = &'a Path>) -> Result<Journal> {
+        let folder = self.part("running");
+        make_folder(&folder)?;
+        journal::clear_abandoned(&folder);
+        Journal::open(&folder, paths).with_context(|| unwritable(&folder))
+    }
+
+    fn part(&self, name: &str) -> PathBuf {
+        self.0.real.join(LAYOUT).join(name)
+    }
+}
+
+pub fn make_folder(path: &Path) -> Result<()> {
+    DirBuilder::new().recursive(true).mode(0o700).create(path).with_context(|| unwritable(path))
+}
+
+fn unwritable(path: &Path) -> String {
+    format!(
+        "cannot keep state in {}; set XDG_STATE_HOME to a folder that you can write",
+        path.display()
+    )
+}
+
+/// A file name for a path: its last name for people, and a digest of all of it.
+fn key(path: &Path) -> String {
+    let name = path.file_name().unwrap_or_default().as_bytes().iter().take(40);
+    let name: String = name
+        .map(|byte| if byte.is_ascii_alphanumeric() { char::from(*byte) } else { '_' })
+        .collect();
+    format!("{name}-{}", hex::encode(&Sha256::digest(path.as_os_str().as_bytes())[..16]))
+}

@@ -1,0 +1,88 @@
+//! Placeholders: empty folders that stand at an absent name, so that there is something to seal.
+//!
+//! Git does not show an empty folder. An unusual mode marks it as ours. Each sandbox that relies
+//! on one holds a shared lock on it, and the last to leave removes it.
+
+use std::io;
+use std::os::fd::{AsFd, BorrowedFd, OwnedFd};
+use std::path::Path;
+use std::time::Duration;
+
+use rustix::fs::{self, AtFlags, FileType, FlockOperation, Mode, OFlags, Stat};
+use rustix::io::Errno;
+
+use crate::files::{open_real, open_real_at};
+
+const MARK: Mode = Mode::SVTX.union(Mode::RWXU);
+/// A claim starts again when it meets another launch in the act of removing the placeholder.
+const ATTEMPTS: usize = 1000;
+
+pub enum Claim {
+    /// Something of the user's is there.
+    Present,
+    /// A placeholder is there, and stays for as long as this is open.
+    Held(OwnedFd),
+    /// Nothing is there, and the user could not make anything there.
+    Impossible,
+}
+
+fn is_placeholder(stat: &Stat) -> bool {
+    FileType::from_raw_mode(stat.st_mode).is_dir()
+        && Mode::from_raw_mode(stat.st_mode).difference(Mode::SGID) == MARK
+        && is_ours(stat)
+}
+
+fn is_ours(stat: &Stat) -> bool {
+    stat.st_uid == rustix::process::getuid().as_raw()
+}
+
+pub fn stands_at(path: &Path) -> bool {
+    fs::lstat(path).is_ok_and(|stat| is_placeholder(&stat))
+}
+
+/// Makes sure that something stands at `name` in `folder`.
+pub fn claim(folder: BorrowedFd, name: &Path) -> io::Result<Claim> {
+    let look = || fs::statat(folder, name, AtFlags::SYMLINK_NOFOLLOW);
+    for _ in 0..ATTEMPTS {
+        match look() {
+            Ok(found) if !is_placeholder(&found) => return Ok(Claim::Present),
+            Ok(_) => {}
+            Err(Errno::NOENT) => match fs::mkdirat(folder, name, MARK) {
+                Ok(()) | Err(Errno::EXIST) => {}
+                Err(Errno::ROFS) => return Ok(Claim::Impossible),
+                Err(Errno::ACCESS) if !is_ours(&fs::fstat(folder)?) => {
+                    return Ok(Claim::Impossible);
+                }
+                Err(error) => return Err(error.into()),
+            },
+            Err(error) => return Err(error.into()),
+        }
+        if let Ok(held) = open_real_at(folder, name, OFlags::RDONLY | OFlags::DIRECTORY)
+            && fs::flock(&held, FlockOperation::NonBlockingLockShared).is_ok()
+            && look().map(|now| now.st_ino) == fs::fstat(&held).map(|held| held.st_ino)
+        {
+            return Ok(Claim::Held(held));
+        }
+        std::thread::sleep(Duration::from_millis(1));
+    }
+    Err(io::Error::other("another process keeps its placeholder locked"))
+}
+
+/// Removes the placeholder at a real path, unless a sandbox still relies on it.
+pub fn release(path: &Path) -> io::Result<()> {
+    let (Some(folder), Some(name)) = (path.parent(), path.file_name()) else { return Ok(()) };
+    let folder = open_real(folder, OFlags::PATH | OFlags::DIRECTORY)?;
+    let held = open_real_at(folder.as_fd(), name.as_ref(), OFlags::RDONLY | OFlags::DIRECTORY)?;
+    if !is_placeholder(&fs::fstat(&held)?) {
+        return Ok(());
+    }
+    fs::flock(&held, FlockOperation::NonBlockingLockExclusive)?;
+    match fs::unlinkat(&folder, name, AtFlags::REMOVEDIR) {
+        // The user has put something in it, so it is theirs now.
+        Err(Errno::NOTEMPTY) => {
+            let usual = Mode::from_raw_mode(fs::fstat(&folder)?.st_mode).difference(Mode::SVTX);
+            Ok(fs::fchmod(&held, usual | Mode::RWXU)?)
+        }
+        result => Ok(result?),
+    }
+}
