@@ -64,7 +64,7 @@ impl Host {
 
     /// Like [`Self::trace`], from the real folder `base`.
     pub fn trace_from(&self, base: &Path, path: &Path) -> Route {
-        match path.strip_prefix("~") {
+        match path.strip_prefix("~").or_else(|_| path.strip_prefix(&self.home.real)) {
             Ok(rest) => Route::from(&self.home.real, rest),
             Err(_) => Route::from(base, path),
         }

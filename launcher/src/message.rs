@@ -3,7 +3,9 @@
 use std::fmt::{self, Display};
 use std::io::Write;
 
-use blackwall_reports::text::plain;
+use blackwall_reports::text::{clip, plain};
+
+const LONGEST_ERROR: usize = 2000;
 
 pub const WRONG_USAGE_OF_AUDIT: u8 = 2;
 pub const NOT_CONFINED: u8 = 125;
@@ -35,7 +37,7 @@ pub struct Failure {
 impl Failure {
     pub fn of(error: anyhow::Error, usual_status: u8) -> Self {
         let status = error.downcast_ref::<Self>().map_or(usual_status, |failure| failure.status);
-        Self { status, message: format!("{error:#}") }
+        Self { status, message: clip(&format!("{error:#}"), LONGEST_ERROR) }
     }
 }
 

@@ -29,6 +29,12 @@ pub fn fork(namespaces: Namespaces) -> io::Result<Option<Pid>> {
     Ok(Pid::from_raw(pid as i32))
 }
 
+/// Moves this process into a new network namespace.
+pub fn enter_new_network() -> io::Result<()> {
+    // SAFETY: this flag touches neither memory nor the descriptor table.
+    check(unsafe { libc::unshare(libc::CLONE_NEWNET) }).map(drop)
+}
+
 /// Ends a forked child without running what its parent registered for exit.
 pub fn exit_child(status: u8) -> ! {
     // SAFETY: _exit takes no pointer and does not return.

@@ -2,4 +2,4 @@
 
 mod linux;
 
-pub use linux::{NAME, Sandbox, stated_limit};
+pub use linux::{Ending, NAME, Sandbox, stated_limit};

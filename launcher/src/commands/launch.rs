@@ -5,7 +5,7 @@ use std::ffi::OsString;
 use anyhow::{Context, Result, ensure};
 
 use crate::aftermath::Aftermath;
-use crate::backend::Sandbox;
+use crate::backend::{Ending, Sandbox};
 use crate::cli::Flags;
 use crate::host::Host;
 use crate::message::{print, say};
@@ -39,7 +39,9 @@ pub fn run(flags: Flags, task: &Task) -> Result<u8> {
     }
     let journal = host.state.open_journal(plan.view.paths(Access::is_guard))?;
     let aftermath = Aftermath::before(&plan);
-    let status = confine(&plan, quiet);
+    let mut sandbox = Sandbox::start(&plan)?;
+    let outcome = attend(&mut sandbox, &plan, quiet);
+    sandbox.finish();
     aftermath.disarm();
     drop(journal);
     if !matches!(task, Task::Command(_)) {
@@ -48,19 +50,19 @@ pub fn run(flags: Flags, task: &Task) -> Result<u8> {
     if let Some(Err(error)) = plan.agent.as_ref().map(|agent| agent.share_login()) {
         say(error);
     }
-    status
+    let ending = outcome?;
+    ending.warnings.iter().for_each(say);
+    Ok(ending.status)
 }
 
-fn confine(plan: &Plan, quiet: bool) -> Result<u8> {
-    let sandbox = Sandbox::start(plan)?;
+fn attend(sandbox: &mut Sandbox, plan: &Plan, quiet: bool) -> Result<Ending> {
     let proxy =
         plan.network.clone().map(Proxy::start).transpose().context("cannot start the proxy")?;
-    let ending = sandbox.wait(
+    let mut ending = sandbox.wait(
         |port, listener| proxy.as_ref().context("there is no proxy")?.serve(port, listener),
         // The agent has the terminal now. A failure that lasts is reported at the end.
         || drop(plan.agent.as_ref().map(|agent| agent.share_login())),
     )?;
-    ending.warnings.iter().for_each(say);
-    proxy.filter(|_| !quiet).and_then(|proxy| proxy.refusals()).into_iter().for_each(say);
-    Ok(ending.status)
+    ending.warnings.extend(proxy.filter(|_| !quiet).and_then(|proxy| proxy.refusals()));
+    Ok(ending)
 }

@@ -40,36 +40,46 @@ impl Route {
 
     /// Follows `path` from `base`, which is a real path.
     pub fn from(base: &Path, path: &Path) -> Self {
-        let mut route = Self {
-            real: base.to_owned(),
-            end: End::Folder,
-            links: Vec::new(),
-            detours: Vec::new(),
-        };
+        Self::starting(base, End::Folder).follow(path)
+    }
+
+    /// Follows `path` from where this route ends.
+    pub fn below(&self, path: &Path) -> Self {
+        Self::starting(&self.real, self.end).follow(path)
+    }
+
+    fn starting(real: &Path, end: End) -> Self {
+        Self { real: real.to_owned(), end, links: Vec::new(), detours: Vec::new() }
+    }
+
+    fn follow(mut self, path: &Path) -> Self {
         let mut pending: Vec<OsString> = path.iter().rev().map(Into::into).collect();
         while let Some(step) = pending.pop() {
-            if route.end == End::File {
-                route.end = End::Blocked;
+            if self.end == End::File {
+                self.end = End::Blocked;
             }
             match step.to_str() {
-                _ if route.end == End::Blocked => break,
+                _ if self.end == End::Blocked => break,
                 Some(".") => {}
-                Some("/") => route.real = "/".into(),
+                Some("/") => (self.real, self.end) = ("/".into(), End::Folder),
                 Some("..") => {
-                    route.detours.push(route.real.clone());
-                    route.real.pop();
-                    route.end = if route.real.exists() { End::Folder } else { End::Missing };
+                    self.detours.push(self.real.clone());
+                    self.real.pop();
+                    self.end = if self.real.exists() { End::Folder } else { End::Missing };
                 }
-                _ => pending.extend(
-                    route.enter(step).iter().flat_map(|to| to.iter().rev()).map(Into::into),
-                ),
+                _ => pending
+                    .extend(self.enter(step).iter().flat_map(|to| to.iter().rev()).map(Into::into)),
             }
         }
-        route
+        self
     }
 
     /// Takes one step. If that is onto a link, returns its target.
     fn enter(&mut self, name: OsString) -> Option<PathBuf> {
+        if self.end == End::Missing {
+            self.real.push(name);
+            return None;
+        }
         let next = self.real.join(name);
         self.end = match fs::symlink_metadata(&next) {
             Ok(found) if found.is_dir() => End::Folder,

@@ -117,22 +117,25 @@ impl Planner<'_> {
     }
 
     pub(super) fn seal_home(&mut self) -> Result<()> {
-        let (home, config) = (&self.host.home.real, Route::to(&self.host.config_folder()));
+        let (home, config) = (&self.host.home, self.host.trace(&self.host.config_folder()));
         self.pin(&config);
-        for (base, names) in [(home, &DEFAULTS.home_seals), (&config.real, &DEFAULTS.config_seals)]
-        {
+        for (base, names) in [(home, &DEFAULTS.home_seals), (&config, &DEFAULTS.config_seals)] {
             names.iter().try_for_each(|name| self.seal_start_up(base, name))?;
         }
         for profile in Profile::all() {
-            let folder = Route::to(&profile.host_folder(self.host));
+            let folder = self.host.trace(&profile.host_folder(self.host));
             self.seal(&folder);
             for name in &profile.shared {
-                self.seal_start_up(&folder.real, name)?;
+                self.seal_start_up(&folder, name)?;
             }
             for name in &profile.also_sealed {
                 self.seal_start_up(home, name)?;
             }
-            if let Some(program) = self.find_program(&profile.program) {
+            // A program in any narrower writable grant is never started as the agent.
+            let home_open =
+                self.named_writable.iter().any(|grant| self.host.is_home_or_above(grant));
+            if let Some(program) = home_open.then(|| self.find_program(&profile.program)).flatten()
+            {
                 self.seal(&program);
                 self.seal(&Route::to(super::agent::package_of(&program.real)));
             }
@@ -142,8 +145,8 @@ impl Planner<'_> {
     }
 
     /// Seals `name`, which is a folder if it ends in a slash.
-    fn seal_start_up(&mut self, base: &Path, name: &str) -> Result<()> {
-        let route = Route::from(base, name.as_ref());
+    fn seal_start_up(&mut self, base: &Route, name: &str) -> Result<()> {
+        let route = base.below(name.as_ref());
         // A placeholder in the place of `.bash_profile` would break the user's own shell.
         let absent_file =
             route.end == End::Missing && route.links.is_empty() && !name.ends_with('/');

@@ -54,7 +54,7 @@ impl Snapshot {
                 modified: (!metadata.is_dir()).then(|| (metadata.mtime(), metadata.mtime_nsec())),
                 contents: metadata.is_file().then(|| fs::read(&path).ok()).flatten(),
                 target: fs::read_link(&path).ok(),
-                attributes: rustix::fs::llistxattr(&path, &mut [0_u8; 0]).unwrap_or(0),
+                attributes: rustix::fs::llistxattr_query(&path).unwrap_or(0),
             };
             entries.insert(path, entry);
         }

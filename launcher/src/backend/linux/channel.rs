@@ -14,9 +14,9 @@ use serde::{Deserialize, Serialize};
 
 use crate::message::Failure;
 
-const MESSAGE_LIMIT: usize = 64 * 1024;
+const MESSAGE_LIMIT: usize = 16 * 1024;
 
-/// From the init.
+/// From the init, or from the command's process before it runs the command.
 #[derive(Serialize, Deserialize)]
 pub enum Event {
     /// Comes with a socket that listens at this port of the sandbox's loopback.
@@ -28,6 +28,8 @@ pub enum Event {
     },
     /// Something for the user to hear when the run ends.
     Warning(String),
+    /// The command ended with this status, and no other process is left.
+    Ended(u8),
 }
 
 /// From the launcher.

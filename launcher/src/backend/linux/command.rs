@@ -1,6 +1,7 @@
 //! The last steps before the command runs: it gives up all that could undo the walls.
 
 use std::io::ErrorKind;
+use std::os::fd::AsFd;
 use std::os::unix::process::CommandExt;
 use std::process::Command;
 
@@ -9,13 +10,19 @@ use rustix::io::Errno;
 use rustix::process::{self, Resource};
 use rustix::thread::{self, CapabilitiesSecureBits, CapabilitySet, CapabilitySets};
 
-use super::{Inheritance, landlock, seccomp};
+use super::channel::Channel;
+use super::{Inheritance, landlock, network, seccomp};
 use crate::message::{Failure, NOT_EXECUTABLE, NOT_FOUND};
 use crate::plan::Plan;
 
 /// Becomes the command. Returns only if it could not.
-pub fn start(plan: &Plan, inheritance: &Inheritance) -> anyhow::Error {
-    if let Err(error) = confine(plan, inheritance) {
+pub fn start(
+    plan: &Plan,
+    inheritance: &Inheritance,
+    launcher: &Channel,
+    init: &Channel,
+) -> anyhow::Error {
+    if let Err(error) = confine(plan, inheritance, launcher, init) {
         return error;
     }
     let variables = plan.environment.iter().map(|(name, rule)| (name, &rule.value));
@@ -37,17 +44,27 @@ pub fn start(plan: &Plan, inheritance: &Inheritance) -> anyhow::Error {
     Failure { status, message }.into()
 }
 
-fn confine(plan: &Plan, inheritance: &Inheritance) -> Result<()> {
+fn confine(
+    plan: &Plan,
+    inheritance: &Inheritance,
+    launcher: &Channel,
+    init: &Channel,
+) -> Result<()> {
     process::setpgid(None, None)?;
-    if let Some(terminal) = inheritance.terminal.as_ref().filter(|terminal| terminal.lent_at_once) {
-        terminal.lend_to(process::getpid());
-    }
-    std::env::set_current_dir(&plan.project).context("cannot enter the project")?;
+    let network = network::enter(plan.network.as_ref(), launcher)?;
+    init.send(&(), &[network.as_fd()])?;
     thread::set_no_new_privs(true)?;
-    landlock::restrict(&plan.view).context("cannot apply Landlock")?;
     drop_capabilities().context("cannot give up capabilities")?;
     seccomp::restrict()
         .context("cannot filter system calls; Blackwall needs a kernel with seccomp")?;
+
+    // The init answers once the new root is in place, for this process too.
+    init.receive::<()>()?.context("the sandbox was not built")?;
+    std::env::set_current_dir(&plan.project).context("cannot enter the project")?;
+    landlock::restrict(&plan.view).context("cannot apply Landlock")?;
+    if let Some(terminal) = inheritance.terminal.as_ref().filter(|terminal| terminal.lent_at_once) {
+        terminal.lend_to(process::getpid());
+    }
     blackwall_sys::process::close_others_on_exec()
         .context("cannot close inherited files; Blackwall needs Linux 5.15 or later")?;
     process::setrlimit(Resource::Nofile, inheritance.open_files)?;

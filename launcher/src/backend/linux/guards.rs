@@ -13,7 +13,7 @@ use anyhow::{Context, Result};
 use blackwall_sys::mount;
 use rustix::event::Timespec;
 use rustix::fs::inotify::{self, CreateFlags, WatchFlags};
-use rustix::fs::{self, AtFlags, StatxAttributes, StatxFlags};
+use rustix::fs::{self, AtFlags, FlockOperation, StatxAttributes, StatxFlags};
 use rustix::io::Errno;
 
 use super::mounts::{READ_ONLY, Root, WRITABLE};
@@ -129,17 +129,19 @@ impl Guards {
         Ok(warnings)
     }
 
-    /// What was open at the moment that the command ended.
-    pub fn last_look(&mut self) -> Vec<String> {
-        let open = self
-            .guards
-            .iter_mut()
-            .filter(|guard| guard.is_mounted(&self.root).is_ok_and(|mounted| !mounted));
-        open.filter_map(|guard| {
-            guard.placeholder = None;
-            guard.warning()
-        })
-        .collect()
+    /// Lets the placeholders be removed. Returns warnings of what was open as the command ended.
+    pub fn give_up(&mut self) -> Vec<String> {
+        let mut warnings = Vec::new();
+        for guard in &mut self.guards {
+            if let Some(lock) = &guard.placeholder {
+                let _ = fs::flock(lock, FlockOperation::Unlock);
+            }
+            if guard.is_mounted(&self.root).is_ok_and(|mounted| !mounted) {
+                guard.placeholder = None;
+                warnings.extend(guard.warning());
+            }
+        }
+        warnings
     }
 }
 

@@ -1,31 +1,35 @@
 //! The sandbox's first process. It builds the walls, starts the command, and keeps the seals on.
 //! When it ends, the kernel ends every other process inside.
 
-use std::net::{Ipv4Addr, Ipv6Addr, TcpListener};
+use std::fs::File;
 use std::os::fd::AsFd;
 
-use anyhow::{Context, Result};
+use anyhow::{Context, Result, ensure};
+use blackwall_sys::mount;
 use blackwall_sys::process::{self as sys, Namespaces};
 use blackwall_sys::signal::{Mask, Signal};
-use blackwall_sys::{mount, netlink};
 use rustix::event::{PollFd, PollFlags, poll};
+use rustix::io::Errno;
+use rustix::mount::UnmountFlags;
 use rustix::process::{self, DumpableBehavior, Pid, WaitOptions, WaitStatus};
+use rustix::stdio::{dup2_stderr, dup2_stdin, dup2_stdout};
+use rustix::thread::{LinkNameSpaceType, move_into_link_name_space};
 
 use super::channel::{Channel, Event, Order};
 use super::guards::Guards;
 use super::{FORBIDDEN, Inheritance, command, mounts};
 use crate::message::{Failure, NOT_CONFINED};
-use crate::plan::{NetworkRules, PROXY_PORT, Plan};
+use crate::plan::Plan;
 
 pub fn main(plan: &Plan, inheritance: &Inheritance, channel: &Channel) -> ! {
-    let status = run(plan, inheritance, channel).unwrap_or_else(|error| {
-        let _ = channel.send(&Event::Failed(Failure::of(error, NOT_CONFINED)), &[]);
-        NOT_CONFINED
-    });
-    sys::exit_child(status)
+    sys::exit_child(run(plan, inheritance, channel).unwrap_or_else(|error| fail(error, channel)))
 }
 
-/// Also returns, with an error, in the command's process if that could not start.
+fn fail(error: anyhow::Error, channel: &Channel) -> ! {
+    let _ = channel.send(&Event::Failed(Failure::of(error, NOT_CONFINED)), &[]);
+    sys::exit_child(NOT_CONFINED)
+}
+
 fn run(plan: &Plan, inheritance: &Inheritance, channel: &Channel) -> Result<u8> {
     // A launcher that died before this call shows as a closed channel.
     process::set_parent_process_death_signal(Some(Signal::KILL))?;
@@ -35,33 +39,50 @@ fn run(plan: &Plan, inheritance: &Inheritance, channel: &Channel) -> Result<u8> 
     // This process holds the launcher's whole environment, so nothing inside may look into it.
     process::set_dumpable_behavior(DumpableBehavior::NotDumpable)?;
 
-    netlink::bring_up_loopback().context("cannot bring up the sandbox's loopback")?;
-    if let Some(rules) = &plan.network {
-        open_listeners(rules, channel)?;
-    }
-    let mut guards = mounts::build(plan, &inheritance.host_sockets)?;
+    // The command's process makes the network while this one makes the mounts, which saves time.
+    let (to_command, to_init) = Channel::pair()?;
     let Some(command) = sys::fork(Namespaces::empty())? else {
-        return Err(command::start(plan, inheritance));
+        drop(to_command);
+        fail(command::start(plan, inheritance, channel, &to_init), channel);
     };
-    attend(command, inheritance, channel, &mut guards)
+    drop(to_init);
+    // Reported while the other process still waits, so that this cause is the one that is told.
+    let built = mounts::build(plan, &inheritance.host_sockets);
+    let mut guards = built.unwrap_or_else(|error| fail(error, channel));
+    let network = to_command.receive::<()>()?.and_then(|(_, network)| network);
+    // Otherwise /proc/1/net would show the host's connections.
+    move_into_link_name_space(
+        network.context("the command's process died")?.as_fd(),
+        Some(LinkNameSpaceType::Network),
+    )?;
+    to_command.send(&(), &[])?;
+
+    // A reader of the command's output must not be kept waiting by this process.
+    let nothing = File::open("/dev/null")?;
+    dup2_stdin(&nothing).and(dup2_stdout(&nothing)).and(dup2_stderr(&nothing))?;
+    let status = attend(command, inheritance, channel, &mut guards)?;
+
+    end_all_others()?;
+    for warning in guards.give_up() {
+        channel.send(&Event::Warning(warning), &[])?;
+    }
+    // Removing a placeholder that is still a mount point makes the kernel wait, each time.
+    let _ = rustix::mount::unmount(&plan.project, UnmountFlags::DETACH);
+    channel.send(&Event::Ended(status), &[])?;
+    // Freeing the namespaces, the watch and the placeholders' blocks takes longer than the whole
+    // launch. By leaving last, this process does that after the user's prompt has returned.
+    while channel.receive::<Order>()?.is_some() {}
+    Ok(status)
 }
 
-/// The listeners are made in here and served from outside, so no route is needed.
-fn open_listeners(rules: &NetworkRules, channel: &Channel) -> Result<()> {
-    let hand_over =
-        |port, listener: TcpListener| channel.send(&Event::Listening(port), &[listener.as_fd()]);
-    for port in rules.host_ports.keys().copied().chain([PROXY_PORT]) {
-        let listener = TcpListener::bind((Ipv4Addr::LOCALHOST, port));
-        hand_over(
-            port,
-            listener.with_context(|| format!("cannot open port {port} in the sandbox"))?,
-        )?;
-        if port != PROXY_PORT
-            && let Ok(listener) = TcpListener::bind((Ipv6Addr::LOCALHOST, port))
-        {
-            hand_over(port, listener)?;
-        }
+fn end_all_others() -> Result<()> {
+    // To the first process of a namespace, -1 means every other process in it.
+    ensure!(process::getpid().is_init(), "the sandbox has no process namespace");
+    match process::kill_process_group(Pid::INIT, Signal::KILL) {
+        Ok(()) | Err(Errno::SRCH) => {}
+        Err(error) => return Err(error.into()),
     }
+    while process::wait(WaitOptions::empty()).err() != Some(Errno::CHILD) {}
     Ok(())
 }
 
@@ -71,20 +92,19 @@ fn attend(
     channel: &Channel,
     guards: &mut Guards,
 ) -> Result<u8> {
-    // Set on both sides of the fork, so that an early signal finds the group.
-    let _ = process::setpgid(Some(command), Some(command));
     let children = Mask::of(&[Signal::CHILD]).receiver()?;
     let warn = |warning| channel.send(&Event::Warning(warning), &[]);
     loop {
         let mut fds = [guards.as_fd(), children.as_fd(), channel.as_fd()]
             .map(|fd| PollFd::from_borrowed_fd(fd, PollFlags::IN));
         rustix::io::retry_on_intr(|| poll(&mut fds, guards.patience().as_ref()))?;
-        let [_, child, order] = fds.map(|fd| !fd.revents().is_empty());
-        guards.restore()?.into_iter().try_for_each(warn)?;
+        let [change, child, order] = fds.map(|fd| !fd.revents().is_empty());
+        if change || guards.patience().is_some() {
+            guards.restore()?.into_iter().try_for_each(warn)?;
+        }
         if child {
             children.next()?;
             if let Some(status) = reap(command, channel)? {
-                guards.last_look().into_iter().try_for_each(warn)?;
                 return Ok(status);
             }
         }

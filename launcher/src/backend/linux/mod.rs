@@ -11,6 +11,7 @@ mod guards;
 mod init;
 mod landlock;
 mod mounts;
+mod network;
 mod seccomp;
 mod sockets;
 mod supervisor;
@@ -27,7 +28,7 @@ use rustix::fs::FileType;
 use rustix::process::{Gid, Resource, Rlimit, Uid};
 
 pub use sockets::stated_limit;
-pub use supervisor::Sandbox;
+pub use supervisor::{Ending, Sandbox};
 
 use crate::plan::Plan;
 use channel::Channel;
@@ -98,7 +99,6 @@ impl Sandbox {
         let namespaces = Namespaces::NEWUSER
             | Namespaces::NEWNS
             | Namespaces::NEWPID
-            | Namespaces::NEWNET
             | Namespaces::NEWIPC
             | Namespaces::NEWUTS;
         let Some(init) = process::fork(namespaces).context(FORBIDDEN)? else {

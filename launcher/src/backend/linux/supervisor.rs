@@ -14,8 +14,9 @@ use super::terminal::Terminal;
 const TICK: Timespec = Timespec { tv_sec: 1, tv_nsec: 0 };
 
 pub struct Sandbox {
-    /// `None` once it has been waited for.
-    init: Option<Pid>,
+    init: Pid,
+    /// Whether every process but the init is known to be gone.
+    ended: bool,
     channel: Channel,
     signals: Receiver,
     terminal: Option<Terminal>,
@@ -35,13 +36,13 @@ impl Sandbox {
         terminal: Option<Terminal>,
     ) -> Self {
         let wants_terminal = terminal.as_ref().is_some_and(|terminal| terminal.lent_at_once);
-        Self { init: Some(init), channel, signals, terminal, wants_terminal }
+        Self { init, ended: false, channel, signals, terminal, wants_terminal }
     }
 
     /// Waits until no process of the sandbox is left. Hands each listener that the sandbox opens,
     /// with its port, to `serve`, and calls `tick` after each quiet second.
     pub fn wait(
-        mut self,
+        &mut self,
         mut serve: impl FnMut(u16, TcpListener) -> Result<()>,
         mut tick: impl FnMut(),
     ) -> Result<Ending> {
@@ -62,6 +63,10 @@ impl Sandbox {
                         self.follow_stop(wants_terminal)?
                     }
                     Some((Event::Warning(warning), _)) => warnings.push(warning),
+                    Some((Event::Ended(status), _)) => {
+                        self.ended = true;
+                        return Ok(Ending { status, warnings });
+                    }
                     None => return Ok(Ending { status: self.reap()?, warnings }),
                 },
                 [_, true] => self.forward(self.signals.next()?),
@@ -100,17 +105,16 @@ impl Sandbox {
     }
 
     fn reap(&mut self) -> Result<u8> {
-        let init = self.init.take().context("the sandbox has ended already")?;
+        self.ended = true;
         let ended =
-            rustix::io::retry_on_intr(|| process::waitpid(Some(init), WaitOptions::empty()))?;
+            rustix::io::retry_on_intr(|| process::waitpid(Some(self.init), WaitOptions::empty()))?;
         ended.and_then(|(_, status)| status_of(status)).context("cannot tell how the sandbox ended")
     }
-}
 
-impl Drop for Sandbox {
-    fn drop(&mut self) {
-        if let Some(init) = self.init {
-            let _ = process::kill_process(init, Signal::KILL);
+    /// Ends whatever still runs, and gives the terminal back to the user.
+    pub fn finish(&mut self) {
+        if !self.ended {
+            let _ = process::kill_process(self.init, Signal::KILL);
             let _ = self.reap();
         }
         if let Some(terminal) = &self.terminal {
