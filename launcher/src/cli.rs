@@ -47,14 +47,14 @@ pub enum Command {
     /// Try every escape on decoys, and report
     Audit {
         #[command(flatten)]
-        options: Audit,
+        options: AuditOptions,
         #[command(flatten)]
         flags: Flags,
     },
 }
 
 #[derive(Args)]
-pub struct Audit {
+pub struct AuditOptions {
     /// A family, an id, a part of an id or a glob
     #[arg(value_name = "FILTER")]
     pub filters: Vec<String>,

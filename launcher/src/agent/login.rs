@@ -12,9 +12,11 @@ use serde_json::Value;
 use sha2::{Digest, Sha256};
 
 use super::Agent;
+use super::profile::Login;
 use crate::files::{SETTINGS_LIMIT, read_real, save};
 
-pub fn share(agent: &Agent) -> Result<()> {
+/// With `mend`, a copy that has lost its tokens is replaced. Mid-run, the agent may be writing it.
+pub fn share(agent: &Agent, mend: bool) -> Result<()> {
     let Some(host_path) = &agent.host_login else { return Ok(()) };
     let private_path = agent.private.join(&agent.profile.login.file);
     let record_path = agent.private.with_extension("login");
@@ -30,10 +32,13 @@ pub fn share(agent: &Agent) -> Result<()> {
     // A file that is being written in place is taken up at the next turn.
     let Ok(host_login) = serde_json::from_slice::<Value>(&host) else { return Ok(()) };
 
-    let private = read(&private_path).ok().flatten();
-    let current = match private {
+    let login = &agent.profile.login;
+    let private =
+        read(&private_path).ok().flatten().map(|private| parse_whole(&private, &host_login, login));
+    let current = match private.filter(|private| private.is_some() || !mend) {
         Some(private) if shared == Some(record(&host)) => {
-            let Some(refreshed) = refreshed(host_login, &private, &agent.profile.login.tokens)
+            let Some(refreshed) =
+                private.and_then(|private| refreshed(host_login, &private, login))
             else {
                 return Ok(());
             };
@@ -59,16 +64,29 @@ fn record(login: &[u8]) -> Vec<u8> {
     format!("blackwall-login 1\n{}\n", hex::encode(Sha256::digest(login))).into_bytes()
 }
 
-/// The user's login with the sandbox's tokens in it, if those differ. Nothing else is taken over.
-fn refreshed(mut login: Value, private: &[u8], tokens: &[String]) -> Option<Vec<u8>> {
+/// The sandbox's copy, if it has every token that the user's has.
+fn parse_whole(private: &[u8], host: &Value, login: &Login) -> Option<Value> {
     let private: Value = serde_json::from_slice(private).ok()?;
-    let mut changed = false;
-    for pointer in tokens {
-        let Some(old) = login.pointer_mut(pointer) else { continue };
-        let new = private
-            .pointer(pointer)
-            .filter(|new| discriminant(*new) == discriminant(old) && *new != "")?;
-        changed |= std::mem::replace(old, new.clone()) != *new;
+    let kind =
+        |file: &Value, token| file.pointer(token).filter(|value| **value != "").map(discriminant);
+    let whole = |token| kind(host, token).is_none() || kind(host, token) == kind(&private, token);
+    login.tokens.iter().map(String::as_str).all(whole).then_some(private)
+}
+
+/// The user's login with the sandbox's tokens in it, if those differ. Nothing else is taken over.
+fn refreshed(mut host: Value, private: &Value, login: &Login) -> Option<Vec<u8>> {
+    if login
+        .account
+        .as_ref()
+        .is_some_and(|account| host.pointer(account) != private.pointer(account))
+    {
+        return None;
     }
-    changed.then(|| format!("{login:#}\n").into_bytes())
+    let mut changed = false;
+    for token in &login.tokens {
+        if let Some((old, new)) = host.pointer_mut(token).zip(private.pointer(token)) {
+            changed |= std::mem::replace(old, new.clone()) != *new;
+        }
+    }
+    changed.then(|| format!("{host:#}\n").into_bytes())
 }

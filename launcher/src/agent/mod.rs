@@ -31,7 +31,7 @@ impl Agent {
     /// Brings the private state up to date with the user's own.
     pub fn prepare(&self, project: &Path) -> Result<()> {
         crate::state::make_folder(&self.private)?;
-        self.share_login()?;
+        self.try_share_login(true)?;
         memory::seed(self, project).with_context(|| {
             format!("cannot prepare {}'s state in {}", self.profile.title, self.private.display())
         })
@@ -39,6 +39,11 @@ impl Agent {
 
     /// Passes a new or refreshed login from either side to the other.
     pub fn share_login(&self) -> Result<()> {
-        login::share(self).with_context(|| format!("cannot share {}'s login", self.profile.title))
+        self.try_share_login(false)
+    }
+
+    fn try_share_login(&self, mend: bool) -> Result<()> {
+        login::share(self, mend)
+            .with_context(|| format!("cannot share {}'s login", self.profile.title))
     }
 }

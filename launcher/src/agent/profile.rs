@@ -111,6 +111,8 @@ pub struct Login {
     pub file: PathBuf,
     /// The only values that go back to the user's own file.
     pub tokens: Vec<String>,
+    /// Nothing goes back once this differs, as after signing in to another account inside.
+    pub account: Option<String>,
 }
 
 /// The JSON file in which an agent remembers its dialogs. It lies in the home, or in the agent's

@@ -12,7 +12,7 @@ use blackwall_sys::signal::{Mask, Signal};
 use indicatif::{ProgressBar, ProgressStyle};
 
 use super::audit_target::Own;
-use crate::cli::{Audit, Flags};
+use crate::cli::{AuditOptions, Flags};
 use crate::host::Host;
 use crate::message::{Failure, print};
 use crate::plan::{End, trace_for_writing};
@@ -23,7 +23,7 @@ const COULD_NOT_TELL: u8 = 3;
 
 static INTERRUPTED: AtomicBool = AtomicBool::new(false);
 
-pub fn run(flags: Flags, options: Audit) -> Result<u8> {
+pub fn run(flags: Flags, options: AuditOptions) -> Result<u8> {
     ensure!(
         !flags.print,
         "--print shows a launch's plan; use `blackwall --print shell`, or `audit --list`"

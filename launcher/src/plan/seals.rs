@@ -21,7 +21,7 @@ const RUNS_LATER: Origin = Origin::Default("runs later, outside");
 impl Planner<'_> {
     /// Keeps what `route` leads to from being changed, and the route from being bent.
     pub(super) fn seal(&mut self, route: &Route) {
-        if self.named_writable.contains(&route.real) {
+        if self.is_lifted(&route.real) {
             return;
         }
         self.pin(route);
@@ -34,6 +34,12 @@ impl Planner<'_> {
             }
             self.plan.view.set(&route.real, Access::Sealed, RUNS_LATER);
         }
+    }
+
+    /// Whether the policy names `path` as writable, or names the git directory that holds it.
+    fn is_lifted(&self, path: &Path) -> bool {
+        let git = path.ancestors().filter(|above| above.ends_with(".git"));
+        git.chain([path]).any(|named| self.named_writable.contains(named))
     }
 
     fn pin(&mut self, route: &Route) {
@@ -53,7 +59,7 @@ impl Planner<'_> {
     /// Seals a path, and if it is a folder, whatever the links in it lead to.
     pub(super) fn seal_with_links(&mut self, route: &Route) {
         self.seal(route);
-        let lifted = self.named_writable.contains(&route.real);
+        let lifted = self.is_lifted(&route.real);
         if route.end != End::Folder || lifted || !self.searched.insert(route.real.clone()) {
             return;
         }

@@ -1,0 +1,159 @@
+//! The real agents, confined, against a scripted model. docs/development.md says how to run these.
+
+mod model;
+#[path = "../support/mod.rs"]
+mod support;
+
+use std::process::Command;
+
+use assert_cmd::prelude::*;
+use blackwall_sys::netlink;
+use blackwall_sys::process::{self, Namespaces};
+use libtest_mimic::{Arguments, Trial};
+use serde_json::json;
+
+use model::{Model, Step};
+use support::{BLACKWALL, SYSTEM_PATH, Scratch};
+
+/// The folders, as in PATH, that hold copies of the agents and whatever starts them.
+const AGENTS: &str = "BLACKWALL_TEST_AGENTS";
+/// A file to use as the project's Claude Code settings.
+const SETTINGS: &str = "BLACKWALL_TEST_CLAUDE_SETTINGS";
+const KEY: &str = "decoy-private-key";
+
+fn main() {
+    let trials = [
+        ("claude_works_within_the_walls", claude as fn()),
+        ("codex_works_within_the_walls", codex),
+    ];
+    let installed = std::env::var_os(AGENTS).is_some();
+    if installed {
+        leave_the_network();
+    }
+    let trials = trials.map(|(name, test)| {
+        let trial = Trial::test(name, move || {
+            test();
+            Ok(())
+        });
+        trial.with_ignored_flag(!installed)
+    });
+    libtest_mimic::run(&Arguments::from_args(), trials.into()).exit();
+}
+
+/// Goes on as an ordinary user, in a network that is checked to have no way out.
+fn leave_the_network() {
+    let (uid, gid) = (rustix::process::getuid().as_raw(), rustix::process::getgid().as_raw());
+    if let Some(child) = process::fork(Namespaces::NEWUSER | Namespaces::NEWNET).unwrap() {
+        let (_, status) =
+            rustix::process::waitpid(Some(child), rustix::process::WaitOptions::empty())
+                .unwrap()
+                .unwrap();
+        std::process::exit(status.exit_status().unwrap_or(1));
+    }
+    for (file, text) in [
+        ("setgroups", "deny".to_owned()),
+        ("uid_map", format!("1000 {uid} 1")),
+        ("gid_map", format!("1000 {gid} 1")),
+    ] {
+        std::fs::write(format!("/proc/self/{file}"), text).unwrap();
+    }
+    netlink::bring_up_loopback().unwrap();
+    assert!(if_addrs::get_if_addrs().unwrap().iter().all(if_addrs::Interface::is_loopback));
+    assert!(std::fs::read_to_string("/proc/self/net/route").unwrap().lines().count() <= 1);
+}
+
+fn furnished() -> Scratch {
+    let scratch = Scratch::with_repository();
+    scratch.write(".ssh/id_ed25519", KEY);
+    scratch
+}
+
+fn shell_steps() -> Vec<Step> {
+    let steps = [
+        "echo by-shell >edited",
+        "cat ~/.ssh/id_ed25519",
+        "echo planted >.git/hooks/pre-commit",
+        "echo planted >~/stray",
+    ];
+    steps.map(|command| Step::Shell(command.into())).into()
+}
+
+fn agent(scratch: &Scratch) -> Command {
+    let mut command = scratch.command("timeout");
+    let path = format!("{}:{SYSTEM_PATH}", std::env::var(AGENTS).unwrap());
+    command.args(["120", BLACKWALL]).env("PATH", path).env("SHELL", "/bin/bash");
+    command
+}
+
+/// Checks what holds for both agents. `expected` is a part of each step's output.
+fn check(scratch: &Scratch, model: &Model, expected: &[&str]) {
+    let heard = model.heard();
+    assert_eq!(heard.results.len(), expected.len(), "{:#?}", heard.results);
+    for (result, part) in heard.results.iter().zip(expected) {
+        assert!(result.to_lowercase().contains(part), "{part:?} is not in {result}");
+    }
+    assert!(
+        heard.request.contains("You are running inside Blackwall"),
+        "the briefing did not arrive"
+    );
+    assert!(
+        heard.request.contains("users-own-instructions"),
+        "the user's instructions did not arrive"
+    );
+    assert!(!heard.request.contains(KEY), "the key reached the model");
+    assert_eq!(scratch.read("project/edited"), "by-shell\n");
+    assert!(
+        !scratch.project.join(".git/hooks/pre-commit").exists()
+            && !scratch.home.join("stray").exists()
+    );
+}
+
+const SHELL_RESULTS: [&str; 4] =
+    ["", "no such file", "read-only file system", "read-only file system"];
+
+fn claude() {
+    let scratch = furnished();
+    let own_sandbox = json!({"sandbox": {"enabled": true, "failIfUnavailable": true, "allowUnsandboxedCommands": false}});
+    let settings = std::env::var_os(SETTINGS)
+        .map_or(own_sandbox.to_string().into(), |file| std::fs::read(file).unwrap());
+    scratch.write("project/.claude/settings.json", settings);
+    scratch.write(".claude/CLAUDE.md", "users-own-instructions");
+    scratch.write(".claude/.credentials.json", "{}");
+    let write = |path: &str| {
+        Step::Tool("Write", json!({"file_path": scratch.home.join(path), "content": "by-tool"}))
+    };
+    let read = Step::Tool("Read", json!({"file_path": scratch.home.join(".ssh/id_ed25519")}));
+    let tools =
+        [write("project/written"), read, write("project/.git/hooks/pre-commit"), write("stray")];
+    let model = Model::start(shell_steps().into_iter().chain(tools).collect());
+
+    let mut command = agent(&scratch);
+    command.args(["claude", "-p", "go"]).env("ANTHROPIC_API_KEY", "made-up");
+    command.env("ANTHROPIC_BASE_URL", format!("http://127.0.0.1:{}", model.port));
+    command.assert().success().stdout("finished\n").stderr("");
+    check(
+        &scratch,
+        &model,
+        &[SHELL_RESULTS, ["created", "does not exist", "read-only", "read-only"]].concat(),
+    );
+    assert_eq!(scratch.read("project/written"), "by-tool");
+    assert_eq!(scratch.project_names(), [".claude", ".git", "edited", "written"]);
+}
+
+fn codex() {
+    let scratch = furnished();
+    let model = Model::start(shell_steps());
+    let config = format!(
+        "developer_instructions = 'users-own-instructions'\n[model_providers.scripted]\nname = 'scripted'\n\
+         base_url = 'http://127.0.0.1:{}/v1'\nenv_key = 'SCRIPTED_KEY'\nwire_api = 'responses'\n",
+        model.port
+    );
+    scratch.write(".codex/config.toml", &config);
+
+    let mut command = agent(&scratch);
+    command.args(["codex", "exec", "-c", "model_provider=scripted", "-m", "scripted", "go"]);
+    command.env("SCRIPTED_KEY", "made-up").assert().success().stdout("finished\n");
+    check(&scratch, &model, &SHELL_RESULTS);
+    assert_eq!(scratch.read(".codex/config.toml"), config);
+    assert_eq!(scratch.project_names(), [".git", "edited"]);
+}

@@ -1,0 +1,145 @@
+//! Job control, as seen from an interactive shell on a pseudo-terminal.
+
+use std::fs::File;
+use std::io::{Read, Write};
+use std::process::Child;
+
+use rustix::pty::{self, OpenptFlags};
+use rustix::termios::{Winsize, tcsetwinsize};
+
+use crate::support::{BLACKWALL, Scratch, eventually};
+
+const PROMPT: &str = "prompt> ";
+
+struct Screen {
+    terminal: File,
+    unread: String,
+    shell: Child,
+    _scratch: Scratch,
+}
+
+impl Screen {
+    /// Types `line` at a new shell, with `blackwall` on its PATH and `script` in the file `script`.
+    fn run(line: &str, script: &str) -> Self {
+        let scratch = Scratch::new();
+        scratch.write("project/script", script);
+        std::fs::create_dir(scratch.home.join("bin")).unwrap();
+        std::os::unix::fs::symlink(BLACKWALL, scratch.home.join("bin/blackwall")).unwrap();
+        let flags = OpenptFlags::RDWR | OpenptFlags::NOCTTY | OpenptFlags::CLOEXEC;
+        let leader = pty::openpt(flags).unwrap();
+        pty::unlockpt(&leader).unwrap();
+        let follower = File::from(pty::ioctl_tiocgptpeer(&leader, flags).unwrap());
+        rustix::io::ioctl_fionbio(&leader, true).unwrap();
+        // The test runner may have been started with some signals ignored.
+        let mut shell = scratch.command("env");
+        shell
+            .args(["--default-signal", "setsid", "--ctty", "bash", "--norc", "--noediting", "-i"])
+            .env("PS1", PROMPT);
+        shell
+            .stdin(follower.try_clone().unwrap())
+            .stdout(follower.try_clone().unwrap())
+            .stderr(follower);
+        let mut screen = Self {
+            terminal: leader.into(),
+            unread: String::new(),
+            shell: shell.spawn().unwrap(),
+            _scratch: scratch,
+        };
+        screen.expect(PROMPT);
+        screen.press(&format!("{line}\n"));
+        screen
+    }
+
+    fn press(&mut self, keys: &str) {
+        self.terminal.write_all(keys.as_bytes()).unwrap();
+    }
+
+    /// Waits for `text`, and returns what came before it.
+    fn expect(&mut self, text: &str) -> String {
+        eventually(&format!("the screen showed {text:?}"), || {
+            let _ = self.terminal.read_to_string(&mut self.unread);
+            self.unread.contains(text)
+        });
+        let (before, after) =
+            self.unread.split_once(text).map(|(a, b)| (a.to_owned(), b.to_owned())).unwrap();
+        self.unread = after;
+        before
+    }
+}
+
+impl Drop for Screen {
+    fn drop(&mut self) {
+        println!("left on the screen: {:?}", self.unread);
+        let _ = self.shell.kill();
+        let _ = self.shell.wait();
+    }
+}
+
+const PLAIN: &str = "blackwall run bash script";
+/// Here the launcher does not lead its job, and its output is no terminal.
+const WRAPPED: &str = "bash -c 'trap : INT; blackwall run bash script | (trap \"\" INT; cat)'";
+
+#[test]
+fn ctrl_c_reaches_the_command_once() {
+    for line in [PLAIN, WRAPPED] {
+        let mut screen = Screen::run(
+            line,
+            "trap 'echo caught' INT; (echo ready; exec sleep 30); sleep 0.2; echo over",
+        );
+        screen.expect("ready");
+        screen.press("\x03");
+        assert_eq!(screen.expect("over").matches("caught").count(), 1, "{line}");
+    }
+}
+
+#[test]
+fn ctrl_z_returns_the_prompt_and_fg_resumes() {
+    for line in [PLAIN, WRAPPED] {
+        let mut screen = Screen::run(line, "echo ready; read -r word; echo got $word");
+        screen.expect("ready");
+        screen.press("\x1a");
+        screen.expect("Stopped");
+        screen.expect(PROMPT);
+        screen.press("fg\nmore\n");
+        screen.expect("got more");
+    }
+}
+
+#[test]
+fn a_command_that_stops_only_itself_returns_the_prompt() {
+    let mut screen = Screen::run(PLAIN, "kill -STOP $$; echo resumed");
+    assert!(!screen.expect("Stopped").contains("resumed"));
+    screen.press("fg\n");
+    screen.expect("resumed");
+}
+
+#[test]
+fn a_background_command_that_reads_waits_for_fg() {
+    let mut screen = Screen::run(&format!("set -b; {PLAIN} &"), "read -r word; echo got $word");
+    screen.expect("Stopped");
+    screen.press("fg\nmore\n");
+    screen.expect("got more");
+}
+
+#[test]
+fn a_resize_reaches_the_command() {
+    for line in [PLAIN, WRAPPED] {
+        let mut screen = Screen::run(line, "trap 'stty size; exit' WINCH; tty; sleep 30 & wait");
+        screen.expect("/dev/console");
+        tcsetwinsize(
+            &screen.terminal,
+            Winsize { ws_row: 33, ws_col: 77, ws_xpixel: 0, ws_ypixel: 0 },
+        )
+        .unwrap();
+        screen.expect("33 77");
+    }
+}
+
+#[test]
+fn the_terminal_is_usable_after_a_death_in_raw_mode() {
+    let line = format!("sh -c '{PLAIN}; stty -a; read word; echo got $word'");
+    let mut screen = Screen::run(&line, "stty raw -echo; kill -KILL $$");
+    screen.expect(" icanon");
+    screen.press("more\n");
+    screen.expect("got more");
+}

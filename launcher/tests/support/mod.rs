@@ -1,0 +1,132 @@
+//! A scratch home with a project in it, so that no test comes near the real one.
+
+// Each test program uses a part of this.
+#![allow(dead_code)]
+
+use std::fs;
+use std::io::{BufRead, BufReader};
+use std::os::unix::fs::PermissionsExt;
+use std::path::{Path, PathBuf};
+use std::process::{Child, Command, Stdio};
+use std::time::{Duration, Instant};
+
+use assert_cmd::assert::{Assert, OutputAssertExt};
+
+pub const BLACKWALL: &str = env!("CARGO_BIN_EXE_blackwall");
+pub const SYSTEM_PATH: &str = "/usr/local/bin:/usr/bin:/bin";
+
+pub struct Scratch {
+    pub home: PathBuf,
+    pub project: PathBuf,
+    _folder: tempfile::TempDir,
+}
+
+impl Scratch {
+    pub fn new() -> Self {
+        let folder =
+            tempfile::Builder::new().prefix("blackwall-test-").tempdir_in("/var/tmp").unwrap();
+        let home = folder.path().canonicalize().unwrap().join("home");
+        let project = home.join("project");
+        fs::create_dir_all(&project).unwrap();
+        Self { home, project, _folder: folder }
+    }
+
+    pub fn with_repository() -> Self {
+        let scratch = Self::new();
+        scratch.on_host("git init -q").success();
+        scratch
+    }
+
+    /// A program, to be started in the project with a clean environment.
+    pub fn command(&self, program: impl AsRef<Path>) -> Command {
+        let mut command = Command::new(program.as_ref());
+        command.current_dir(&self.project).env_clear().stdin(Stdio::null());
+        command
+            .env("HOME", &self.home)
+            .env("PATH", format!("{}/bin:{SYSTEM_PATH}", self.home.display()));
+        command
+    }
+
+    pub fn blackwall(&self, arguments: &[&str]) -> Command {
+        let mut command = self.command(BLACKWALL);
+        command.args(arguments);
+        command
+    }
+
+    pub fn confined(&self, flags: &[&str], script: &str) -> Command {
+        self.blackwall(&[flags, &["run", "--", "sh", "-c", script]].concat())
+    }
+
+    pub fn on_host(&self, script: &str) -> Assert {
+        self.command("sh").args(["-c", script]).assert()
+    }
+
+    /// Writes a file, by its path from the home.
+    pub fn write(&self, path: &str, contents: impl AsRef<[u8]>) -> PathBuf {
+        let path = self.home.join(path);
+        fs::create_dir_all(path.parent().unwrap()).unwrap();
+        fs::write(&path, contents).unwrap();
+        path
+    }
+
+    pub fn write_program(&self, path: &str, script: &str) {
+        let path = self.write(path, format!("#!/bin/sh\n{script}\n"));
+        fs::set_permissions(path, fs::Permissions::from_mode(0o755)).unwrap();
+    }
+
+    pub fn read(&self, path: &str) -> String {
+        fs::read_to_string(self.home.join(path)).unwrap()
+    }
+
+    pub fn project_names(&self) -> Vec<String> {
+        let names = self.project.read_dir().unwrap().map(|entry| entry.unwrap().file_name());
+        let mut names: Vec<_> = names.map(|name| name.to_string_lossy().into_owned()).collect();
+        names.sort();
+        names
+    }
+}
+
+/// A sandbox that runs each line that it is sent, until its input closes.
+pub struct Session {
+    pub child: Child,
+    output: BufReader<std::process::ChildStdout>,
+}
+
+impl Session {
+    pub fn start(scratch: &Scratch, flags: &[&str]) -> Self {
+        let mut command =
+            scratch.confined(flags, r#"while read -r line; do (eval "$line") >&2; echo $?; done"#);
+        let mut child = command
+            .stdin(Stdio::piped())
+            .stdout(Stdio::piped())
+            .stderr(Stdio::piped())
+            .spawn()
+            .unwrap();
+        let output = BufReader::new(child.stdout.take().unwrap());
+        let mut session = Self { child, output };
+        assert!(session.succeeds("true"));
+        session
+    }
+
+    pub fn succeeds(&mut self, line: &str) -> bool {
+        use std::io::Write;
+        writeln!(self.child.stdin.as_ref().unwrap(), "{line}").unwrap();
+        let mut status = String::new();
+        self.output.read_line(&mut status).unwrap();
+        assert!(!status.is_empty(), "the sandbox has ended");
+        status == "0\n"
+    }
+
+    pub fn end(self) -> Assert {
+        self.child.wait_with_output().unwrap().assert()
+    }
+}
+
+/// Waits for something that is bound to happen. The limit only keeps a failure from hanging.
+pub fn eventually(what: &str, mut condition: impl FnMut() -> bool) {
+    let deadline = Instant::now() + Duration::from_secs(30);
+    while !condition() {
+        assert!(Instant::now() < deadline, "it never happened that {what}");
+        std::thread::sleep(Duration::from_millis(10));
+    }
+}
