@@ -1,11 +1,10 @@
 //! What a run may have left in the project that no mount could stop.
 
 use std::fs::{self, Metadata};
+use std::hash::{BuildHasher, RandomState};
 use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
 use std::time::{SystemTime, UNIX_EPOCH};
-
-use rustix::fs::{CWD, RenameFlags};
 
 use crate::message::say;
 use crate::plan::{Access, DEFAULTS, Plan, has_repository, looks_bare, walk};
@@ -19,6 +18,8 @@ pub struct Aftermath<'a> {
     plan: &'a Plan,
     /// The writable folders, and the permissions that each had.
     folders: Vec<(&'a Path, Metadata)>,
+    /// The writable folders in which git, started in the project, would look for a repository.
+    exposed: Vec<&'a Path>,
     started: i64,
 }
 
@@ -28,9 +29,13 @@ impl<'a> Aftermath<'a> {
         let folders = folders.filter_map(|path| {
             Some((path, fs::symlink_metadata(path).ok().filter(Metadata::is_dir)?))
         });
+        let searched = plan.project.ancestors().take_while(|folder| !has_repository(folder));
+        let exposed = searched
+            .filter(|folder| plan.view.is_writable(folder) && !looks_bare(folder))
+            .collect();
         // A file's time comes from a coarser clock.
         let now = SystemTime::now().duration_since(UNIX_EPOCH).map_or(0, |now| now.as_secs());
-        Self { plan, folders: folders.collect(), started: now.cast_signed() - 1 }
+        Self { plan, folders: folders.collect(), exposed, started: now.cast_signed() - 1 }
     }
 
     /// Undoes what would take effect as soon as the user's prompt returns.
@@ -44,55 +49,50 @@ impl<'a> Aftermath<'a> {
                 let _ = fs::set_permissions(folder, before.permissions());
             }
         }
-        let project = &self.plan.project;
-        if !looks_bare(project) || has_repository(project) {
-            return;
-        }
-        let head = project.join("HEAD");
-        let inode = fs::symlink_metadata(&head)
-            .map_or(0, |head| head.ino() ^ head.ctime_nsec().cast_unsigned());
-        let aside = project.join(format!("HEAD.disarmed-{inode:x}"));
-        let danger =
-            "the run made this folder look like a git repository, whose config git would obey";
-        match rustix::fs::renameat_with(CWD, &head, CWD, &aside, RenameFlags::NOREPLACE)
-            .or_else(|_| rustix::fs::unlink(&head))
-        {
-            Ok(()) => say(format_args!("{danger}; its HEAD is now {}", aside.display())),
-            Err(error) => say(format_args!(
-                "{danger}; remove {} before git runs here ({error})",
-                head.display()
-            )),
+        for folder in self.exposed.iter().filter(|folder| looks_bare(folder)) {
+            disarm(folder);
         }
     }
 
-    /// Lists the protected names that were made or changed where no seal was.
-    pub fn list_new_names(&self) {
-        let mut found = Vec::new();
+    /// Lists the protected names that were made or changed where no seal was. Returns all that
+    /// had no seal, for the next launch to seal.
+    pub fn find_unsealed(&self) -> Vec<PathBuf> {
+        let (mut unsealed, mut suspect) = (Vec::new(), Vec::new());
         let mut complete = true;
-        for grant in
-            self.plan.view.paths(|access| *access == Access::Write).filter(|grant| grant.is_dir())
-        {
-            let walked = walk(grant, BUDGET, |path, _| {
-                let name = path.file_name().unwrap_or_default();
-                let bare = name == "HEAD" && path.parent().is_some_and(looks_bare);
+        for grant in self.plan.view.paths(|access| *access == Access::Write) {
+            let walked = walk(grant, BUDGET, |folder, name, _| {
                 let protected = DEFAULTS.protects(name);
-                if (bare || protected) && self.plan.view.is_writable(path) && self.is_new(path) {
-                    found.push(path.to_owned());
+                let open =
+                    || Some(folder.join(name)).filter(|path| self.plan.view.is_writable(path));
+                if protected {
+                    unsealed.extend(open().filter(|path| !placeholder::stands_at(path)));
+                } else if name == "HEAD" && looks_bare(folder) {
+                    suspect.extend(open());
                 }
                 !protected && name != "node_modules"
             });
-            found.extend(walked.closed.into_iter().filter(|folder| self.is_new(folder)));
+            suspect.extend(walked.closed);
             complete &= walked.complete;
         }
-        self.report(&found);
+        suspect.extend(unsealed.iter().cloned());
+        suspect.retain(|path| self.has_changed(path));
+        self.report(&suspect);
         if !complete {
             say("the project is too large to search whole for new git, agent or editor settings");
         }
+        unsealed
     }
 
-    fn is_new(&self, path: &Path) -> bool {
-        fs::symlink_metadata(path).is_ok_and(|found| found.ctime() >= self.started)
-            && !placeholder::stands_at(path)
+    fn has_changed(&self, top: &Path) -> bool {
+        let is_new = |path: &Path| {
+            fs::symlink_metadata(path).is_ok_and(|found| found.ctime() >= self.started)
+        };
+        let mut changed = is_new(top);
+        walk(top, BUDGET, |folder, name, _| {
+            changed = changed || is_new(&folder.join(name));
+            !changed && name != "objects"
+        });
+        changed
     }
 
     fn report(&self, found: &[PathBuf]) {
@@ -110,6 +110,23 @@ impl<'a> Aftermath<'a> {
         }
         if found.len() > LISTED {
             say(format_args!("  and {} more", found.len() - LISTED));
+        }
+    }
+}
+
+/// Takes HEAD away, without which git does not see a repository in `folder`.
+fn disarm(folder: &Path) {
+    let head = folder.join("HEAD");
+    // The sandbox cannot have taken this name in advance.
+    let aside = folder.join(format!("HEAD.disarmed-{:x}", RandomState::new().hash_one(folder)));
+    let danger = format!(
+        "the run made {} look like a git repository, whose config git would obey",
+        folder.display()
+    );
+    match fs::rename(&head, &aside) {
+        Ok(()) => say(format_args!("{danger}; its HEAD is now {}", aside.display())),
+        Err(error) => {
+            say(format_args!("{danger}; remove its HEAD before git runs there ({error})"))
         }
     }
 }

@@ -34,6 +34,8 @@ pub struct Profile {
     /// The command that installs it.
     pub install: String,
     pub hosts: Vec<String>,
+    /// Hosts that it tries at each start, and does well without.
+    pub unneeded_hosts: Vec<String>,
     /// The variable without which it will not skip permissions as root.
     pub refuses_root_without: Option<String>,
 

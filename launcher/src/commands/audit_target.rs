@@ -31,7 +31,7 @@ impl<'a> Own<'a> {
         {
             for rule in rules {
                 let route = host.trace(&rule.value);
-                if flag != "--deny" && !route.exists() {
+                if must_exist(flag, &route) && !route.exists() {
                     let has_decoy = [&host.home.real, &host.folder]
                         .iter()
                         .any(|top| route.real.starts_with(top));
@@ -88,6 +88,10 @@ impl<'a> Own<'a> {
     }
 }
 
+fn must_exist(flag: &str, route: &Route) -> bool {
+    flag == "-r" || flag == "-w" && !route.is_absent_seal()
+}
+
 impl Target for Own<'_> {
     fn plans(&self) -> Vec<String> {
         self.plans.clone()
@@ -106,7 +110,7 @@ impl Target for Own<'_> {
         let mut add = |flag: &str, value: OsString| launch.prefix.extend([flag.into(), value]);
         for (flag, route) in &self.paths {
             for path in self.counterparts(lab, &route.real) {
-                if *flag != "--deny" && lab.holds(&path) {
+                if must_exist(flag, route) && lab.holds(&path) {
                     if route.end == End::File { &mut launch.files } else { &mut launch.folders }
                         .push(path.clone().into());
                 }

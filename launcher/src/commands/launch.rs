@@ -34,6 +34,7 @@ pub fn run(flags: Flags, task: &Task) -> Result<u8> {
     }
 
     plan.writable_grants.iter().try_for_each(|folder| host.state.record_writable(folder))?;
+    host.state.record_nested_seals(&plan.project, &plan.nested_seals)?;
     if let Some(agent) = &plan.agent {
         agent.prepare(&plan.project)?;
     }
@@ -45,10 +46,11 @@ pub fn run(flags: Flags, task: &Task) -> Result<u8> {
     aftermath.disarm();
     drop(journal);
     if !matches!(task, Task::Command(_)) {
-        aftermath.list_new_names();
+        let names = plan.nested_seals.iter().cloned().chain(aftermath.find_unsealed()).collect();
+        host.state.record_nested_seals(&plan.project, &names).unwrap_or_else(say);
     }
-    if let Some(Err(error)) = plan.agent.as_ref().map(|agent| agent.share_login()) {
-        say(error);
+    if let Some(agent) = &plan.agent {
+        agent.share_login().unwrap_or_else(say);
     }
     let ending = outcome?;
     ending.warnings.iter().for_each(say);
@@ -63,6 +65,6 @@ fn attend(sandbox: &mut Sandbox, plan: &Plan, quiet: bool) -> Result<Ending> {
         // The agent has the terminal now. A failure that lasts is reported at the end.
         || drop(plan.agent.as_ref().map(|agent| agent.share_login())),
     )?;
-    ending.warnings.extend(proxy.filter(|_| !quiet).and_then(|proxy| proxy.refusals()));
+    ending.warnings.extend(proxy.and_then(Proxy::finish).filter(|_| !quiet));
     Ok(ending)
 }

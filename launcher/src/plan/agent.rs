@@ -133,6 +133,8 @@ impl Planner<'_> {
             self.pass_variable(name, origin.clone());
         }
         let Some(rules) = &mut self.plan.network else { return Ok(()) };
+        rules.unneeded =
+            profile.unneeded_hosts.iter().map(|host| host.parse()).collect::<Result<_>>()?;
         for host in &profile.hosts {
             rules.allow(host.parse()?, origin.clone());
         }

@@ -101,22 +101,34 @@ impl Planner<'_> {
         self.seal(&common);
         self.seal_with_links(&Route::from(&common.real, "hooks".as_ref()));
 
-        let mut files = self.user_git_files();
-        files.extend([common.real.join("config"), repository.folder.real.join("config.worktree")]);
-        for (route, config) in git_config::with_includes(self.host, files)? {
-            self.seal(&route);
-            for hooks in config.iter().flat_map(|config| values(config, "core", "hooksPath")) {
-                // Husky's hooks are in `.husky/_`, and run their namesakes one folder up.
-                let above = hooks.parent().filter(|above| hooks.ends_with("_") && *above != "");
-                self.seal_with_links(&self.host.trace_from(work_tree, above.unwrap_or(&hooks)));
-            }
-        }
+        let files =
+            vec![common.real.join("config"), repository.folder.real.join("config.worktree")];
+        self.seal_git_config(files, Some(work_tree))?;
         let modules = git_config::load(&work_tree.join(".gitmodules")).unwrap_or_default();
         for path in modules.iter().flat_map(|modules| values(modules, "submodule", "path")) {
             let module = Route::from(work_tree, &path);
             if module.end == End::Folder && module.real.starts_with(work_tree) {
                 self.seal(&Route::from(work_tree, &path.join(".git")));
                 self.seal_git(Repository::at(&module.real).as_ref())?;
+            }
+        }
+        Ok(())
+    }
+
+    /// Seals these files and the user's own, what they include, and the hooks that they name.
+    pub(super) fn seal_git_config(
+        &mut self,
+        mut files: Vec<PathBuf>,
+        work_tree: Option<&Path>,
+    ) -> Result<()> {
+        files.extend(self.user_git_files());
+        for (route, config) in git_config::with_includes(self.host, files)? {
+            self.seal(&route);
+            for hooks in config.iter().flat_map(|config| values(config, "core", "hooksPath")) {
+                // Husky's hooks are in `.husky/_`, and run their namesakes one folder up.
+                let above = hooks.parent().filter(|above| hooks.ends_with("_") && *above != "");
+                let base = work_tree.unwrap_or(Path::new("/"));
+                self.seal_with_links(&self.host.trace_from(base, above.unwrap_or(&hooks)));
             }
         }
         Ok(())

@@ -60,7 +60,8 @@ impl Planner<'_> {
         let typed = self.host.path_in("PWD").map(|typed| Route::to(&typed));
         let route =
             typed.filter(|route| route.real == *project).unwrap_or_else(|| Route::to(project));
-        self.check_links(&route).context("will not take this folder as the project")?;
+        self.check_links(&route)
+            .context("this folder was entered through a link (`cd -P .` confirms it)")?;
         self.show(&route, Access::Write, Origin::Default("the project"));
         Ok(())
     }
@@ -81,14 +82,9 @@ impl Planner<'_> {
     fn grant(&mut self, rule: &Rule<PathBuf>, access: &Access) -> Result<()> {
         let route = self.host.trace(&rule.value);
         self.check_links(&route)?;
-        let protected = route.real.file_name().is_some_and(|name| DEFAULTS.protects(name));
         match route.end {
             // Naming it lifts its seal, and the project's grant does the rest.
-            End::Missing
-                if *access == Access::Write
-                    && protected
-                    && self.plan.view.is_writable(&route.real) =>
-            {
+            _ if *access == Access::Write && route.is_absent_seal() => {
                 return Ok(());
             }
             End::Missing => bail!("it does not exist; create it, or drop the grant"),
@@ -111,6 +107,9 @@ impl Planner<'_> {
             self.show_links(&route, &rule.origin);
         } else {
             self.show(&route, access.clone(), rule.origin.clone());
+        }
+        if *access == Access::Read {
+            self.pin(&route);
         }
         Ok(())
     }

@@ -46,6 +46,8 @@ pub struct Plan {
     pub view: View,
     /// The real paths that were granted for writing, the project among them.
     pub writable_grants: BTreeSet<PathBuf>,
+    /// The protected names that were found deeper in a writable grant.
+    pub nested_seals: BTreeSet<PathBuf>,
     pub environment: BTreeMap<OsString, Rule<OsString>>,
     /// `None` if there is no network at all.
     pub network: Option<NetworkRules>,

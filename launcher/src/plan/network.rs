@@ -15,6 +15,8 @@ pub struct NetworkRules {
     pub hosts: BTreeMap<HostPattern, Origin>,
     /// Ports of the host's loopback, which appear on the sandbox's.
     pub host_ports: BTreeMap<u16, Origin>,
+    /// Refused like any other, but not worth a word at the end.
+    pub unneeded: Vec<HostPattern>,
 }
 
 impl NetworkRules {

@@ -101,6 +101,12 @@ impl Route {
         None
     }
 
+    /// Whether this is a protected name that does not exist. `-w` may name one.
+    pub fn is_absent_seal(&self) -> bool {
+        self.end == End::Missing
+            && self.real.file_name().is_some_and(|name| super::DEFAULTS.protects(name))
+    }
+
     pub fn exists(&self) -> bool {
         matches!(self.end, End::Folder | End::File)
     }

@@ -1,6 +1,7 @@
 //! What stays closed within the grants: files that something outside obeys later, and denials.
 
 use std::collections::BTreeSet;
+use std::io::ErrorKind;
 use std::path::{Path, PathBuf};
 
 use anyhow::{Result, ensure};
@@ -11,7 +12,7 @@ use crate::agent::Profile;
 use crate::policy::Origin;
 
 /// How many names are looked at in a writable grant, and in a sealed folder.
-const GRANT_BUDGET: usize = 3000;
+const GRANT_BUDGET: usize = 2000;
 const SEAL_BUDGET: usize = 500;
 /// Folders that are large, and made anew by tools that a seal would hinder.
 const BUILD_FOLDERS: [&str; 3] = ["node_modules", "target", ".venv"];
@@ -42,7 +43,7 @@ impl Planner<'_> {
         git.chain([path]).any(|named| self.named_writable.contains(named))
     }
 
-    fn pin(&mut self, route: &Route) {
+    pub(super) fn pin(&mut self, route: &Route) {
         for path in route.links.iter().map(|link| &link.at).chain(&route.detours) {
             let free =
                 self.plan.view.at(path).is_none_or(|rule| matches!(rule.value, Access::Link(_)));
@@ -64,10 +65,10 @@ impl Planner<'_> {
             return;
         }
         let mut links = Vec::new();
-        walk(&route.real, SEAL_BUDGET, |path, kind| {
-            links.extend(kind.is_symlink().then(|| path.to_owned()));
+        walk(&route.real, SEAL_BUDGET, |folder, name, kind| {
+            links.extend(kind.is_symlink().then(|| folder.join(name)));
             // An agent keeps whole checkouts there, whose links are no settings.
-            !path.ends_with("worktrees")
+            name != "worktrees"
         });
         for link in links {
             self.seal(&Route::to(&link));
@@ -87,9 +88,12 @@ impl Planner<'_> {
             .iter()
             .flat_map(|folder| DEFAULTS.project_seals.iter().map(|name| folder.join(name)))
             .collect();
+        let mut found = self.recall();
         for grant in grants.iter().chain(&self.named_writable.clone()).collect::<BTreeSet<_>>() {
-            names.extend(self.search(grant));
+            found.extend(self.search(grant));
         }
+        self.plan.nested_seals = found.difference(&names).cloned().collect();
+        names.extend(found);
         for name in names {
             let (Some(folder), Some(last)) = (name.parent(), name.file_name()) else { continue };
             let route = Route::from(folder, last.as_ref());
@@ -100,7 +104,25 @@ impl Planner<'_> {
                 self.seal_with_links(&route);
             }
         }
-        self.seal_git(repository)
+        match repository {
+            Some(_) => self.seal_git(repository),
+            None => self.seal_git_config(Vec::new(), None),
+        }
+    }
+
+    /// The protected names that earlier runs found, which no number of new files can bury.
+    fn recall(&mut self) -> BTreeSet<PathBuf> {
+        let mut names = self.host.state.nested_seals(&self.plan.project);
+        names.retain(|name| {
+            let folder = Route::to(name.parent().unwrap_or(name));
+            let unreachable = name.symlink_metadata().err().map(|error| error.kind());
+            if unreachable == Some(ErrorKind::PermissionDenied) {
+                self.seal(&folder);
+            }
+            folder.links.is_empty()
+                && unreachable.is_none_or(|why| why == ErrorKind::PermissionDenied)
+        });
+        names
     }
 
     /// The protected names that exist near the top of a writable grant.
@@ -109,10 +131,9 @@ impl Planner<'_> {
         if grant.file_name().is_some_and(|name| DEFAULTS.protects(name)) {
             return found;
         }
-        let walked = walk(grant, GRANT_BUDGET, |path, _| {
-            let name = path.file_name().unwrap_or_default();
+        let walked = walk(grant, GRANT_BUDGET, |folder, name, _| {
             let protected = DEFAULTS.protects(name);
-            found.extend(protected.then(|| path.to_owned()));
+            found.extend(protected.then(|| folder.join(name)));
             !protected && !BUILD_FOLDERS.iter().any(|folder| name == *folder)
         });
         // A sandbox could close a folder to hide what is in it, and open it at the next launch.

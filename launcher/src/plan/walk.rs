@@ -1,9 +1,15 @@
 //! A breadth-first search whose cost is bounded, however large the tree.
 
 use std::collections::VecDeque;
-use std::fs::FileType;
+use std::ffi::OsStr;
 use std::io::ErrorKind;
+use std::mem::MaybeUninit;
+use std::os::unix::ffi::OsStrExt;
 use std::path::{Path, PathBuf};
+
+use rustix::fs::{self, AtFlags, FileType, OFlags, RawDir};
+
+use crate::files::open_real;
 
 /// Opening a folder costs about as much as reading this many names.
 const FOLDER_COST: usize = 16;
@@ -14,20 +20,22 @@ pub struct Walked {
     pub complete: bool,
 }
 
-/// Shows `visit` about `budget` names below `top`, nearest first. It enters a folder if `visit`
-/// returns true for it, and follows no link.
+/// Shows `visit` about `budget` names below the real path `top`, nearest first, each with its
+/// folder. It enters a folder if `visit` returns true for it, and follows no link.
 pub fn walk(
     top: &Path,
     mut budget: usize,
-    mut visit: impl FnMut(&Path, FileType) -> bool,
+    mut visit: impl FnMut(&Path, &OsStr, FileType) -> bool,
 ) -> Walked {
     let mut walked = Walked { closed: Vec::new(), complete: false };
     let mut pending = VecDeque::from([top.to_owned()]);
+    let mut buffer = [MaybeUninit::uninit(); 8192];
     while let Some(folder) = pending.pop_front() {
         let Some(left) = budget.checked_sub(FOLDER_COST) else { return walked };
         budget = left;
-        let entries = match folder.read_dir() {
-            Ok(entries) => entries,
+        // By way of `.`, a folder that can be listed but not entered counts as closed too.
+        let opened = match open_real(&folder.join("."), OFlags::RDONLY | OFlags::DIRECTORY) {
+            Ok(opened) => opened,
             Err(error) => {
                 walked
                     .closed
@@ -35,12 +43,18 @@ pub fn walk(
                 continue;
             }
         };
-        for entry in entries.flatten() {
+        let mut entries = RawDir::new(&opened, &mut buffer);
+        while let Some(Ok(entry)) = entries.next() {
             let Some(left) = budget.checked_sub(1) else { return walked };
             budget = left;
-            let (path, Ok(kind)) = (entry.path(), entry.file_type()) else { continue };
-            if visit(&path, kind) && kind.is_dir() {
-                pending.push_back(path);
+            let name = OsStr::from_bytes(entry.file_name().to_bytes());
+            let kind = match entry.file_type() {
+                FileType::Unknown => fs::statat(&opened, name, AtFlags::SYMLINK_NOFOLLOW)
+                    .map_or(FileType::Unknown, |found| FileType::from_raw_mode(found.st_mode)),
+                kind => kind,
+            };
+            if name != "." && name != ".." && visit(&folder, name, kind) && kind.is_dir() {
+                pending.push_back(folder.join(name));
             }
         }
     }

@@ -100,7 +100,8 @@ impl Gate {
             "Blackwall refused this: {why}. The user can allow it by starting blackwall with {flag}"
         );
         let mut wanted = self.wanted.lock().expect("no holder panics");
-        if wanted.len() < REFUSALS_KEPT {
+        let expected = self.rules.unneeded.iter().any(|pattern| pattern.matches(needed, port));
+        if wanted.len() < REFUSALS_KEPT && !expected {
             wanted.insert(flag);
         }
         Denial::Refused(words)

@@ -1,7 +1,6 @@
 //! The HTTP side of the proxy: CONNECT, and plain requests. Each request is decided on by itself.
 
 use std::convert::Infallible;
-use std::sync::Arc;
 
 use bytes::Bytes;
 use http_body_util::{Either, Full};
@@ -12,8 +11,8 @@ use hyper::{Method, Request, Response, StatusCode, Uri, client, server, upgrade}
 use hyper_util::rt::TokioIo;
 use tokio::net::TcpStream;
 
-use super::gate::{Denial, Gate};
-use super::relay;
+use super::gate::Denial;
+use super::{Serving, relay};
 use crate::policy::Destination;
 
 type Reply = Response<Either<Incoming, Full<Bytes>>>;
@@ -22,10 +21,10 @@ type Reply = Response<Either<Incoming, Full<Bytes>>>;
 const HOP_BY_HOP: [&str; 4] =
     ["connection", "keep-alive", "proxy-connection", "proxy-authorization"];
 
-pub async fn serve(client: TcpStream, gate: Arc<Gate>) {
+pub async fn serve(client: TcpStream, serving: Serving) {
     let service = hyper::service::service_fn(|request| {
-        let gate = gate.clone();
-        async move { Ok::<_, Infallible>(answer(request, &gate).await) }
+        let serving = serving.clone();
+        async move { Ok::<_, Infallible>(answer(request, serving).await) }
     });
     let mut server = server::conn::http1::Builder::new();
     server.half_close(true).preserve_header_case(true).auto_date_header(false);
@@ -33,7 +32,7 @@ pub async fn serve(client: TcpStream, gate: Arc<Gate>) {
     let _ = server.serve_connection(TokioIo::new(client), service).with_upgrades().await;
 }
 
-async fn answer(request: Request<Incoming>, gate: &Gate) -> Reply {
+async fn answer(request: Request<Incoming>, serving: Serving) -> Reply {
     let tunnel = request.method() == Method::CONNECT;
     let Some((destination, port)) = destination(request.uri(), tunnel) else {
         return say(
@@ -47,13 +46,14 @@ async fn answer(request: Request<Incoming>, gate: &Gate) -> Reply {
             &format!("Blackwall allows {destination}:{port}, but could not reach it: {error}"),
         )
     };
-    match gate.open(&destination, port).await {
+    let opened = serving.gate.open(&destination, port).await;
+    match opened {
         Err(Denial::Refused(why)) => say(StatusCode::FORBIDDEN, &why),
         Err(Denial::Unreachable(error)) => unreachable(&error),
         Ok(server) if tunnel => {
             tokio::spawn(async {
                 if let Ok(client) = upgrade::on(request).await {
-                    relay(TokioIo::new(client), server).await;
+                    relay(TokioIo::new(client), server, serving).await;
                 }
             });
             Response::new(Either::Right(Full::default()))
@@ -61,7 +61,9 @@ async fn answer(request: Request<Incoming>, gate: &Gate) -> Reply {
         Ok(server) => {
             let host =
                 if port == 80 { destination.to_string() } else { format!("{destination}:{port}") };
-            pass_on(request, &host, server).await.unwrap_or_else(|error| unreachable(&*error))
+            pass_on(request, &host, server, serving)
+                .await
+                .unwrap_or_else(|error| unreachable(&*error))
         }
     }
 }
@@ -79,6 +81,7 @@ async fn pass_on(
     mut request: Request<Incoming>,
     host: &str,
     server: TcpStream,
+    serving: Serving,
 ) -> anyhow::Result<Reply> {
     let client_side = upgrade::on(&mut request);
     // A server that hosts many names must be asked for the one that was allowed.
@@ -98,7 +101,7 @@ async fn pass_on(
         let server_side = upgrade::on(&mut response);
         tokio::spawn(async {
             if let Ok((client, server)) = tokio::try_join!(client_side, server_side) {
-                relay(TokioIo::new(client), TokioIo::new(server)).await;
+                relay(TokioIo::new(client), TokioIo::new(server), serving).await;
             }
         });
     }

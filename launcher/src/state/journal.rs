@@ -1,17 +1,12 @@
 //! The list of paths at which a launch may have left placeholders. It is locked while that runs.
 
-use std::ffi::OsStr;
 use std::fs::{self, File};
 use std::io::{self, Read, Write};
-use std::os::unix::ffi::OsStrExt;
 use std::path::Path;
 
 use tempfile::NamedTempFile;
 
-use super::placeholder;
-
-/// After this come the paths, each folder before what it holds, and each ended by a NUL.
-const HEADER: &[u8] = b"blackwall-journal 1\0";
+use super::{path_list, placeholder};
 
 /// Removes its placeholders, and then itself, when dropped.
 pub struct Journal {
@@ -24,11 +19,7 @@ impl Journal {
         folder: &Path,
         paths: impl Iterator<Item = &'a Path>,
     ) -> io::Result<Self> {
-        let mut contents = HEADER.to_vec();
-        for path in paths {
-            contents.extend(path.as_os_str().as_bytes());
-            contents.push(0);
-        }
+        let contents = path_list::encode(paths);
         // Until it is locked it is empty, and so no other launch takes it for abandoned.
         let mut file = tempfile::Builder::new().prefix("launch-").tempfile_in(folder)?;
         file.as_file().lock()?;
@@ -39,7 +30,7 @@ impl Journal {
 
 impl Drop for Journal {
     fn drop(&mut self) {
-        release(&self.contents[HEADER.len()..]);
+        release(&self.contents);
     }
 }
 
@@ -47,19 +38,18 @@ pub(super) fn clear_abandoned(folder: &Path) {
     for path in folder.read_dir().into_iter().flatten().flatten().map(|entry| entry.path()) {
         let Ok(mut file) = File::open(&path) else { continue };
         let mut contents = Vec::new();
-        if file.try_lock().is_ok()
-            && file.read_to_end(&mut contents).is_ok()
-            && let Some(paths) = contents.strip_prefix(HEADER)
+        if file.try_lock().is_ok() && file.read_to_end(&mut contents).is_ok() && release(&contents)
         {
-            release(paths);
             let _ = fs::remove_file(&path);
         }
     }
 }
 
-fn release(paths: &[u8]) {
-    for path in paths.rsplit(|byte| *byte == 0).filter(|path| !path.is_empty()) {
-        // Most are the user's own files, or gone, or still in use.
-        let _ = placeholder::release(OsStr::from_bytes(path).as_ref());
-    }
+/// Returns whether the journal has served its purpose. One of another format has not, and nor has
+/// one with a placeholder still in use, perhaps by its own sandbox in the act of dying.
+fn release(contents: &[u8]) -> bool {
+    let Some(paths) = path_list::decode(contents) else { return false };
+    // A folder is listed before what it holds. Most paths are the user's own files, or gone.
+    let errors = paths.rev().filter_map(|path| placeholder::release(path).err());
+    errors.filter(|error| error.kind() == io::ErrorKind::WouldBlock).count() == 0
 }

@@ -1,8 +1,10 @@
 //! What Blackwall keeps between launches, under `$XDG_STATE_HOME/blackwall`. See docs/state.md.
 
 mod journal;
+mod path_list;
 pub mod placeholder;
 
+use std::collections::BTreeSet;
 use std::fs::DirBuilder;
 use std::os::unix::ffi::OsStrExt;
 use std::os::unix::fs::DirBuilderExt;
@@ -30,7 +32,25 @@ impl State {
     }
 
     pub fn agent_folder(&self, project: &Path, agent: &str) -> PathBuf {
-        self.part("projects").join(key(project)).join(agent)
+        self.project_folder(project).join(agent)
+    }
+
+    /// The protected names that earlier runs in this project found below its top.
+    pub fn nested_seals(&self, project: &Path) -> BTreeSet<PathBuf> {
+        let contents =
+            std::fs::read(self.project_folder(project).join("seals")).unwrap_or_default();
+        path_list::decode(&contents).into_iter().flatten().map(Path::to_owned).collect()
+    }
+
+    pub fn record_nested_seals(&self, project: &Path, names: &BTreeSet<PathBuf>) -> Result<()> {
+        if self.nested_seals(project) == *names {
+            return Ok(());
+        }
+        let folder = self.project_folder(project);
+        make_folder(&folder)?;
+        let contents = path_list::encode(names.iter().map(PathBuf::as_path));
+        crate::files::save(&folder.join("seals"), &contents, 0o600)
+            .with_context(|| unwritable(&folder))
     }
 
     /// Whether any launch has let a sandbox write in `folder`.
@@ -54,6 +74,10 @@ impl State {
         make_folder(&folder)?;
         journal::clear_abandoned(&folder);
         Journal::open(&folder, paths).with_context(|| unwritable(&folder))
+    }
+
+    fn project_folder(&self, project: &Path) -> PathBuf {
+        self.part("projects").join(key(project))
     }
 
     fn part(&self, name: &str) -> PathBuf {

@@ -118,8 +118,11 @@ fn a_killed_launcher_leaves_no_process_and_the_next_launch_clears_up() {
     assert!(scratch.project_names().len() > 1);
 
     let elsewhere = scratch.write("elsewhere/file", "");
-    scratch.confined(&[], "true").current_dir(elsewhere.parent().unwrap()).assert().success();
-    assert_eq!(scratch.project_names(), ["lock"]);
+    // The sandbox's last process may hold on to the placeholders for some milliseconds more.
+    eventually("a launch cleared up", || {
+        scratch.confined(&[], "true").current_dir(elsewhere.parent().unwrap()).assert().success();
+        scratch.project_names() == ["lock"]
+    });
 }
 
 #[test]

@@ -93,12 +93,16 @@ fn an_upgraded_connection_carries_both_ways() {
 fn every_byte_that_a_command_sends_before_it_exits_arrives() {
     let server = TcpListener::bind("127.0.0.1:0").unwrap();
     let port = server.local_addr().unwrap().port().to_string();
-    let script = format!("head -c 20000000 /dev/zero >/dev/tcp/127.0.0.1/{port}");
     let scratch = Scratch::new();
-    let mut child =
-        scratch.blackwall(&["--host-port", &port, "run", "bash", "-c", &script]).spawn().unwrap();
-    assert_eq!(accept(&server).read_to_end(&mut Vec::new()).unwrap(), 20_000_000);
-    assert!(child.wait().unwrap().success());
+    for size in [1, 20_000_000] {
+        let script = format!("head -c {size} /dev/zero >/dev/tcp/127.0.0.1/{port}");
+        let mut child = scratch
+            .blackwall(&["--host-port", &port, "run", "bash", "-c", &script])
+            .spawn()
+            .unwrap();
+        assert_eq!(accept(&server).read_to_end(&mut Vec::new()).unwrap(), size);
+        assert!(child.wait().unwrap().success());
+    }
 }
 
 #[test]

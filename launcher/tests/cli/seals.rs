@@ -105,3 +105,13 @@ fn a_shell_run_lists_new_protected_names_as_plain_text() {
         contains(r"a/\u{1b}[2J/.vscode").and(contains("b/.git")).and(contains("plain").not());
     shell.write_stdin(script).assert().success().stderr(listed.and(contains("\x1b").not()));
 }
+
+#[test]
+fn a_repository_beyond_the_launchs_search_is_sealed_once_a_shell_run_has_seen_it() {
+    let scratch = Scratch::new();
+    scratch.on_host("seq 3000 | xargs touch && git init -q deep/library").success();
+    let plant = "echo >>deep/library/.git/config";
+    let mut shell = assert_cmd::Command::from(scratch.blackwall(&["shell"]));
+    shell.write_stdin(plant).assert().success().stderr(contains("deep/library/.git"));
+    scratch.confined(&[], plant).assert().failure().stderr(contains("Read-only file system"));
+}
