@@ -84,7 +84,7 @@ fn ctrl_c_reaches_the_command_once() {
     for line in [PLAIN, WRAPPED] {
         let mut screen = Screen::run(
             line,
-            "trap 'echo caught' INT; (echo ready; exec sleep 30); sleep 0.2; echo over",
+            "trap 'echo caught' INT; echo ready >file; tail -f file; sleep 0.2; echo over",
         );
         screen.expect("ready");
         screen.press("\x03");
@@ -95,7 +95,7 @@ fn ctrl_c_reaches_the_command_once() {
 #[test]
 fn ctrl_z_returns_the_prompt_and_fg_resumes() {
     for line in [PLAIN, WRAPPED] {
-        let mut screen = Screen::run(line, "echo ready; read -r word; echo got $word");
+        let mut screen = Screen::run(line, "stty sane; echo ready; read -r word; echo got $word");
         screen.expect("ready");
         screen.press("\x1a");
         screen.expect("Stopped");
