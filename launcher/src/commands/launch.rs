@@ -33,8 +33,7 @@ pub fn run(flags: Flags, task: &Task) -> Result<u8> {
         return Ok(0);
     }
 
-    plan.writable_grants.iter().try_for_each(|folder| host.state.record_writable(folder))?;
-    host.state.record_nested_seals(&plan.project, &plan.nested_seals)?;
+    host.state.record_writable(&plan.writable_grants, &plan.nested_seals)?;
     if let Some(agent) = &plan.agent {
         agent.prepare(&plan.project)?;
     }
@@ -47,7 +46,7 @@ pub fn run(flags: Flags, task: &Task) -> Result<u8> {
     drop(journal);
     if !matches!(task, Task::Command(_)) {
         let names = plan.nested_seals.iter().cloned().chain(aftermath.find_unsealed()).collect();
-        host.state.record_nested_seals(&plan.project, &names).unwrap_or_else(say);
+        host.state.record_writable(&plan.writable_grants, &names).unwrap_or_else(say);
     }
     if let Some(agent) = &plan.agent {
         agent.share_login().unwrap_or_else(say);
@@ -58,10 +57,15 @@ pub fn run(flags: Flags, task: &Task) -> Result<u8> {
 }
 
 fn attend(sandbox: &mut Sandbox, plan: &Plan, quiet: bool) -> Result<Ending> {
-    let proxy =
-        plan.network.clone().map(Proxy::start).transpose().context("cannot start the proxy")?;
+    let mut proxy = None;
     let mut ending = sandbox.wait(
-        |port, listener| proxy.as_ref().context("there is no proxy")?.serve(port, listener),
+        |port, listener| {
+            let running = match &mut proxy {
+                Some(running) => running,
+                None => proxy.insert(Proxy::start(plan.network.clone().unwrap_or_default())?),
+            };
+            running.serve(port, listener).context("the proxy failed")
+        },
         // The agent has the terminal now. A failure that lasts is reported at the end.
         || drop(plan.agent.as_ref().map(|agent| agent.share_login())),
     )?;

@@ -93,21 +93,17 @@ impl Plan {
         planner.deny()?;
         planner.choose_command(task)?;
         planner.plan.view.settle();
-        planner.plan.writable_grants = planner.named_writable;
-        planner.plan.writable_grants.insert(host.folder.clone());
         Ok(planner.plan)
     }
 }
 
 impl<'a> Planner<'a> {
     fn new(policy: &'a Policy, host: &'a Host) -> Self {
-        Self {
-            host,
-            policy,
-            plan: Plan { project: host.folder.clone(), ..Plan::default() },
-            named_writable: policy.write.iter().map(|rule| host.trace(&rule.value).real).collect(),
-            searched: BTreeSet::new(),
-        }
+        let named_writable: BTreeSet<_> =
+            policy.write.iter().map(|rule| host.trace(&rule.value).real).collect();
+        let writable_grants = named_writable.iter().chain([&host.folder]).cloned().collect();
+        let plan = Plan { project: host.folder.clone(), writable_grants, ..Plan::default() };
+        Self { host, policy, plan, named_writable, searched: BTreeSet::new() }
     }
 
     fn note(&mut self, note: String) {

@@ -11,8 +11,10 @@ use super::{Access, DEFAULTS, End, Planner, Route, walk};
 use crate::agent::Profile;
 use crate::policy::Origin;
 
-/// How many names are looked at in a writable grant, and in a sealed folder.
-const GRANT_BUDGET: usize = 2000;
+/// How many names are looked at in a writable grant: when it is first granted, and at each launch.
+const FIRST_BUDGET: usize = 50_000;
+const GRANT_BUDGET: usize = 600;
+/// The same for a sealed folder.
 const SEAL_BUDGET: usize = 500;
 /// Folders that are large, and made anew by tools that a seal would hinder.
 const BUILD_FOLDERS: [&str; 3] = ["node_modules", "target", ".venv"];
@@ -112,7 +114,7 @@ impl Planner<'_> {
 
     /// The protected names that earlier runs found, which no number of new files can bury.
     fn recall(&mut self) -> BTreeSet<PathBuf> {
-        let mut names = self.host.state.nested_seals(&self.plan.project);
+        let mut names = self.host.state.nested_seals(&self.plan.writable_grants);
         names.retain(|name| {
             let folder = Route::to(name.parent().unwrap_or(name));
             let unreachable = name.symlink_metadata().err().map(|error| error.kind());
@@ -131,11 +133,15 @@ impl Planner<'_> {
         if grant.file_name().is_some_and(|name| DEFAULTS.protects(name)) {
             return found;
         }
-        let walked = walk(grant, GRANT_BUDGET, |folder, name, _| {
-            let protected = DEFAULTS.protects(name);
-            found.extend(protected.then(|| folder.join(name)));
-            !protected && !BUILD_FOLDERS.iter().any(|folder| name == *folder)
+        let known = grant.ancestors().any(|above| {
+            self.plan.writable_grants.contains(above) && self.host.state.was_writable(above)
         });
+        let walked =
+            walk(grant, if known { GRANT_BUDGET } else { FIRST_BUDGET }, |folder, name, _| {
+                let protected = DEFAULTS.protects(name);
+                found.extend(protected.then(|| folder.join(name)));
+                !protected && !BUILD_FOLDERS.iter().any(|folder| name == *folder)
+            });
         // A sandbox could close a folder to hide what is in it, and open it at the next launch.
         for folder in walked.closed {
             self.seal(&Route::to(&folder));

@@ -32,40 +32,44 @@ impl State {
     }
 
     pub fn agent_folder(&self, project: &Path, agent: &str) -> PathBuf {
-        self.project_folder(project).join(agent)
+        self.part("projects").join(key(project)).join(agent)
     }
 
-    /// The protected names that earlier runs in this project found below its top.
-    pub fn nested_seals(&self, project: &Path) -> BTreeSet<PathBuf> {
-        let contents =
-            std::fs::read(self.project_folder(project).join("seals")).unwrap_or_default();
-        path_list::decode(&contents).into_iter().flatten().map(Path::to_owned).collect()
-    }
-
-    pub fn record_nested_seals(&self, project: &Path, names: &BTreeSet<PathBuf>) -> Result<()> {
-        if self.nested_seals(project) == *names {
-            return Ok(());
+    /// The protected names that earlier runs found below the top of these writable grants.
+    pub fn nested_seals<'a>(
+        &self,
+        grants: impl IntoIterator<Item = &'a PathBuf>,
+    ) -> BTreeSet<PathBuf> {
+        let mut names = BTreeSet::new();
+        for grant in grants {
+            let contents = std::fs::read(self.record_of(grant)).unwrap_or_default();
+            names.extend(path_list::decode(&contents).into_iter().flatten().map(Path::to_owned));
         }
-        let folder = self.project_folder(project);
-        make_folder(&folder)?;
-        let contents = path_list::encode(names.iter().map(PathBuf::as_path));
-        crate::files::save(&folder.join("seals"), &contents, 0o600)
-            .with_context(|| unwritable(&folder))
+        names
     }
 
     /// Whether any launch has let a sandbox write in `folder`.
     pub fn was_writable(&self, folder: &Path) -> bool {
-        folder == self.part("projects")
-            || self.part("writable").join(key(folder)).symlink_metadata().is_ok()
+        folder == self.part("projects") || self.record_of(folder).symlink_metadata().is_ok()
     }
 
-    pub fn record_writable(&self, folder: &Path) -> Result<()> {
-        if self.was_writable(folder) {
-            return Ok(());
+    /// Notes that `grants` are writable, and which of `nested_seals` lie in each.
+    pub fn record_writable(
+        &self,
+        grants: &BTreeSet<PathBuf>,
+        nested_seals: &BTreeSet<PathBuf>,
+    ) -> Result<()> {
+        for grant in grants {
+            let inside = nested_seals.iter().filter(|name| name.starts_with(grant));
+            let (record, contents) =
+                (self.record_of(grant), path_list::encode(inside.map(PathBuf::as_path)));
+            if !std::fs::read(&record).is_ok_and(|old| old == contents) {
+                make_folder(&self.part("writable"))?;
+                crate::files::save(&record, &contents, 0o600)
+                    .with_context(|| unwritable(&record))?;
+            }
         }
-        let record = self.part("writable").join(key(folder));
-        make_folder(&self.part("writable"))?;
-        std::fs::write(&record, folder.as_os_str().as_bytes()).with_context(|| unwritable(&record))
+        Ok(())
     }
 
     /// Clears up after launches that were killed, and notes where this one may leave placeholders.
@@ -76,8 +80,8 @@ impl State {
         Journal::open(&folder, paths).with_context(|| unwritable(&folder))
     }
 
-    fn project_folder(&self, project: &Path) -> PathBuf {
-        self.part("projects").join(key(project))
+    fn record_of(&self, grant: &Path) -> PathBuf {
+        self.part("writable").join(key(grant))
     }
 
     fn part(&self, name: &str) -> PathBuf {

@@ -109,6 +109,7 @@ fn a_shell_run_lists_new_protected_names_as_plain_text() {
 #[test]
 fn a_repository_beyond_the_launchs_search_is_sealed_once_a_shell_run_has_seen_it() {
     let scratch = Scratch::new();
+    scratch.confined(&[], "true").assert().success();
     scratch.on_host("seq 3000 | xargs touch && git init -q deep/library").success();
     let plant = "echo >>deep/library/.git/config";
     let mut shell = assert_cmd::Command::from(scratch.blackwall(&["shell"]));

@@ -59,9 +59,12 @@ fn confine(
         .context("cannot filter system calls; Blackwall needs a kernel with seccomp")?;
 
     // The init answers once the new root is in place, for this process too.
-    init.receive::<()>()?.context("the sandbox was not built")?;
-    std::env::set_current_dir(&plan.project).context("cannot enter the project")?;
+    let wait_for_init = || init.receive::<()>()?.context("the sandbox was not built");
+    wait_for_init()?;
     landlock::restrict(&plan.view).context("cannot apply Landlock")?;
+    // It answers again once the old root is gone, which the kernel takes a while over.
+    wait_for_init()?;
+    std::env::set_current_dir(&plan.project).context("cannot enter the project")?;
     if let Some(terminal) = inheritance.terminal.as_ref().filter(|terminal| terminal.lent_at_once) {
         terminal.lend_to(process::getpid());
     }

@@ -56,6 +56,8 @@ fn run(plan: &Plan, inheritance: &Inheritance, channel: &Channel) -> Result<u8> 
         Some(LinkNameSpaceType::Network),
     )?;
     to_command.send(&(), &[])?;
+    mounts::drop_old_root().unwrap_or_else(|error| fail(error, channel));
+    to_command.send(&(), &[])?;
 
     // A reader of the command's output must not be kept waiting by this process.
     let nothing = File::open("/dev/null")?;

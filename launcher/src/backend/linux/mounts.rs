@@ -73,9 +73,13 @@ pub fn build(plan: &Plan, host_sockets: &BTreeSet<PathBuf>) -> Result<Guards> {
     rustix::process::pivot_root(".", ".").context(
         "cannot change the root; Blackwall does not run from an initial RAM disk or a chroot",
     )?;
-    rustix::mount::unmount(".", UnmountFlags::DETACH)?;
     guards.watch()?;
     Ok(guards)
+}
+
+/// Lets go of the host's tree, which [`build`] has left lying on top of the new root.
+pub fn drop_old_root() -> Result<()> {
+    Ok(rustix::mount::unmount(".", UnmountFlags::DETACH)?)
 }
 
 fn empty_folder(mode: &str) -> io::Result<OwnedFd> {

@@ -1,6 +1,7 @@
 //! The launcher's part while the sandbox runs: it stands in for the command as the shell's job.
 
 use std::net::TcpListener;
+use std::os::fd::AsFd;
 
 use anyhow::{Context, Result};
 use blackwall_sys::signal::{Mask, Received, Receiver, Signal};
@@ -39,24 +40,27 @@ impl Sandbox {
         Self { init, ended: false, channel, signals, terminal, wants_terminal }
     }
 
-    /// Waits until no process of the sandbox is left. Hands each listener that the sandbox opens,
-    /// with its port, to `serve`, and calls `tick` after each quiet second.
+    /// Waits until no process of the sandbox is left. Hands each of the sandbox's listeners, with
+    /// its port, to `serve` once something has connected, and calls `tick` after each quiet second.
     pub fn wait(
         &mut self,
         mut serve: impl FnMut(u16, TcpListener) -> Result<()>,
         mut tick: impl FnMut(),
     ) -> Result<Ending> {
         let mut warnings = Vec::new();
+        let mut unused: Vec<(u16, TcpListener)> = Vec::new();
         loop {
-            let mut fds = [
-                PollFd::new(&self.channel, PollFlags::IN),
-                PollFd::new(&self.signals, PollFlags::IN),
-            ];
+            // The channel is looked at first and served last, so its end leaves no connection unseen.
+            let listeners = unused.iter().map(|(_, listener)| listener.as_fd());
+            let fds = [self.channel.as_fd(), self.signals.as_fd()].into_iter().chain(listeners);
+            let mut fds: Vec<_> =
+                fds.map(|fd| PollFd::from_borrowed_fd(fd, PollFlags::IN)).collect();
             rustix::io::retry_on_intr(|| poll(&mut fds, Some(&TICK)))?;
-            match fds.map(|fd| !fd.revents().is_empty()) {
-                [true, _] => match self.channel.receive()? {
+            match fds.iter().rposition(|fd| !fd.revents().is_empty()) {
+                None => tick(),
+                Some(0) => match self.channel.receive()? {
                     Some((Event::Listening(port), socket)) => {
-                        serve(port, socket.context("no listener arrived")?.into())?
+                        unused.push((port, socket.context("no listener arrived")?.into()));
                     }
                     Some((Event::Failed(failure), _)) => return Err(failure.into()),
                     Some((Event::Stopped { wants_terminal }, _)) => {
@@ -69,8 +73,11 @@ impl Sandbox {
                     }
                     None => return Ok(Ending { status: self.reap()?, warnings }),
                 },
-                [_, true] => self.forward(self.signals.next()?),
-                _ => tick(),
+                Some(1) => self.forward(self.signals.next()?),
+                Some(index) => {
+                    let (port, listener) = unused.swap_remove(index - 2);
+                    serve(port, listener)?;
+                }
             }
         }
     }
