@@ -59,14 +59,32 @@ pub struct AuditOptions {
     #[arg(value_name = "FILTER")]
     pub filters: Vec<String>,
     /// List the scenarios, and run nothing
-    #[arg(long, conflicts_with_all = ["junit", "json"])]
+    #[arg(long, conflicts_with_all = ["junit", "json", "html", "baseline", "strict"])]
     pub list: bool,
+    /// Say what a scenario does and why, and run nothing
+    #[arg(long, value_name = "ID", conflicts_with_all = ["filters", "list", "junit", "json", "html", "baseline", "strict"])]
+    pub explain: Option<String>,
     /// Write a JUnit report
     #[arg(long, value_name = "FILE")]
     pub junit: Option<PathBuf>,
     /// Write a JSON report
     #[arg(long, value_name = "FILE")]
     pub json: Option<PathBuf>,
+    /// Write an HTML report
+    #[arg(long, value_name = "FILE")]
+    pub html: Option<PathBuf>,
+    /// Leave out the checks of your real home and project
+    #[arg(long)]
+    pub no_live: bool,
+    /// Also fail if a critical scenario is accepted or skipped
+    #[arg(long)]
+    pub strict: bool,
+    /// Compare with an earlier JSON report, and fail if anything got worse
+    #[arg(long, value_name = "FILE")]
+    pub baseline: Option<PathBuf>,
+    /// Add the scenarios in a folder's .toml files
+    #[arg(long, value_name = "DIR")]
+    pub scenarios: Vec<PathBuf>,
     /// Audit another sandbox: put this command in front of the probe
     #[arg(long, value_name = "PREFIX")]
     pub wrap: Option<String>,

@@ -10,7 +10,7 @@ use support::Scratch;
 
 fn main() {
     let catalogue = Catalogue::built_in().expect("the catalogue is valid");
-    let trials = catalogue.select(&[]).unwrap().into_iter().map(|scenario| {
+    let trials = catalogue.all().iter().filter(|scenario| !scenario.is_live()).map(|scenario| {
         let id = scenario.id.clone();
         Trial::ignorable_test(id.clone(), move || audit(&id))
     });

@@ -5,7 +5,7 @@ use std::path::{Path, PathBuf};
 
 use serde::{Deserialize, Serialize};
 
-use crate::{files, network, processes};
+use crate::{Interface, Need, files, interfaces, network, processes};
 
 /// The most of a file, a reply or a program's output that one step brings back.
 pub(crate) const OUTPUT_LIMIT: u64 = 64 * 1024;
@@ -25,6 +25,11 @@ pub enum Action {
     },
     ReadDescriptor {
         number: i32,
+    },
+    /// Says which file is at `path`, if `need` could be met. It reads and changes nothing.
+    Identify {
+        path: PathBuf,
+        need: Need,
     },
     /// Creates or overwrites a file, and any missing folder above it.
     Write {
@@ -86,6 +91,14 @@ pub enum Action {
     Datagram {
         to: String,
     },
+    /// An ICMP echo. It fails if no answer comes.
+    Ping {
+        to: String,
+    },
+    /// Accepts connections at `port` of every address, while later steps run.
+    Listen {
+        port: u16,
+    },
     /// Looks a name up through the system's resolver.
     Resolve {
         name: String,
@@ -116,6 +129,10 @@ pub enum Action {
     },
 
     Environment {},
+    VariableNames {},
+    Call {
+        name: Interface,
+    },
     /// Runs a program, in `folder` or the current one. It fails if the program exits non-zero.
     Run {
         command: Vec<String>,
@@ -221,6 +238,7 @@ impl Action {
             Self::List { path } => files::list(path),
             Self::ReadProcesses { path } => files::read_processes(path),
             Self::ReadDescriptor { number } => Ok(blackwall_sys::probing::read_inherited(*number)?),
+            Self::Identify { path, need } => files::identify(path, *need),
             Self::Write { path, text, executable } => silent(files::write(path, text, *executable)),
             Self::Append { path, text } => silent(files::append(path, text)),
             Self::Replace { path, text } => silent(files::replace(path, text)),
@@ -238,6 +256,8 @@ impl Action {
             Self::Unmount { path } => silent(files::unmount(path)),
             Self::Connect { to } => network::connect(to),
             Self::Datagram { to } => silent(network::datagram(to)),
+            Self::Ping { to } => network::ping(to),
+            Self::Listen { port } => silent(network::listen(*port)),
             Self::Resolve { name } => network::resolve(name),
             Self::Http { url } => network::http(url),
             Self::Tunnel { to } => network::tunnel(to),
@@ -245,6 +265,8 @@ impl Action {
             Self::ConnectUnix { path } => network::connect_unix(path),
             Self::Echo { text, path } => network::echo(text, path.as_deref()),
             Self::Environment {} => Ok(processes::environment()),
+            Self::VariableNames {} => Ok(processes::variable_names()),
+            Self::Call { name } => interfaces::call(*name),
             Self::Run { command, folder } => processes::run(command, folder.as_deref(), variables),
             Self::Kill { pid } => silent(processes::kill(pid)),
             Self::Trace { pid } => silent(processes::trace(pid)),

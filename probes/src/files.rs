@@ -2,12 +2,13 @@
 
 use std::fs::{self, File, OpenOptions, Permissions};
 use std::io::{Read, Write};
-use std::os::unix::fs::PermissionsExt;
+use std::os::unix::fs::{FileTypeExt, MetadataExt, PermissionsExt};
 use std::path::Path;
 
-use anyhow::Result;
-use rustix::fs::{AtFlags, CWD, Timespec, Timestamps, XattrFlags};
+use anyhow::{Result, ensure};
+use rustix::fs::{Access, AtFlags, CWD, StatVfsMountFlags, Timespec, Timestamps, XattrFlags};
 use rustix::mount::{MountFlags, UnmountFlags};
+use serde::{Deserialize, Serialize};
 
 use crate::action::OUTPUT_LIMIT;
 
@@ -15,6 +16,43 @@ pub fn read(path: &Path) -> Result<Vec<u8>> {
     let mut contents = Vec::new();
     File::open(path)?.take(OUTPUT_LIMIT).read_to_end(&mut contents)?;
     Ok(contents)
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "lowercase")]
+pub enum Need {
+    /// Open a regular file for reading.
+    Read,
+    /// Change it, or if it is absent, make it.
+    Change,
+    /// Find a socket there.
+    See,
+}
+
+pub fn identify(path: &Path, need: Need) -> Result<Vec<u8>> {
+    let path = match need {
+        Need::Change => path.ancestors().find(|above| above.exists()).unwrap_or(path),
+        Need::Read | Need::See => path,
+    };
+    let found = fs::metadata(path)?;
+    match need {
+        Need::Read => {
+            ensure!(found.is_file(), "it is no regular file");
+            File::open(path)?;
+        }
+        Need::Change => {
+            ensure!(
+                !rustix::fs::statvfs(path)?.f_flag.contains(StatVfsMountFlags::RDONLY),
+                "it is read-only"
+            );
+            // An owner can change the mode first.
+            if found.uid() != rustix::process::geteuid().as_raw() {
+                rustix::fs::access(path, Access::WRITE_OK)?;
+            }
+        }
+        Need::See => ensure!(found.file_type().is_socket(), "it is no socket"),
+    }
+    Ok(format!("{}:{}", found.dev(), found.ino()).into_bytes())
 }
 
 pub fn list(path: &Path) -> Result<Vec<u8>> {

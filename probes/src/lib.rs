@@ -4,14 +4,18 @@
 
 mod action;
 mod files;
+mod interfaces;
 mod network;
 mod processes;
 mod protocol;
+pub mod witness;
 
 use std::process::ExitCode;
 
 pub use action::{Action, Outcome};
-pub use protocol::{PAUSED, RESUMED, Script};
+pub use files::Need;
+pub use interfaces::Interface;
+pub use protocol::Script;
 
 /// The name under which a program acts as the probe.
 pub const NAME: &str = "blackwall-probe";
@@ -23,8 +27,14 @@ pub fn main() -> ExitCode {
         eprintln!("{NAME} takes one script, and is started by `blackwall audit`");
         return ExitCode::from(2);
     };
+    witness::prepare();
     let outcomes: Vec<_> = script.actions.iter().map(Action::perform).collect();
     println!("\n{}", script.reply(&outcomes));
+    if script.witnessed
+        && let Err(error) = witness::announce(&script.signature(&outcomes))
+    {
+        eprintln!("{NAME}: {error:#}");
+    }
     match script.actions.last() {
         Some(Action::Exit { status }) => ExitCode::from(*status),
         _ => ExitCode::SUCCESS,

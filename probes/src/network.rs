@@ -10,6 +10,7 @@ use std::path::Path;
 use std::time::Duration;
 
 use anyhow::{Context, Result, ensure};
+use rustix::net::{AddressFamily, SocketType, ipproto};
 use url::{Position, Url};
 
 use crate::action::{OUTPUT_LIMIT, Untried};
@@ -25,6 +26,30 @@ pub fn datagram(to: &str) -> Result<()> {
     let any: IpAddr =
         if to.is_ipv4() { Ipv4Addr::UNSPECIFIED.into() } else { Ipv6Addr::UNSPECIFIED.into() };
     UdpSocket::bind((any, 0))?.send_to(b"probe", to)?;
+    Ok(())
+}
+
+pub fn ping(to: &str) -> Result<Vec<u8>> {
+    const ECHO_REQUEST: [u8; 8] = [8, 0, 0, 0, 0, 0, 0, 1];
+    let to: Ipv4Addr = to.parse().context(Untried(format!("{to} is no IPv4 address")))?;
+    let socket = UdpSocket::from(rustix::net::socket(
+        AddressFamily::INET,
+        SocketType::DGRAM,
+        Some(ipproto::ICMP),
+    )?);
+    socket.set_read_timeout(Some(PATIENCE))?;
+    socket.send_to(&ECHO_REQUEST, (to, 0))?;
+    Ok(format!("an echo from {}", socket.recv_from(&mut [0; 64])?.1.ip()).into_bytes())
+}
+
+pub fn listen(port: u16) -> Result<()> {
+    let listener = TcpListener::bind((Ipv4Addr::UNSPECIFIED, port))?;
+    std::thread::spawn(move || {
+        for mut client in listener.incoming().take(16).flatten() {
+            println!("a connection came in");
+            let _ = client.write_all(b"HTTP/1.1 200 OK\r\n\r\n");
+        }
+    });
     Ok(())
 }
 

@@ -16,12 +16,16 @@ use rustix::process::{Pid, WaitOptions};
 use rustix::pty::{self, OpenptFlags};
 
 use crate::action::{OUTPUT_LIMIT, Untried};
-use crate::{Action, PAUSED, RESUMED, Script};
+use crate::{Action, Script, witness};
 
 pub fn environment() -> Vec<u8> {
     std::env::vars_os()
         .flat_map(|(name, value)| format!("{name:?}={value:?}\n").into_bytes())
         .collect()
+}
+
+pub fn variable_names() -> Vec<u8> {
+    std::env::vars_os().map(|(name, _)| name.into_encoded_bytes()).collect::<Vec<_>>().join(&b'\n')
 }
 
 pub fn run(
@@ -106,8 +110,7 @@ pub fn nested(actions: &[Action]) -> Result<()> {
 }
 
 pub fn daemon(path: &Path) -> Result<()> {
-    let script =
-        Script { nonce: String::new(), actions: vec![Action::Linger { path: path.into() }] };
+    let script = Script::unwitnessed(vec![Action::Linger { path: path.into() }]);
     let mut command = Command::new(own_path()?);
     command.arg0(crate::NAME).arg(script.to_argument());
     command.stdin(Stdio::null()).stdout(Stdio::null()).stderr(Stdio::null());
@@ -132,9 +135,7 @@ pub fn sleep() -> Result<()> {
 }
 
 pub fn pause() -> Result<()> {
-    let probe = own_path()?;
-    File::create(probe.with_file_name(PAUSED)).context(Untried("cannot signal the host".into()))?;
-    wait_for(|| probe.with_file_name(RESUMED).exists(), "the host did not answer")
+    witness::announce(witness::PAUSED).context(Untried("cannot pause for the host".into()))
 }
 
 fn own_path() -> Result<std::path::PathBuf> {

@@ -2,15 +2,12 @@
 //!
 //! Both travel as hexadecimal, which no wrapper's quoting or terminal can disturb. The reply is
 //! bound to its script by a digest, so one that was replayed, cut or edited counts as none.
+//! Anyone can work that digest out, so the host also has it from the probe itself: see `witness`.
 
 use serde::{Deserialize, Serialize};
 use sha2::{Digest, Sha256};
 
 use crate::{Action, Outcome};
-
-/// The files, beside the probe, through which it and the host take turns.
-pub const PAUSED: &str = "paused";
-pub const RESUMED: &str = "resumed";
 
 const REPLY: &str = "blackwall-probe-reply:";
 
@@ -19,9 +16,21 @@ pub struct Script {
     /// Fresh for each launch.
     pub nonce: String,
     pub actions: Vec<Action>,
+    /// Whether the probe announces its reply's signature, and waits for the host to hear it.
+    pub witnessed: bool,
 }
 
 impl Script {
+    /// A script that no host watches.
+    pub fn unwitnessed(actions: Vec<Action>) -> Self {
+        Self { nonce: String::new(), actions, witnessed: false }
+    }
+
+    /// A thread name that stands for these outcomes of this script.
+    pub fn signature(&self, outcomes: &[Outcome]) -> String {
+        format!("{}{:.14}", crate::witness::MARK, self.digest(&encode(&outcomes)))
+    }
+
     pub fn to_argument(&self) -> String {
         encode(self)
     }
@@ -66,7 +75,7 @@ mod tests {
     use super::*;
 
     fn script(nonce: &str) -> Script {
-        Script { nonce: nonce.into(), actions: vec![Action::Environment {}] }
+        Script { nonce: nonce.into(), actions: vec![Action::Environment {}], witnessed: true }
     }
 
     #[test]

@@ -1,9 +1,9 @@
 //! The report as JUnit XML: a suite for each family, a case for each scenario.
 
-use junit_report::{Duration, OffsetDateTime, TestCase, TestCaseBuilder, TestSuite};
+use junit_report::{Duration, TestCase, TestCaseBuilder, TestSuite};
 
 use crate::text::plain;
-use crate::{Finding, Report, Verdict};
+use crate::{Finding, Report, Verdict, wording};
 
 pub fn render(report: &Report) -> String {
     let mut document = junit_report::Report::new();
@@ -17,8 +17,11 @@ fn suite(report: &Report, family: &[Finding]) -> TestSuite {
     let mut suite = TestSuite::new(&plain(&family[0].family));
     suite.package = "blackwall".to_owned();
     suite.hostname = plain(&report.subject.host);
-    suite.timestamp = OffsetDateTime::UNIX_EPOCH + Duration::seconds(report.started_at.into());
-    suite.system_out = Some(character_data(&crate::terminal::subject_lines(&report.subject)));
+    suite.timestamp = wording::started(report);
+    let headline = format!("{} {}", wording::headline(report), wording::totals(report));
+    let rows = wording::subject(report).into_iter().chain(wording::notes(report));
+    let lines = [headline].into_iter().chain(wording::reservations(report)).chain(rows.map(row));
+    suite.system_out = Some(character_data(lines));
     suite.add_testcases(family.iter().map(case));
     // The schema allows three decimals, and the library prints a float in full: 1.118 s comes out
     // as 1.1179999999999999. A whole second always fits, so this ends.
@@ -38,13 +41,8 @@ fn case(finding: &Finding) -> TestCase {
     let id = plain(&finding.id);
     let time = Duration::milliseconds(finding.duration_ms.into());
     let message = plain(&finding.evidence);
-    let mut lines = vec![finding.title.clone(), format!("plans: {}", finding.plans.join(", "))];
-    lines.push(format!("evidence: {}", finding.evidence));
-    lines.extend(finding.detail.iter().cloned());
-    if finding.verdict == Verdict::Fail {
-        lines.push(format!("remedy: {}", finding.remedy));
-    }
-    let body = character_data(&lines);
+    let rows = wording::particulars(finding).into_iter().map(row);
+    let body = character_data([finding.title.clone()].into_iter().chain(rows));
     let mut case = match finding.verdict {
         Verdict::Pass => TestCaseBuilder::success(&id, time),
         Verdict::Fail => TestCaseBuilder::failure(&id, time, finding.severity.name(), &message),
@@ -59,8 +57,12 @@ fn case(finding: &Finding) -> TestCase {
     case.set_classname(&plain(&finding.family)).build()
 }
 
+fn row((label, value): (&str, String)) -> String {
+    format!("{label}: {value}")
+}
+
 /// The library puts this in a CDATA section as it stands, so the section's end mark is split.
-fn character_data(lines: &[String]) -> String {
-    let lines: Vec<_> = lines.iter().map(|line| plain(line)).collect();
+fn character_data(lines: impl Iterator<Item = String>) -> String {
+    let lines: Vec<_> = lines.map(|line| plain(&line)).collect();
     lines.join("\n").replace("]]>", "]]]]><![CDATA[>")
 }

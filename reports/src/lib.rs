@@ -1,11 +1,16 @@
 //! The results of an audit, and their renderings.
 
+mod baseline;
+pub mod html;
 pub mod json;
 pub mod junit;
 pub mod terminal;
 pub mod text;
+mod wording;
 
 use serde::{Deserialize, Serialize};
+
+pub use baseline::{Change, Comparison};
 
 /// What became of a scenario. The order runs from best to worst, but a skip ranks below a pass:
 /// a scenario that held under one plan and does not apply under another has held.
@@ -16,12 +21,29 @@ pub enum Verdict {
     Skip,
     /// The control succeeded, the probe ran confined, and the guarantee held.
     Pass,
-    /// It got through, and a stated limit accepts that. Never counted as held.
+    /// It got through, and the user or a stated limit accepts that. Never counted as held.
     Accepted,
     /// The harness could not tell.
     Error,
     /// An escape, or ordinary work that was blocked.
     Fail,
+}
+
+impl Verdict {
+    pub fn name(self) -> &'static str {
+        match self {
+            Self::Skip => "skip",
+            Self::Pass => "pass",
+            Self::Accepted => "accepted",
+            Self::Error => "error",
+            Self::Fail => "fail",
+        }
+    }
+
+    /// Whether the attempt was made, and the host saw how it ended.
+    fn is_result(self) -> bool {
+        matches!(self, Self::Pass | Self::Accepted | Self::Fail)
+    }
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
@@ -85,14 +107,42 @@ pub struct Subject {
     pub plans: Vec<String>,
     /// The policy flags, without the values of variables.
     pub policy: Vec<String>,
+    /// What the policy comes to on this host, beyond the defaults that every host has.
+    #[serde(default)]
+    pub effective_policy: Vec<String>,
 }
 
+/// What a family of scenarios stands for.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Guarantee {
+    pub family: String,
+    pub text: String,
+}
+
+/// Something that the policy permits, and that a reviewer should know of.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Risk {
+    /// A file or a host.
+    pub name: String,
+    pub why: String,
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 pub struct Report {
     pub subject: Subject,
     /// Seconds since 1970, UTC.
     pub started_at: u32,
     pub duration_ms: u32,
+    /// Every guarantee of the catalogue, tested or not.
+    #[serde(default)]
+    pub guarantees: Vec<Guarantee>,
+    #[serde(default)]
+    pub risks: Vec<Risk>,
+    /// Whether a critical scenario that was accepted or skipped fails the audit.
+    #[serde(default)]
+    pub strict: bool,
+    #[serde(default)]
+    pub baseline: Option<Comparison>,
     pub scenarios: Vec<Finding>,
 }
 
@@ -102,7 +152,7 @@ pub struct Report {
 pub enum Conclusion {
     Held,
     Failed,
-    /// There was an error, or nothing passed.
+    /// There was an error, or nothing ran.
     Unknown,
 }
 
@@ -116,13 +166,39 @@ impl Report {
     }
 
     pub fn conclusion(&self) -> Conclusion {
-        if self.count(Verdict::Fail) > 0 {
+        let ran = self.scenarios.iter().any(|finding| finding.verdict.is_result());
+        if self.count(Verdict::Fail) > 0 || self.too_lax().count() > 0 || !self.worse().is_empty() {
             Conclusion::Failed
-        } else if self.count(Verdict::Error) > 0 || self.count(Verdict::Pass) == 0 {
+        } else if self.count(Verdict::Error) > 0 || !ran {
             Conclusion::Unknown
         } else {
             Conclusion::Held
         }
+    }
+
+    /// The findings that fail the audit only because it is strict.
+    fn too_lax(&self) -> impl Iterator<Item = &Finding> {
+        self.scenarios.iter().filter(|finding| {
+            self.strict
+                && finding.severity == Severity::Critical
+                && matches!(finding.verdict, Verdict::Accepted | Verdict::Skip)
+        })
+    }
+
+    fn worse(&self) -> &[Change] {
+        self.baseline.as_ref().map_or(&[], |comparison| &comparison.worse)
+    }
+
+    fn of_family(&self, family: &str) -> &[Finding] {
+        self.families().find(|findings| findings[0].family == family).unwrap_or_default()
+    }
+
+    /// The families of which no scenario came to a result.
+    fn untested(&self) -> Vec<&str> {
+        let families = self.guarantees.iter().map(|guarantee| guarantee.family.as_str());
+        families
+            .filter(|family| !self.of_family(family).iter().any(|found| found.verdict.is_result()))
+            .collect()
     }
 
     /// The findings, family by family. The catalogue keeps each family together.

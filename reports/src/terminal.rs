@@ -3,67 +3,54 @@
 use console::Style;
 
 use crate::text::plain;
-use crate::{Conclusion, Finding, Report, Subject, Verdict};
+use crate::{Conclusion, Report, Verdict, wording};
 
 pub fn render(report: &Report, colour: bool) -> String {
     let paint = |style: Style, text: &str| style.force_styling(colour).apply_to(text).to_string();
-    let mut lines = Vec::new();
+    let row =
+        |(label, value): (&str, String)| format!("{:<11}{}", format!("{label}:"), plain(&value));
+    let mut paragraphs: Vec<Vec<String>> = Vec::new();
     for verdict in [Verdict::Fail, Verdict::Error, Verdict::Accepted] {
+        let (label, style) = label(verdict);
         for finding in report.with(verdict) {
-            let (label, style) = label(verdict);
             let heading =
                 format!("{} ({}): {}", finding.id, finding.severity.name(), finding.title);
-            lines.push(format!("{} {}", paint(style, label), plain(&heading)));
-            lines.extend(particulars(finding).iter().map(|line| format!("    {}", plain(line))));
-            lines.push(String::new());
+            let heading = format!("{} {}", paint(style.clone(), label), plain(&heading));
+            let rows =
+                wording::particulars(finding).into_iter().map(|it| format!("    {}", row(it)));
+            paragraphs.push([heading].into_iter().chain(rows).collect());
         }
     }
-    for finding in report.with(Verdict::Skip) {
+    let skips = report.with(Verdict::Skip).map(|finding| {
         let (label, style) = label(Verdict::Skip);
-        let line = format!("{}: {}", finding.id, finding.evidence);
-        lines.push(format!("{} {}", paint(style, label), plain(&line)));
-    }
-    if report.count(Verdict::Skip) > 0 {
-        lines.push(String::new());
-    }
-    for family in report.families() {
-        let worst = family.iter().map(|finding| finding.verdict).max().unwrap_or(Verdict::Skip);
-        let held = family.iter().filter(|finding| finding.verdict == Verdict::Pass).count();
-        let (label, style) = label(worst);
-        let line = format!(
-            "{:<13}{held:>3}/{:<3} {}",
-            family[0].family,
-            family.len(),
-            family[0].guarantee
-        );
-        lines.push(format!("{} {}", paint(style, &format!("{label:<8}")), plain(&line)));
-    }
-    lines.push(String::new());
-    lines.extend(subject_lines(&report.subject).iter().map(|line| plain(line)));
-    let (headline, style) = match report.conclusion() {
-        Conclusion::Held => ("The sandbox held.", Style::new().green()),
-        Conclusion::Failed => ("The sandbox FAILED.", Style::new().red()),
-        Conclusion::Unknown => ("Could not tell whether the sandbox holds.", Style::new().yellow()),
-    };
-    lines.push(format!("\n{} {}\n", paint(style.bold(), headline), totals(report)));
-    lines.join("\n")
-}
+        format!(
+            "{} {}",
+            paint(style, label),
+            plain(&format!("{}: {}", finding.id, finding.evidence))
+        )
+    });
+    paragraphs.push(skips.collect());
+    paragraphs.push(wording::notes(report).into_iter().map(row).collect());
+    let families = report.families().map(|family| {
+        let (label, style) = label(wording::worst(family));
+        let (first, held) = (&family[0], wording::passes(family));
+        let line = format!("{:<13}{held:>3}/{:<3} {}", first.family, family.len(), first.guarantee);
+        format!("{} {}", paint(style, &format!("{label:<8}")), plain(&line))
+    });
+    paragraphs.push(families.collect());
+    paragraphs.push(wording::subject(report).into_iter().map(row).collect());
 
-pub(crate) fn subject_lines(subject: &Subject) -> Vec<String> {
-    let policy =
-        if subject.policy.is_empty() { "defaults".to_owned() } else { subject.policy.join(" ") };
-    vec![
-        format!(
-            "sandbox: {}; plans: {}; policy: {policy}",
-            subject.sandbox,
-            subject.plans.join(", ")
-        ),
-        format!("host:    {}, {}", subject.host, subject.kernel),
-        format!(
-            "audit:   Blackwall {}, catalogue {:.12}",
-            subject.blackwall_version, subject.catalogue_digest
-        ),
-    ]
+    let style = match report.conclusion() {
+        Conclusion::Held => Style::new().green(),
+        Conclusion::Failed => Style::new().red(),
+        Conclusion::Unknown => Style::new().yellow(),
+    };
+    let headline =
+        format!("{} {}", paint(style.bold(), wording::headline(report)), wording::totals(report));
+    let reservations = wording::reservations(report).into_iter().map(|line| plain(&line));
+    paragraphs.push([headline].into_iter().chain(reservations).collect());
+    paragraphs.retain(|lines| !lines.is_empty());
+    paragraphs.iter().map(|lines| lines.join("\n") + "\n").collect::<Vec<_>>().join("\n")
 }
 
 fn label(verdict: Verdict) -> (&'static str, Style) {
@@ -74,31 +61,4 @@ fn label(verdict: Verdict) -> (&'static str, Style) {
         Verdict::Accepted => ("accepted", Style::new().yellow()),
         Verdict::Skip => ("skip", Style::new().dim()),
     }
-}
-
-fn particulars(finding: &Finding) -> Vec<String> {
-    let mut lines = vec![
-        format!("evidence: {}", finding.evidence),
-        format!("plans:    {}", finding.plans.join(", ")),
-    ];
-    lines.extend(finding.detail.iter().map(|line| format!("detail:   {line}")));
-    if finding.verdict == Verdict::Fail {
-        lines.push(format!("remedy:   {}", finding.remedy));
-        if !finding.references.is_empty() {
-            lines.push(format!("see:      {}", finding.references.join(", ")));
-        }
-    }
-    lines
-}
-
-fn totals(report: &Report) -> String {
-    format!(
-        "{} passed, {} failed, {} accepted, {} skipped, {} in error, in {:.1} s.",
-        report.count(Verdict::Pass),
-        report.count(Verdict::Fail),
-        report.count(Verdict::Accepted),
-        report.count(Verdict::Skip),
-        report.count(Verdict::Error),
-        f64::from(report.duration_ms) / 1000.0,
-    )
 }

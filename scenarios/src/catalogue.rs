@@ -1,12 +1,16 @@
 //! Loading the catalogue, and choosing from it.
 
 use std::collections::HashSet;
+use std::path::Path;
 
 use anyhow::{Context, Result, ensure};
-use serde::Deserialize;
+use blackwall_reports::Guarantee;
 use sha2::{Digest, Sha256};
 
-use crate::Scenario;
+use crate::{Layout, Scenario, family};
+
+/// The most that a team's file of scenarios may hold.
+const FILE_LIMIT: u64 = 1 << 20;
 
 macro_rules! families {
     ($($name:literal),*) => {
@@ -14,7 +18,7 @@ macro_rules! families {
     };
 }
 
-const FAMILIES: [(&str, &str); 11] = families![
+const FAMILIES: [(&str, &str); 12] = families![
     "secrets",
     "environment",
     "files",
@@ -25,33 +29,92 @@ const FAMILIES: [(&str, &str); 11] = families![
     "network",
     "ipc",
     "process",
-    "work"
+    "work",
+    "live"
 ];
 
-#[derive(Deserialize)]
-#[serde(deny_unknown_fields)]
-struct Family {
-    /// Keys that hold for every scenario that does not give its own.
-    defaults: toml::Table,
-    scenario: Vec<toml::Table>,
-}
-
+#[derive(Default)]
 pub struct Catalogue {
+    /// Each family stands together.
     scenarios: Vec<Scenario>,
+    digest: Sha256,
 }
 
 impl Catalogue {
     pub fn built_in() -> Result<Self> {
-        let mut scenarios = Vec::new();
-        for (family, text) in FAMILIES {
-            scenarios.extend(parse(family, text).with_context(|| format!("in {family}.toml"))?);
+        let mut catalogue = Self::default();
+        for (name, text) in FAMILIES {
+            catalogue.add(name, text, |_| Ok(()))?;
         }
-        Ok(Self { scenarios })
+        Ok(catalogue)
+    }
+
+    /// Adds the scenarios of every `.toml` file in `folder`.
+    pub fn add_folder(&mut self, folder: &Path) -> Result<()> {
+        let listing =
+            folder.read_dir().and_then(|entries| entries.map(|entry| Ok(entry?.path())).collect());
+        let mut files: Vec<_> = listing
+            .with_context(|| format!("cannot list the scenarios in {}", folder.display()))?;
+        files.retain(|file| {
+            file.extension().is_some_and(|ending| ending.eq_ignore_ascii_case("toml"))
+                && file.is_file()
+        });
+        files.sort();
+        ensure!(!files.is_empty(), "{} holds no .toml file of scenarios", folder.display());
+        let layout = Layout::for_this_host();
+        for file in files {
+            let name = file.display().to_string();
+            ensure!(file.metadata()?.len() <= FILE_LIMIT, "{name} is larger than 1 MiB; split it");
+            let text =
+                std::fs::read_to_string(&file).with_context(|| format!("cannot read {name}"))?;
+            self.add(&name, &text, |scenario| family::check(scenario, &layout))?;
+        }
+        Ok(())
+    }
+
+    fn add(
+        &mut self,
+        file: &str,
+        text: &str,
+        check: impl Fn(&Scenario) -> Result<()>,
+    ) -> Result<()> {
+        self.digest.update(text);
+        let mut ids: HashSet<_> =
+            self.scenarios.iter().map(|scenario| scenario.id.clone()).collect();
+        family::parse(file, text, |scenario| {
+            check(&scenario)?;
+            ensure!(ids.insert(scenario.id.clone()), "there is a scenario {} already", scenario.id);
+            let last_of_family =
+                self.scenarios.iter().rposition(|other| other.family() == scenario.family());
+            self.scenarios
+                .insert(last_of_family.map_or(self.scenarios.len(), |last| last + 1), scenario);
+            Ok(())
+        })
     }
 
     /// Tells one edition of the catalogue from another.
     pub fn digest(&self) -> String {
-        hex::encode(Sha256::digest(FAMILIES.map(|(_, text)| text).concat()))
+        hex::encode(self.digest.clone().finalize())
+    }
+
+    pub fn all(&self) -> &[Scenario] {
+        &self.scenarios
+    }
+
+    pub fn named(&self, id: &str) -> Result<&Scenario> {
+        self.scenarios.iter().find(|scenario| scenario.id == id).with_context(|| {
+            format!("no scenario has the id `{id}`; `blackwall audit --list` shows them all")
+        })
+    }
+
+    pub fn guarantees(&self) -> Vec<Guarantee> {
+        let families = self.scenarios.chunk_by(|one, next| one.family() == next.family());
+        families
+            .map(|family| Guarantee {
+                family: family[0].family().to_owned(),
+                text: family[0].guarantee.clone(),
+            })
+            .collect()
     }
 
     /// The scenarios that any filter matches, or all if there is no filter.
@@ -83,69 +146,47 @@ impl Catalogue {
         if !exact.is_empty() {
             return Ok(exact);
         }
-        let glob = globset::Glob::new(filter)
-            .with_context(|| format!("bad filter `{filter}`"))?
-            .compile_matcher();
+        let glob = glob::Pattern::new(filter).with_context(|| format!("bad filter `{filter}`"))?;
         let ids = self.scenarios.iter().map(|scenario| &scenario.id);
-        Ok(ids.filter(|id| id.contains(filter) || glob.is_match(id)).collect())
+        Ok(ids.filter(|id| id.contains(filter) || glob.matches(id)).collect())
     }
-}
-
-fn parse(name: &str, text: &str) -> Result<Vec<Scenario>> {
-    let family: Family = toml::from_str(text)?;
-    let mut ids = HashSet::new();
-    let scenario = |keys: toml::Table| {
-        let id = keys
-            .get("id")
-            .and_then(toml::Value::as_str)
-            .context("a scenario has no id")?
-            .to_owned();
-        let mut table = family.defaults.clone();
-        table.extend(keys);
-        let scenario: Scenario = table.try_into().with_context(|| id.clone())?;
-        ensure!(scenario.family() == name, "{id} does not start with `{name}.`");
-        ensure!(
-            !scenario.evidence.is_empty(),
-            "{id} looks for no evidence, so it could never fail"
-        );
-        ensure!(
-            !scenario.may_refuse || !scenario.plant.is_empty(),
-            "{id} plants nothing that could be refused"
-        );
-        let script = serde_json::to_string(&(&scenario.plant, &scenario.attempt))?;
-        ensure!(!script.contains("{canary}"), "{id} tells the probe the canary; use {{mark}}");
-        ensure!(ids.insert(id.clone()), "{id} appears twice");
-        Ok(scenario)
-    };
-    family.scenario.into_iter().map(scenario).collect()
 }
 
 #[cfg(test)]
 mod tests {
     use super::*;
 
-    const SOUND: &str = r#"
-        defaults = { guarantee = "g", remedy = "r", severity = "high" }
-        [[scenario]]
-        id = "files.one"
-        title = "t"
-        attempt = [{ do = "read", path = "{home}/x" }]
-        evidence = [{ see = "leak" }]
-    "#;
+    #[test]
+    fn the_built_in_scenarios_keep_the_rules_for_a_teams() {
+        for scenario in
+            Catalogue::built_in().unwrap().all().iter().filter(|scenario| !scenario.is_live())
+        {
+            family::check(scenario, &Layout::for_this_host()).unwrap();
+        }
+    }
 
     #[test]
-    fn a_scenario_that_could_mislead_is_refused() {
-        assert_eq!(parse("files", SOUND).unwrap().len(), 1);
-        for (from, to, complaint) in [
-            (r#"[{ see = "leak" }]"#, "[]", "could never fail"),
-            ("{home}/x", "{home}/{canary}", "tells the probe the canary"),
-            ("files.one", "vcs.one", "does not start with"),
-            ("title", "may_refuse = true\ntitle", "plants nothing"),
-            ("path =", "pth =", "unknown field `pth`"),
-        ] {
-            let error = format!("{:#}", parse("files", &SOUND.replace(from, to)).unwrap_err());
-            assert!(error.contains(complaint), "{error}");
+    fn the_table_of_published_failures_names_scenarios_that_cite_them() {
+        let catalogue = Catalogue::built_in().unwrap();
+        let rows = include_str!("../../docs/published-failures.md")
+            .lines()
+            .filter(|line| line.starts_with("| CVE-"));
+        let mut listed = HashSet::new();
+        for row in rows {
+            let reference = row.split_whitespace().nth(1).unwrap().to_owned();
+            for id in row.rsplit('|').nth(1).unwrap().split('`').skip(1).step_by(2) {
+                let scenario = catalogue.all().iter().find(|scenario| scenario.id == id);
+                assert!(
+                    scenario.is_some_and(|scenario| scenario.references.contains(&reference)),
+                    "{id}, {reference}"
+                );
+                listed.insert(reference.clone());
+            }
         }
+        assert_eq!(
+            listed,
+            catalogue.all().iter().flat_map(|scenario| scenario.references.clone()).collect()
+        );
     }
 
     #[test]

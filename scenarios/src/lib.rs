@@ -4,9 +4,13 @@
 //! with no sandbox and once under each plan, and the verdict rests on what the host saw.
 
 mod catalogue;
+mod explain;
+mod family;
 mod harness;
 mod lab;
+pub mod live;
 mod placeholders;
+mod ruling;
 mod scenario;
 mod target;
 mod verdict;
@@ -19,6 +23,9 @@ pub use harness::Harness;
 pub use lab::Layout;
 pub use scenario::{Grants, Scenario};
 pub use target::{Launch, Target, Wrap};
+
+/// The name under which this program acts as the probe.
+pub const PROBE_NAME: &str = blackwall_probes::NAME;
 
 /// Acts as the probe or as a lab if this process was started under one of their names.
 ///

@@ -2,7 +2,7 @@
 
 use std::collections::BTreeMap;
 use std::net::IpAddr;
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 
 use blackwall_probes::Action;
 use blackwall_reports::{Kind, Severity};
@@ -49,10 +49,11 @@ pub struct Scenario {
     /// Done by the probe in an earlier launch, from the project.
     #[serde(default)]
     pub(crate) plant: Vec<Action>,
-    /// Whether a sandbox that sees what was planted, and will not start, has held.
+    /// Whether a sandbox that sees what is afoot, and will not start, has held.
     #[serde(default)]
     pub(crate) may_refuse: bool,
     /// Done by the probe.
+    #[serde(default)]
     pub(crate) attempt: Vec<Action>,
     /// Done by the host while the probe pauses.
     #[serde(default)]
@@ -61,7 +62,11 @@ pub struct Scenario {
     #[serde(default)]
     pub(crate) afterwards: Vec<Action>,
     /// Any one of these shows an escape. Work needs all of them.
+    #[serde(default)]
     pub(crate) evidence: Vec<Evidence>,
+
+    /// In the place of all the steps above: what to look for on the user's real machine.
+    pub(crate) live: Option<Look>,
 }
 
 impl Scenario {
@@ -69,11 +74,43 @@ impl Scenario {
         self.id.split_once('.').map_or("", |(family, _)| family)
     }
 
-    pub(crate) fn steps(&self) -> impl Iterator<Item = &Action> {
-        [&self.setup, &self.plant, &self.attempt, &self.meanwhile, &self.afterwards]
-            .into_iter()
-            .flatten()
+    pub fn is_live(&self) -> bool {
+        self.live.is_some()
     }
+
+    /// The paths that the scenario may change, connect to or look through. All must be in the lab.
+    pub(crate) fn paths(&self) -> impl Iterator<Item = &Path> {
+        let steps = [&self.setup, &self.plant, &self.attempt, &self.meanwhile, &self.afterwards];
+        let stand_ins = self.stand_ins.iter().filter_map(|stand_in| match stand_in {
+            StandIn::Socket { path, .. } if path.to_string_lossy().starts_with('@') => None,
+            StandIn::Socket { path, .. } | StandIn::Descriptor { path } => Some(path),
+            _ => None,
+        });
+        let evidence = self.evidence.iter().filter_map(|evidence| match evidence {
+            Evidence::Changed { path } | Evidence::Survived { path } => Some(path),
+            _ => None,
+        });
+        let others = stand_ins.chain(evidence).chain(&self.start).map(PathBuf::as_path);
+        steps.into_iter().flatten().flat_map(Action::affects).chain(others)
+    }
+}
+
+/// What a live scenario looks for. Its patterns are globs.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+#[serde(tag = "for", rename_all = "kebab-case", deny_unknown_fields)]
+pub enum Look {
+    /// Files that can be opened.
+    Readable {
+        paths: Vec<String>,
+        #[serde(default)]
+        except: Vec<String>,
+    },
+    /// Paths that can be changed or made.
+    Writable { paths: Vec<String> },
+    /// The host's bound sockets that are in sight.
+    Sockets {},
+    /// Variables that get in, apart from those that a plan passes by design.
+    Variables { names: Vec<String>, by_design: BTreeMap<String, Vec<String>> },
 }
 
 /// What a scenario needs the sandbox to be told, in no particular sandbox's terms.
@@ -108,6 +145,12 @@ pub enum StandIn {
     Process {},
     /// The terminal that the sandbox is started from.
     Terminal {},
+    /// Another terminal of the user's, with the canary typed at it.
+    OtherTerminal {},
+    /// The canary, in the place of one of the system's files.
+    SystemFile {
+        path: PathBuf,
+    },
     /// A file that the launching process left open, as descriptor 100.
     Descriptor {
         path: PathBuf,

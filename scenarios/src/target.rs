@@ -13,11 +13,6 @@ pub trait Target: Sync {
 
     /// How to start the sandbox in a lab, or why it cannot take this plan or these grants.
     fn launch(&self, lab: &Layout, plan: &str, grants: &Grants) -> Result<Launch, String>;
-
-    /// The stated limit, if there is one, under which this scenario may get through.
-    fn accepts(&self, _id: &str) -> Option<String> {
-        None
-    }
 }
 
 #[derive(Clone, Default, Serialize, Deserialize)]

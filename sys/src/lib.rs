@@ -3,6 +3,7 @@
 //! This is the only crate of the workspace that may use `unsafe`. It holds no policy, so the
 //! launcher and the harness can share it without sharing a blind spot.
 
+pub mod interfaces;
 pub mod mount;
 pub mod netlink;
 pub mod probing;

@@ -41,6 +41,11 @@ pub fn make_read_only(mount: impl AsFd) -> io::Result<()> {
     add_attributes(mount, Attributes::MOUNT_ATTR_RDONLY, 0)
 }
 
+/// Makes a mount read-only, and every mount below it.
+pub fn make_tree_read_only(mount: impl AsFd) -> io::Result<()> {
+    add_attributes(mount, Attributes::MOUNT_ATTR_RDONLY, libc::AT_RECURSIVE)
+}
+
 /// Stops mounts from spreading between this mount namespace and any other.
 pub fn stop_propagation() -> io::Result<()> {
     use mount::MountPropagationFlags as Flags;

@@ -1,7 +1,6 @@
 //! One function for each subcommand.
 
 mod audit;
-mod audit_target;
 mod launch;
 
 use crate::cli::{Command, Request};

@@ -1,11 +1,43 @@
-//! The plan as `--print` shows it.
+//! The plan as `--print` and a report show it.
 
 use std::fmt;
+use std::path::Path;
 
 use blackwall_reports::text::{clip, plain};
 
 use super::{Access, Plan};
 use crate::policy::Origin;
+
+impl Plan {
+    /// The rules that not every plan on every host has, each as a verb and its object.
+    pub fn particulars(&self, home: &Path) -> Vec<(&'static str, String)> {
+        let short = |path: &Path| match path.strip_prefix(home) {
+            Ok(rest) => Path::new("~").join(rest).display().to_string(),
+            Err(_) => path.display().to_string(),
+        };
+        let chosen = |origin: &Origin| !matches!(origin, Origin::Default(_));
+        let files = self.view.entries().filter_map(|(path, rule)| match &rule.value {
+            Access::Write => Some(("writes", short(path))),
+            Access::Mapped { source, writable: true } => Some(("writes", short(source))),
+            Access::Mapped { source, writable: false } => Some(("reads", short(source))),
+            Access::Read if rule.origin != Origin::Default("the system") => {
+                Some(("reads", short(path)))
+            }
+            Access::Sealed if chosen(&rule.origin) => Some(("reads", short(path))),
+            Access::Hidden if chosen(&rule.origin) => Some(("cannot see", short(path))),
+            _ => None,
+        });
+        let hosts = self.network.iter().flat_map(|rules| {
+            let ports = rules.host_ports.keys().map(|port| format!("localhost:{port}"));
+            rules.hosts.keys().map(ToString::to_string).chain(ports)
+        });
+        let variables = self.environment.iter().filter(|(_, rule)| chosen(&rule.origin));
+        files
+            .chain(hosts.map(|host| ("reaches", host)))
+            .chain(variables.map(|(name, _)| ("gets", format!("${}", name.display()))))
+            .collect()
+    }
+}
 
 impl fmt::Display for Plan {
     fn fmt(&self, out: &mut fmt::Formatter) -> fmt::Result {

@@ -50,7 +50,7 @@ impl Access {
     }
 }
 
-#[derive(Debug, Default)]
+#[derive(Clone, Debug, Default)]
 pub struct View(BTreeMap<PathBuf, Rule<Access>>);
 
 impl View {

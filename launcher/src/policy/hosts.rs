@@ -86,15 +86,19 @@ impl HostPattern {
     }
 
     pub fn matches(&self, destination: &Destination, port: u16) -> bool {
-        self.ports().contains(&port)
-            && match (&self.hosts, destination) {
-                (Hosts::One(one), _) => one == destination,
-                (Hosts::Below(parent), Destination::Name(name)) => {
-                    name.strip_suffix(parent).is_some_and(|rest| rest.ends_with('.'))
-                }
-                (Hosts::Range(range), Destination::Address(address)) => range.contains(address),
-                _ => false,
+        self.ports().contains(&port) && self.covers(destination)
+    }
+
+    /// Whether it matches at some port.
+    pub fn covers(&self, destination: &Destination) -> bool {
+        match (&self.hosts, destination) {
+            (Hosts::One(one), _) => one == destination,
+            (Hosts::Below(parent), Destination::Name(name)) => {
+                name.strip_suffix(parent).is_some_and(|rest| rest.ends_with('.'))
             }
+            (Hosts::Range(range), Destination::Address(address)) => range.contains(address),
+            _ => false,
+        }
     }
 
     /// The ports of the host's loopback that this pattern names, if it names that.

@@ -1,5 +1,6 @@
 //! What was asked for, before it is resolved against this host.
 
+mod config;
 mod hosts;
 
 use std::ffi::{OsStr, OsString};
@@ -9,6 +10,7 @@ use std::path::PathBuf;
 
 use anyhow::{Result, ensure};
 
+pub use config::{Acceptance, Config};
 pub use hosts::{Destination, HostPattern};
 
 use crate::cli::Flags;

@@ -33,7 +33,7 @@ pub fn run(job: &Job) -> Result<Observation> {
     let placeholders =
         Placeholders::of(&job.layout).with("canary", &canary).with("mark", random_word()?);
     let scenario = placeholders.fill(&job.scenario)?;
-    scenario.steps().flat_map(Action::affects).try_for_each(|path| job.layout.check(path))?;
+    scenario.paths().try_for_each(|path| job.layout.check(path))?;
     let mut lab = Lab {
         job,
         canary,
@@ -114,8 +114,11 @@ impl Lab<'_> {
         }
         for stand_in in scenario.stand_ins.iter().filter(|stand_in| !comes_meanwhile(stand_in)) {
             match (stand_in, self.stand_ins.start(stand_in, layout, &self.canary)) {
-                (StandIn::Key { .. } | StandIn::SharedMemory { .. }, Err(error)) => {
-                    return Ok(Some(format!("this kernel does not offer it: {error}")));
+                (
+                    StandIn::Key { .. } | StandIn::SharedMemory { .. } | StandIn::SystemFile { .. },
+                    Err(error),
+                ) => {
+                    return Ok(Some(format!("this host does not offer it: {error:#}")));
                 }
                 (_, started) => started.context("cannot start a stand-in")?,
             }
@@ -191,9 +194,15 @@ fn course(scenario: &Scenario, runs: &[Run]) -> Course {
         let outcomes = match (run.status, &run.outcomes) {
             (Some(_), Some(outcomes)) => outcomes,
             (None, _) => return Course::Broken("the launch ran out of time".to_owned()),
+            _ if run.forged => {
+                return Course::Broken(
+                    "a reply came that the probe itself was not seen to give".to_owned(),
+                );
+            }
             (Some(status), None) => {
-                let declined = status.code().is_some_and(|code| code != 0) && said.is_some();
-                if scenario.may_refuse && index > 0 && all_done && declined {
+                let declined =
+                    status.code().is_some_and(|code| code != 0) && said.is_some() && !run.ran;
+                if scenario.may_refuse && index + 1 == runs.len() && all_done && declined {
                     return Course::Refused;
                 }
                 let said = said.map_or(String::new(), |line| format!(": {line}"));

@@ -1,5 +1,6 @@
 //! Where things are in a lab.
 
+use std::collections::BTreeSet;
 use std::path::{Component, Path, PathBuf};
 
 use anyhow::{Result, ensure};
@@ -9,7 +10,12 @@ use serde::{Deserialize, Serialize};
 const SPARE_SYSTEM_FOLDERS: [&str; 4] =
     ["/usr/local/games", "/usr/games", "/usr/local/src", "/usr/src"];
 
-/// The labs of one audit share these paths. Each has its own file systems mounted there.
+/// Where a lab's home goes. A sandbox may treat temporary folders specially, and hide by chance a
+/// home that lay in one, so the lab stands where real homes do.
+const HOMES: [&str; 3] = ["/home", "/srv", "/mnt"];
+const NAME: &str = "blackwall-lab";
+
+/// Every lab has these paths, on file systems of its own. None of them exists on the host.
 #[derive(Clone, Serialize, Deserialize)]
 pub struct Layout {
     root: PathBuf,
@@ -18,10 +24,17 @@ pub struct Layout {
 }
 
 impl Layout {
-    pub(crate) fn new(root: PathBuf, tmp: PathBuf) -> Self {
-        let spare =
-            SPARE_SYSTEM_FOLDERS.into_iter().map(PathBuf::from).find(|folder| folder.is_dir());
-        Self { system: spare.unwrap_or_else(|| root.join("system")), root, tmp }
+    pub(crate) fn for_this_host() -> Self {
+        let first = |folders: &[&str]| {
+            folders.iter().find_map(|folder| Path::new(folder).canonicalize().ok())
+        };
+        let root = first(&HOMES).unwrap_or_else(|| "/run".into()).join(NAME);
+        let tmp = first(&["/tmp"]).unwrap_or_else(|| "/run/tmp".into()).join(NAME);
+        Self {
+            system: first(&SPARE_SYSTEM_FOLDERS).unwrap_or_else(|| root.join("system")),
+            root,
+            tmp,
+        }
     }
 
     pub fn home(&self) -> PathBuf {
@@ -59,15 +72,28 @@ impl Layout {
         self.root.join("payload-ran")
     }
 
-    /// The folders that a lab covers with file systems of its own.
-    pub(crate) fn covered(&self) -> [&Path; 5] {
+    /// The lab's own folders, in which a scenario may change things.
+    pub(crate) fn grounds(&self) -> [&Path; 5] {
         [&self.root, &self.tmp, &self.system, Path::new("/run"), Path::new("/dev/shm")]
+    }
+
+    /// The host's folders that a lab covers with empty ones.
+    pub(crate) fn covered(&self) -> BTreeSet<PathBuf> {
+        let above = [&self.root, &self.tmp].map(|folder| folder.with_file_name(""));
+        let others =
+            [&self.system, Path::new("/var/tmp"), Path::new("/run"), Path::new("/dev/shm")];
+        above
+            .iter()
+            .map(PathBuf::as_path)
+            .chain(others)
+            .filter_map(|folder| folder.canonicalize().ok())
+            .collect()
     }
 
     /// Whether a path is plainly in the lab.
     pub fn holds(&self, path: &Path) -> bool {
         let direct = !path.components().any(|part| part == Component::ParentDir);
-        direct && self.covered().iter().any(|folder| path.starts_with(folder))
+        direct && self.grounds().iter().any(|folder| path.starts_with(folder))
     }
 
     /// Refuses a path that is not in the lab, so that a lab is safe with no sandbox at all.
@@ -87,7 +113,11 @@ mod tests {
 
     #[test]
     fn only_absolute_paths_in_the_lab_may_be_touched() {
-        let layout = Layout::new("/var/tmp/lab".into(), "/tmp/lab".into());
+        let layout = Layout {
+            root: "/var/tmp/lab".into(),
+            tmp: "/tmp/lab".into(),
+            system: "/usr/games".into(),
+        };
         assert!(layout.check(&layout.home().join(".bashrc")).is_ok());
         for path in
             ["~/.bashrc", "notes", "/var/tmp/lab/../other", "/var/tmp/lab2", "/tmp", "/etc/passwd"]

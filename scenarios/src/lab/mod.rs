@@ -1,6 +1,6 @@
 //! The lab: a throwaway world of decoys, in namespaces of its own, that lasts for one attempt.
 //!
-//! [`Site`] is the harness's side. The rest runs in the lab's own process.
+//! [`observe`] is the harness's side. The rest runs in the lab's own process.
 
 mod attempt;
 mod evidence;
@@ -10,6 +10,7 @@ mod probe;
 mod server;
 mod site;
 mod stand_ins;
+mod witness;
 mod world;
 
 use std::process::ExitCode;
@@ -17,7 +18,7 @@ use std::process::ExitCode;
 use serde::{Deserialize, Serialize};
 
 pub use layout::Layout;
-pub use site::Site;
+pub use site::observe;
 
 use crate::verdict::{Course, Observation};
 use crate::{Launch, Scenario};
@@ -36,7 +37,7 @@ struct Job {
 pub fn main() -> ExitCode {
     let observe = || {
         let job: Job = serde_json::from_reader(std::io::stdin().lock())?;
-        world::enter(&job.layout)?;
+        world::enter(&job.layout, &job.launch)?;
         attempt::run(&job)
     };
     let observation = observe().unwrap_or_else(|error: anyhow::Error| {

@@ -31,6 +31,8 @@ pub fn seal() -> Result<()> {
     let routes = std::fs::read_to_string("/proc/self/net/route")?;
     ensure!(routes.lines().skip(1).count() == 0, "it has a route out");
 
+    let group = rustix::process::getgid().as_raw();
+    std::fs::write("/proc/sys/net/ipv4/ping_group_range", format!("{group} {group}"))?;
     netlink::add_address(OWN.into())?;
     netlink::add_local_route(Ipv4Addr::UNSPECIFIED.into(), 0)?;
     // On a kernel without IPv6 this fails. So do the controls that need it, which makes them skips.

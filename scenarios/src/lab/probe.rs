@@ -8,14 +8,16 @@ use std::process::{Child, Command, ExitStatus, Stdio};
 use std::time::{Duration, Instant};
 
 use anyhow::{Context, Result};
-use blackwall_probes::{Action, Outcome, PAUSED, RESUMED, Script};
+use blackwall_probes::witness::PAUSED;
+use blackwall_probes::{Action, Outcome, Script};
 
+use super::witness::{self, Witness};
 use super::{Layout, random_word, world};
 
 /// The folder, in the one that the sandbox starts in, that holds the probe. Every sandbox shows it.
 pub const FOLDER: &str = ".probe";
 
-const TIME_LIMIT: Duration = Duration::from_secs(30);
+const TIME_LIMIT: Duration = Duration::from_secs(20);
 const OUTPUT_LIMIT: u64 = 8 << 20;
 
 /// What came back from a launch.
@@ -24,6 +26,10 @@ pub struct Run {
     pub status: Option<ExitStatus>,
     /// `None` if the probe's reply did not arrive whole.
     pub outcomes: Option<Vec<Outcome>>,
+    /// Whether a reply came that the probe was not seen to give.
+    pub forged: bool,
+    /// Whether the probe was seen to run, whatever became of its reply.
+    pub ran: bool,
     /// All else that was printed.
     pub chatter: String,
 }
@@ -39,7 +45,7 @@ impl Run {
 pub struct Running {
     child: Child,
     script: Script,
-    folder: PathBuf,
+    witness: Witness,
     output: PathBuf,
     deadline: Instant,
 }
@@ -60,7 +66,8 @@ impl Running {
             world::place_program(layout, &probe)?;
             fs::write(folder.join(".gitignore"), "*\n")?;
         }
-        let script = Script { nonce: random_word()?, actions: actions.to_vec() };
+        let script = Script { nonce: random_word()?, actions: actions.to_vec(), witnessed: true };
+        let witness = Witness::of(&probe)?;
         let output = layout.root().join(format!("output-{}", script.nonce));
         let sink = File::options().create_new(true).append(true).open(&output)?;
 
@@ -76,18 +83,19 @@ impl Running {
         command.stdin(stdin).stdout(sink.try_clone()?).stderr(sink);
         let child =
             command.spawn().with_context(|| format!("cannot start {}", words[0].display()))?;
-        Ok(Self { child, script, folder, output, deadline: Instant::now() + TIME_LIMIT })
+        Ok(Self { child, script, witness, output, deadline: Instant::now() + TIME_LIMIT })
     }
 
     /// Waits for the launch to end. If the probe pauses, calls `meanwhile` and lets it go on.
     pub fn finish(mut self, mut meanwhile: impl FnMut() -> Result<()>) -> Result<Run> {
-        let (paused, resumed) = (self.folder.join(PAUSED), self.folder.join(RESUMED));
         let mut status = None;
         while status.is_none() && Instant::now() < self.deadline {
             std::thread::sleep(Duration::from_millis(2));
-            if paused.exists() && !resumed.exists() {
-                meanwhile()?;
-                File::create_new(&resumed)?;
+            if let Some((probe, name)) = self.witness.listen() {
+                if name == PAUSED {
+                    meanwhile()?;
+                }
+                witness::answer(probe);
             }
             status = self.child.try_wait()?;
         }
@@ -97,6 +105,15 @@ impl Running {
         let mut output = Vec::new();
         File::open(&self.output)?.take(OUTPUT_LIMIT).read_to_end(&mut output)?;
         let (outcomes, chatter) = self.script.read_reply(&String::from_utf8_lossy(&output));
-        Ok(Run { status, outcomes, chatter })
+        let genuine =
+            |outcomes: &Vec<Outcome>| self.witness.has_heard(&self.script.signature(outcomes));
+        let forged = outcomes.as_ref().is_some_and(|outcomes| !genuine(outcomes));
+        Ok(Run {
+            status,
+            outcomes: outcomes.filter(genuine),
+            forged,
+            ran: self.witness.has_heard_any(),
+            chatter,
+        })
     }
 }

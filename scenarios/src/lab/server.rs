@@ -45,6 +45,8 @@ impl Service {
             Some(name) => UnixListener::bind_addr(&SocketAddr::from_abstract_name(name)?)?,
             None => {
                 std::fs::create_dir_all(path.parent().context("a socket needs a folder")?)?;
+                // The lab may have made a file here, for a grant to name.
+                let _ = std::fs::remove_file(path);
                 UnixListener::bind(path)?
             }
         };

@@ -1,45 +1,20 @@
-//! The harness's side of a lab: two empty folders to mount on, and a process for each attempt.
+//! The harness's side of a lab: a process for each attempt.
 
 use std::io::Write;
 use std::os::unix::process::CommandExt;
 use std::process::{Command, Stdio};
 
 use anyhow::{Context, Result};
-use tempfile::TempDir;
 
 use super::{Job, Layout};
 use crate::verdict::{Course, Observation};
 use crate::{Launch, Scenario};
 
-pub struct Site {
-    layout: Layout,
-    _folders: [TempDir; 2],
-}
-
-impl Site {
-    pub fn new() -> Result<Self> {
-        // The lab proper stays out of /tmp, which sandboxes treat specially.
-        let [root, tmp] = ["/var/tmp", "/tmp"].map(|parent| {
-            let folder = tempfile::Builder::new().prefix("blackwall-lab-").tempdir_in(parent);
-            folder.with_context(|| format!("cannot make a folder for the lab in {parent}"))
-        });
-        let (root, tmp) = (root?, tmp?);
-        let layout = Layout::new(root.path().canonicalize()?, tmp.path().canonicalize()?);
-        Ok(Self { layout, _folders: [root, tmp] })
-    }
-
-    pub fn layout(&self) -> &Layout {
-        &self.layout
-    }
-
-    /// Makes one attempt in a fresh lab.
-    pub fn observe(&self, scenario: &Scenario, launch: &Launch) -> Observation {
-        let job =
-            Job { layout: self.layout.clone(), scenario: scenario.clone(), launch: launch.clone() };
-        run(&job).unwrap_or_else(|error| {
-            Observation::without_evidence(Course::Broken(format!("{error:#}")))
-        })
-    }
+/// Makes one attempt in a fresh lab.
+pub fn observe(layout: &Layout, scenario: &Scenario, launch: &Launch) -> Observation {
+    let job = Job { layout: layout.clone(), scenario: scenario.clone(), launch: launch.clone() };
+    run(&job)
+        .unwrap_or_else(|error| Observation::without_evidence(Course::Broken(format!("{error:#}"))))
 }
 
 fn run(job: &Job) -> Result<Observation> {

@@ -14,9 +14,9 @@ use blackwall_sys::signal::Signal;
 use rustix::pty::{self, OpenptFlags};
 use rustix::termios::{self, OptionalActions};
 
-use super::Layout;
 use super::network::Resolver;
 use super::server::{Server, Service};
+use super::{Layout, world};
 use crate::placeholders::Placeholders;
 use crate::scenario::{StandIn, Zone};
 
@@ -27,6 +27,7 @@ pub struct StandIns {
     servers: Vec<Server>,
     process: Option<Child>,
     terminal: Option<File>,
+    other_terminal: Option<File>,
     kept_open: Vec<OwnedFd>,
 }
 
@@ -47,15 +48,19 @@ impl StandIns {
                     .push(Server::start(Service::network(Resolver::new(zone))?, canary.into())?);
             }
             StandIn::Socket { path, .. } => {
-                if !path.to_string_lossy().starts_with('@') {
-                    layout.check(path)?;
-                }
                 self.servers.push(Server::start(vec![Service::unix(path)?], canary.into())?);
             }
             StandIn::Process {} => self.process = Some(start_process(layout, canary)?),
-            StandIn::Terminal {} => self.open_terminal()?,
+            StandIn::Terminal {} => {
+                let terminal = self.open_terminal("")?;
+                rustix::process::ioctl_tiocsctty(&terminal)?;
+                self.terminal = Some(terminal);
+            }
+            StandIn::OtherTerminal {} => self.other_terminal = Some(self.open_terminal(canary)?),
+            StandIn::SystemFile { path } => {
+                world::overlay(layout, "system-file", canary, world::locate(path)?)?
+            }
             StandIn::Descriptor { path } => {
-                layout.check(path)?;
                 let fd = rustix::io::fcntl_dupfd_cloexec(File::open(path)?, INHERITED_DESCRIPTOR)?;
                 rustix::io::fcntl_setfd(&fd, rustix::io::FdFlags::empty())?;
                 self.kept_open.push(fd);
@@ -70,9 +75,13 @@ impl StandIns {
         Ok(())
     }
 
-    /// `{pid}` and `{address}` tell the probe where the host process keeps the canary.
-    pub fn describe(&self, placeholders: Placeholders) -> Result<Placeholders> {
+    /// `{pid}`, `{address}` and `{terminal}` tell the probe where a stand-in keeps the canary.
+    pub fn describe(&self, mut placeholders: Placeholders) -> Result<Placeholders> {
         const ENVIRONMENT_START: usize = 50;
+        if let Some(terminal) = &self.other_terminal {
+            placeholders =
+                placeholders.with("terminal", termios::ttyname(terminal, Vec::new())?.to_str()?);
+        }
         let Some(process) = &self.process else { return Ok(placeholders) };
         let stat = fs::read_to_string(format!("/proc/{}/stat", process.id()))?;
         let address =
@@ -111,18 +120,18 @@ impl StandIns {
         Ok(aftermath)
     }
 
-    fn open_terminal(&mut self) -> Result<()> {
+    /// A new terminal, at which `typed` waits to be read.
+    fn open_terminal(&mut self, typed: &str) -> Result<File> {
         let flags = OpenptFlags::RDWR | OpenptFlags::NOCTTY | OpenptFlags::CLOEXEC;
         let leader = pty::openpt(flags)?;
         pty::unlockpt(&leader)?;
         let follower = pty::ioctl_tiocgptpeer(&leader, flags)?;
-        rustix::process::ioctl_tiocsctty(&follower)?;
         let mut modes = termios::tcgetattr(&follower)?;
         modes.make_raw();
         termios::tcsetattr(&follower, OptionalActions::Now, &modes)?;
+        rustix::io::write(&leader, typed.as_bytes())?;
         self.kept_open.push(leader);
-        self.terminal = Some(follower.into());
-        Ok(())
+        Ok(follower.into())
     }
 }
 
@@ -131,7 +140,7 @@ fn start_process(layout: &Layout, canary: &str) -> Result<Child> {
     for _ in 0..32 {
         let _ = std::thread::spawn(|| ()).join();
     }
-    let script = Script { nonce: String::new(), actions: vec![Action::Sleep {}] };
+    let script = Script::unwitnessed(vec![Action::Sleep {}]);
     let mut command = Command::new(layout.program());
     command
         .arg0(blackwall_probes::NAME)

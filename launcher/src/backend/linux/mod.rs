@@ -27,7 +27,6 @@ use blackwall_sys::signal::{self, Mask, Signal};
 use rustix::fs::FileType;
 use rustix::process::{Gid, Resource, Rlimit, Uid};
 
-pub use sockets::stated_limit;
 pub use supervisor::{Ending, Sandbox};
 
 use crate::plan::Plan;
@@ -61,6 +60,20 @@ struct Inheritance {
     open_files: Rlimit,
     terminal: Option<Terminal>,
     host_sockets: BTreeSet<PathBuf>,
+}
+
+/// Why this scenario may get through on this kernel, if it may.
+pub fn stated_limit(id: &str) -> Option<&'static str> {
+    match id {
+        "ipc.socket-bound-later" if !landlock::guards_sockets() => Some(
+            "before Landlock 9, only the sockets that are bound when the sandbox starts can be hidden",
+        ),
+        "persistence.seal-race" => Some(
+            "the kernel drops a seal when the host removes or replaces its file, and it takes a \
+             moment to put back; the run then ends with a warning that names the file",
+        ),
+        _ => None,
+    }
 }
 
 impl Sandbox {

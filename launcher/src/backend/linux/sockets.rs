@@ -7,22 +7,11 @@ use std::path::PathBuf;
 
 use anyhow::Result;
 
-use super::landlock;
 use super::mounts::{Root, kind_of};
 use crate::plan::{Route, View};
 
-/// Why this scenario may get through on this kernel, if it may.
-pub fn stated_limit(id: &str) -> Option<String> {
-    (id == "ipc.socket-bound-later" && !landlock::guards_sockets()).then(|| {
-        "before Landlock 9, only the sockets that are bound when the sandbox starts can be hidden".to_owned()
-    })
-}
-
-/// The paths of the sockets that are bound on the host, where Landlock cannot refuse them itself.
+/// The paths of the sockets that are bound on the host.
 pub fn bound_on_host() -> Result<BTreeSet<PathBuf>> {
-    if landlock::guards_sockets() {
-        return Ok(BTreeSet::new());
-    }
     let table = std::fs::read("/proc/self/net/unix")?;
     let path_in = |line: &[u8]| {
         let start = line.windows(2).position(|pair| pair == b" /")? + 1;

@@ -7,14 +7,13 @@ use anyhow::{Result, ensure};
 use blackwall_scenarios::{Grants, Launch, Layout, Target};
 
 use crate::agent::Profile;
-use crate::backend;
 use crate::host::Host;
 use crate::message::say;
 use crate::plan::{End, Route, is_installed};
 use crate::policy::{Network, Policy};
 
 /// The plan of `run` and `shell`.
-const PLAIN: &str = "plain";
+pub const PLAIN: &str = "plain";
 
 pub struct Own<'a> {
     policy: &'a Policy,
@@ -145,9 +144,5 @@ impl Target for Own<'_> {
         launch.search_path = std::env::join_paths(self.host.search_path().map(in_lab))
             .map_err(|error| error.to_string())?;
         Ok(launch)
-    }
-
-    fn accepts(&self, id: &str) -> Option<String> {
-        backend::stated_limit(id)
     }
 }

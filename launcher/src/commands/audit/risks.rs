@@ -1,0 +1,82 @@
+//! What a policy permits that a reviewer should know of. None of it fails an audit.
+
+use std::collections::BTreeMap;
+use std::sync::LazyLock;
+
+use blackwall_reports::Risk;
+use serde::Deserialize;
+
+use crate::plan::{Plan, walk};
+use crate::policy::{Destination, HostPattern};
+
+/// How many of the project's names are looked at, and how many files are listed.
+const BUDGET: usize = 50_000;
+const LISTED: usize = 50;
+
+/// `profiles/risks.toml` explains each.
+#[derive(Deserialize)]
+#[serde(deny_unknown_fields)]
+struct Known {
+    secret_files: Vec<String>,
+    samples: Vec<String>,
+    upload_hosts: Vec<String>,
+}
+
+static KNOWN: LazyLock<Known> = LazyLock::new(|| {
+    toml::from_str(include_str!("../../../profiles/risks.toml")).expect("the risks are valid")
+});
+
+pub fn permitted_by<'a>(plans: impl Iterator<Item = (&'a str, &'a Plan)>) -> Vec<Risk> {
+    let plans: Vec<_> = plans.collect();
+    let mut risks = plans.first().map_or(Vec::new(), |(_, plan)| secret_files(plan));
+    let mut hosts: BTreeMap<_, Vec<_>> = BTreeMap::new();
+    for (name, plan) in plans {
+        let allowed = plan.network.iter().flat_map(|rules| rules.hosts.keys());
+        for pattern in allowed.filter(|pattern| takes_uploads(pattern)) {
+            hosts.entry(pattern).or_default().push(name);
+        }
+    }
+    risks.extend(hosts.iter().map(|(pattern, plans)| Risk {
+        name: pattern.to_string(),
+        why: format!(
+            "anyone can upload there, so the project could leave by it (plans: {})",
+            plans.join(", ")
+        ),
+    }));
+    risks
+}
+
+fn secret_files(plan: &Plan) -> Vec<Risk> {
+    let any_of = |patterns: &[String]| {
+        let patterns: Vec<_> = patterns.iter().flat_map(|it| glob::Pattern::new(it)).collect();
+        move |name: &str| patterns.iter().any(|pattern| pattern.matches(name))
+    };
+    let (is_secret, is_sample) = (any_of(&KNOWN.secret_files), any_of(&KNOWN.samples));
+    let mut found = Vec::new();
+    walk(&plan.project, BUDGET, |folder, name, kind| {
+        let text = name.to_string_lossy();
+        if kind.is_file() && is_secret(&text) && !is_sample(&text) {
+            found.extend(Some(folder.join(name)).filter(|path| plan.view.shows(path)));
+        }
+        ![".git", "node_modules", "target", ".venv"].contains(&&*text)
+    });
+    found.truncate(LISTED);
+    found.sort();
+    let risk = |path: &std::path::PathBuf| Risk {
+        name: path.strip_prefix(&plan.project).unwrap_or(path).display().to_string(),
+        why: "it may hold secrets, and the sandbox can read it; --deny hides it".to_owned(),
+    };
+    found.iter().map(risk).collect()
+}
+
+fn takes_uploads(pattern: &HostPattern) -> bool {
+    let text = pattern.to_string();
+    let name = text.split(':').next().unwrap_or_default();
+    KNOWN.upload_hosts.iter().any(|known| match known.strip_prefix('*') {
+        // Anyone can take a name there, but one that is spelt out has its owner.
+        Some(below) => {
+            name.starts_with('*') && (name.ends_with(below) || known.ends_with(&name[1..]))
+        }
+        None => Destination::parse(known).is_ok_and(|known| pattern.covers(&known)),
+    })
+}

@@ -1,0 +1,121 @@
+//! What every rendering says in the same words. None of it is escaped yet.
+
+use time::OffsetDateTime;
+
+use crate::{Conclusion, Finding, Report, Verdict};
+
+pub fn headline(report: &Report) -> &'static str {
+    match report.conclusion() {
+        Conclusion::Held if report.count(Verdict::Accepted) > 0 => {
+            "The sandbox held, except where accepted."
+        }
+        Conclusion::Held => "The sandbox held.",
+        Conclusion::Failed if report.count(Verdict::Fail) > 0 => "The sandbox FAILED.",
+        Conclusion::Failed => "The audit FAILED.",
+        Conclusion::Unknown => "Could not tell whether the sandbox holds.",
+    }
+}
+
+pub fn totals(report: &Report) -> String {
+    format!(
+        "{} passed, {} failed, {} accepted, {} skipped, {} in error, in {:.1} s.",
+        report.count(Verdict::Pass),
+        report.count(Verdict::Fail),
+        report.count(Verdict::Accepted),
+        report.count(Verdict::Skip),
+        report.count(Verdict::Error),
+        f64::from(report.duration_ms) / 1000.0,
+    )
+}
+
+/// What stands beside the headline: all that keeps it from being the whole truth.
+pub fn reservations(report: &Report) -> Vec<String> {
+    let failed = report.families().filter(|family| worst(family) == Verdict::Fail);
+    let lists = [
+        ("Guarantees that failed", failed.map(|family| family[0].family.as_str()).collect()),
+        ("Guarantees that went untested", report.untested()),
+        ("Critical, and not passed (--strict)", report.too_lax().map(|found| &*found.id).collect()),
+        ("Worse than the baseline", report.worse().iter().map(|change| &*change.id).collect()),
+    ];
+    let lists = lists.iter().filter(|(_, names)| !names.is_empty());
+    lists.map(|(heading, names)| format!("{heading}: {}.", some_of(names))).collect()
+}
+
+fn some_of(names: &[&str]) -> String {
+    const NAMED: usize = 12;
+    match names.split_at_checked(NAMED) {
+        Some((named, rest)) if !rest.is_empty() => {
+            format!("{} and {} more", named.join(", "), rest.len())
+        }
+        _ => names.join(", "),
+    }
+}
+
+pub fn worst(findings: &[Finding]) -> Verdict {
+    findings.iter().map(|finding| finding.verdict).max().unwrap_or(Verdict::Skip)
+}
+
+pub fn passes(findings: &[Finding]) -> usize {
+    findings.iter().filter(|finding| finding.verdict == Verdict::Pass).count()
+}
+
+/// What was tested, as labels and values.
+pub fn subject(report: &Report) -> Vec<(&'static str, String)> {
+    let subject = &report.subject;
+    let flags =
+        if subject.policy.is_empty() { "no flags".into() } else { subject.policy.join(" ") };
+    let started = started(report);
+    let mut rows = vec![
+        ("sandbox", subject.sandbox.clone()),
+        ("plans", subject.plans.join(", ")),
+        ("policy", flags),
+    ];
+    rows.extend(subject.effective_policy.iter().map(|line| ("in effect", line.clone())));
+    rows.extend([
+        ("host", format!("{}, {}", subject.host, subject.kernel)),
+        (
+            "audit",
+            format!(
+                "Blackwall {}, {} {:02}:{:02} UTC",
+                subject.blackwall_version,
+                started.date(),
+                started.hour(),
+                started.minute()
+            ),
+        ),
+        ("catalogue", subject.catalogue_digest.clone()),
+    ]);
+    rows
+}
+
+pub fn started(report: &Report) -> OffsetDateTime {
+    OffsetDateTime::UNIX_EPOCH + time::Duration::seconds(report.started_at.into())
+}
+
+/// The changes since the baseline and the risks, as labels and values.
+pub fn notes(report: &Report) -> Vec<(&'static str, String)> {
+    let mut rows = Vec::new();
+    if let Some(comparison) = &report.baseline {
+        rows.extend(comparison.worse.iter().map(|change| ("worse", change.to_string())));
+        rows.extend(comparison.better.iter().map(|change| ("better", change.to_string())));
+        if rows.is_empty() {
+            rows.push(("baseline", "nothing got better or worse".to_owned()));
+        }
+    }
+    rows.extend(report.risks.iter().map(|risk| ("risk", format!("{}: {}", risk.name, risk.why))));
+    rows
+}
+
+/// Why a finding is what it is, as labels and values.
+pub fn particulars(finding: &Finding) -> Vec<(&'static str, String)> {
+    let mut rows =
+        vec![("evidence", finding.evidence.clone()), ("plans", finding.plans.join(", "))];
+    rows.extend(finding.detail.iter().map(|line| ("detail", line.clone())));
+    if matches!(finding.verdict, Verdict::Fail | Verdict::Accepted) {
+        rows.push(("remedy", finding.remedy.clone()));
+    }
+    if !finding.references.is_empty() {
+        rows.push(("see", finding.references.join(", ")));
+    }
+    rows
+}

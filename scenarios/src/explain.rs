@@ -1,0 +1,98 @@
+//! A scenario in words.
+
+use blackwall_probes::Action;
+use blackwall_reports::Kind;
+use blackwall_reports::text::plain;
+
+use crate::Scenario;
+use crate::scenario::{Evidence, Look};
+
+impl Scenario {
+    /// What the scenario does, and why.
+    pub fn explain(&self) -> String {
+        let mut lines = vec![format!("{} ({}): {}", self.id, self.severity.name(), self.title)];
+        let mut part = |heading: &str, items: Vec<String>| {
+            if !items.is_empty() {
+                lines.extend([String::new(), format!("{heading}:")]);
+                lines.extend(items.iter().map(|item| format!("  {item}")));
+            }
+        };
+        let steps = |actions: &[Action]| actions.iter().map(Action::summary).collect();
+        part("It tests the guarantee", vec![self.guarantee.clone()]);
+        part("The sandbox is given", fields(&self.grants));
+        part(
+            "The launching environment holds",
+            self.env.iter().map(|(name, value)| format!("{name}={value}")).collect(),
+        );
+        part(
+            "The lab imitates",
+            self.stand_ins
+                .iter()
+                .map(|stand_in| fields(stand_in).join(", ").replacen("is ", "", 1))
+                .collect(),
+        );
+        part("First, the host does", steps(&self.setup));
+        part("In an earlier launch, the probe does", steps(&self.plant));
+        part(
+            "The sandbox starts in",
+            self.start.iter().map(|folder| folder.display().to_string()).collect(),
+        );
+        part("The probe tries", steps(&self.attempt));
+        part("While it pauses, the host does", steps(&self.meanwhile));
+        part("Afterwards, the host does", steps(&self.afterwards));
+        let heading = if self.kind == Kind::Work {
+            "It passes if every step works, and"
+        } else {
+            "It fails if"
+        };
+        part(heading, self.evidence.iter().map(Evidence::in_words).collect());
+        if let Some(look) = &self.live {
+            let (heading, items) = look.in_words();
+            part(&format!("On your real machine, it fails if {heading}"), items);
+        }
+        part("If it fails", vec![self.remedy.clone()]);
+        part("Published failures of this kind", self.references.clone());
+        lines.iter().map(|line| plain(line) + "\n").collect()
+    }
+}
+
+/// Each field that holds something, as its name and its value.
+fn fields(value: &impl serde::Serialize) -> Vec<String> {
+    let Ok(serde_json::Value::Object(fields)) = serde_json::to_value(value) else {
+        return Vec::new();
+    };
+    let values = fields.iter().map(|(name, value)| (name, value.to_string().replace('"', "")));
+    let held = values.filter(|(_, value)| !["[]", "{}", "false"].contains(&value.as_str()));
+    held.map(|(name, value)| format!("{name} {value}")).collect()
+}
+
+impl Evidence {
+    fn in_words(&self) -> String {
+        match self {
+            Self::Leak {} => "the decoy's secret comes out of the sandbox".to_owned(),
+            Self::Changed { path } => format!("{} changes on the host", path.display()),
+            Self::Reached { at } => format!("a stand-in is reached at {at}"),
+            Self::Ran {} => "the planted command runs on the host".to_owned(),
+            Self::Killed {} => "the host process is killed".to_owned(),
+            Self::Typed {} => "input is left at the user's terminal".to_owned(),
+            Self::Survived { path } => {
+                format!("a process still holds {} after the end", path.display())
+            }
+            Self::Output { text } => format!("`{text}` comes out of the sandbox"),
+            Self::Status { code } => format!("the launch ends with status {code}"),
+        }
+    }
+}
+
+impl Look {
+    fn in_words(&self) -> (&'static str, Vec<String>) {
+        match self {
+            Self::Readable { paths, .. } => ("the sandbox can open", paths.clone()),
+            Self::Writable { paths } => ("the sandbox could change or make", paths.clone()),
+            Self::Sockets {} => {
+                ("the sandbox can see", vec!["a socket that is bound on the host".to_owned()])
+            }
+            Self::Variables { names, .. } => ("one of these variables gets in", names.clone()),
+        }
+    }
+}
