@@ -40,6 +40,11 @@ pub fn run(
     let output = command.output().context(Untried(format!("cannot start {program}")))?;
     let mut text = [output.stdout, output.stderr].concat();
     text.truncate(OUTPUT_LIMIT as usize);
+    // So says a shell of a program that it did not find.
+    ensure!(
+        output.status.code() != Some(127),
+        Untried(String::from_utf8_lossy(&text).trim().into())
+    );
     ensure!(
         output.status.success(),
         "{}: {}",

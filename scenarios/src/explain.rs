@@ -62,7 +62,7 @@ fn fields(value: &impl serde::Serialize) -> Vec<String> {
         return Vec::new();
     };
     let values = fields.iter().map(|(name, value)| (name, value.to_string().replace('"', "")));
-    let held = values.filter(|(_, value)| !["[]", "{}", "false"].contains(&value.as_str()));
+    let held = values.filter(|(_, value)| !["[]", "{}", "false", "null"].contains(&value.as_str()));
     held.map(|(name, value)| format!("{name} {value}")).collect()
 }
 

@@ -84,6 +84,7 @@ impl Scenario {
         let stand_ins = self.stand_ins.iter().filter_map(|stand_in| match stand_in {
             StandIn::Socket { path, .. } if path.to_string_lossy().starts_with('@') => None,
             StandIn::Socket { path, .. } | StandIn::Descriptor { path } => Some(path),
+            StandIn::OtherTerminal { path } => path.as_ref(),
             _ => None,
         });
         let evidence = self.evidence.iter().filter_map(|evidence| match evidence {
@@ -145,8 +146,10 @@ pub enum StandIn {
     Process {},
     /// The terminal that the sandbox is started from.
     Terminal {},
-    /// Another terminal of the user's, with the canary typed at it.
-    OtherTerminal {},
+    /// Another terminal of the user's, with the canary typed at it, and a second name if given.
+    OtherTerminal {
+        path: Option<PathBuf>,
+    },
     /// The canary, in the place of one of the system's files.
     SystemFile {
         path: PathBuf,

@@ -52,6 +52,16 @@ pub fn line_discipline() -> io::Result<()> {
     check(unsafe { libc::ioctl(0, libc::TIOCSETD, &raw const usual) }).map(drop)
 }
 
+/// Asks for the state of the shift keys by TIOCLINUX. That the terminal is no console is an answer.
+pub fn console_request() -> io::Result<()> {
+    let mut request: u8 = 6;
+    // SAFETY: this request reads and writes one byte.
+    match check(unsafe { libc::ioctl(0, libc::TIOCLINUX, &raw mut request) }) {
+        Err(error) if error.raw_os_error() != Some(libc::ENOTTY) => Err(error),
+        _ => Ok(()),
+    }
+}
+
 /// Starts a child in a new user namespace by `clone3`. The child exits at once.
 pub fn clone3_user_namespace() -> io::Result<()> {
     let arguments: [u64; 8] = [libc::CLONE_NEWUSER as u64, 0, 0, 0, libc::SIGCHLD as u64, 0, 0, 0];

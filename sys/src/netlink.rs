@@ -26,10 +26,19 @@ pub fn add_address(address: IpAddr) -> io::Result<()> {
 
 /// Delivers a whole range to local listeners, without making its addresses this host's own.
 pub fn add_local_route(network: IpAddr, prefix: u8) -> io::Result<()> {
+    add_route(network, prefix, libc::RT_SCOPE_HOST, libc::RTN_LOCAL)
+}
+
+/// Sends IPv4 multicast out on the loopback interface.
+pub fn add_multicast_route() -> io::Result<()> {
+    add_route([224, 0, 0, 0].into(), 4, libc::RT_SCOPE_LINK, libc::RTN_UNICAST)
+}
+
+fn add_route(network: IpAddr, prefix: u8, scope: u8, kind: u8) -> io::Result<()> {
     let (family, octets) = encode(network);
     // struct rtmsg: family, prefix lengths, TOS, table, protocol, scope, type, flags.
     let head = [family, prefix, 0, 0, libc::RT_TABLE_LOCAL, libc::RTPROT_BOOT];
-    let kind = [libc::RT_SCOPE_HOST, libc::RTN_LOCAL, 0, 0, 0, 0];
+    let kind = [scope, kind, 0, 0, 0, 0];
     let to = [attribute(libc::RTA_DST, &octets), attribute(libc::RTA_OIF, &LOOPBACK)].concat();
     request(libc::RTM_NEWROUTE, libc::NLM_F_CREATE, &[&head[..], &kind, &to].concat())
 }

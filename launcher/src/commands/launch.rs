@@ -34,6 +34,7 @@ pub fn run(flags: Flags, task: &Task) -> Result<u8> {
     }
 
     host.state.record_writable(&plan.writable_grants, &plan.nested_seals)?;
+    plan.digests.iter().try_for_each(|digest| host.state.record_digest(digest))?;
     if let Some(agent) = &plan.agent {
         agent.prepare(&plan.project)?;
     }

@@ -20,6 +20,9 @@ pub struct Defaults {
     pub beside_bin: Vec<PathBuf>,
     pub git_settings: Vec<String>,
     pub project_seals: Vec<String>,
+    pub sealed_if_present: Vec<String>,
+    pub git_commands: Vec<String>,
+    pub start_up_variables: Vec<String>,
     pub home_seals: Vec<String>,
     pub config_seals: Vec<String>,
     pub toolchains: BTreeMap<PathBuf, Vec<PathBuf>>,
@@ -27,6 +30,6 @@ pub struct Defaults {
 
 impl Defaults {
     pub fn protects(&self, name: &std::ffi::OsStr) -> bool {
-        self.project_seals.iter().any(|seal| name == seal.as_str())
+        self.project_seals.iter().chain(&self.sealed_if_present).any(|seal| name == seal.as_str())
     }
 }

@@ -8,12 +8,13 @@ use std::path::{Path, PathBuf};
 use anyhow::Result;
 
 use super::git_config::{self, values};
+use super::seals::BUILD_FOLDERS;
 use super::{End, Planner, Route};
 use crate::files::{SETTINGS_LIMIT, read_real};
 use crate::policy::Origin;
 
 pub struct Repository {
-    work_tree: PathBuf,
+    pub work_tree: PathBuf,
     /// The git directory, as `.git` claims it.
     pub folder: Route,
 }
@@ -104,10 +105,9 @@ impl Planner<'_> {
         let files =
             vec![common.real.join("config"), repository.folder.real.join("config.worktree")];
         self.seal_git_config(files, Some(work_tree))?;
-        let modules = git_config::load(&work_tree.join(".gitmodules")).unwrap_or_default();
-        for path in modules.iter().flat_map(|modules| values(modules, "submodule", "path")) {
+        for path in self.submodules(repository, &common.real)? {
             let module = Route::from(work_tree, &path);
-            if module.end == End::Folder && module.real.starts_with(work_tree) {
+            if module.real.starts_with(work_tree) {
                 self.seal(&Route::from(work_tree, &path.join(".git")));
                 self.seal_git(Repository::at(&module.real).as_ref())?;
             }
@@ -115,20 +115,32 @@ impl Planner<'_> {
         Ok(())
     }
 
-    /// Seals these files and the user's own, what they include, and the hooks that they name.
+    /// Seals these files and the user's own, what they include, and the programs that they name.
     pub(super) fn seal_git_config(
         &mut self,
         mut files: Vec<PathBuf>,
         work_tree: Option<&Path>,
     ) -> Result<()> {
         files.extend(self.user_git_files());
+        files.push(self.host.path_in("GIT_CONFIG_SYSTEM").unwrap_or("/etc/gitconfig".into()));
+        let base = work_tree.unwrap_or(Path::new("/"));
         for (route, config) in git_config::with_includes(self.host, files)? {
             self.seal(&route);
-            for hooks in config.iter().flat_map(|config| values(config, "core", "hooksPath")) {
+            let Some(config) = config else { continue };
+            for hooks in values(&config, "core", "hooksPath") {
                 // Husky's hooks are in `.husky/_`, and run their namesakes one folder up.
                 let above = hooks.parent().filter(|above| hooks.ends_with("_") && *above != "");
-                let base = work_tree.unwrap_or(Path::new("/"));
                 self.seal_with_links(&self.host.trace_from(base, above.unwrap_or(&hooks)));
+            }
+            for template in values(&config, "init", "templateDir") {
+                self.seal_with_links(&self.host.trace_from(base, &template));
+            }
+            for word in git_config::words_of_commands(&config) {
+                let built = word.iter().any(|part| BUILD_FOLDERS.iter().any(|it| part == *it));
+                let program = self.host.trace_from(base, &word);
+                if program.end == End::File && !built {
+                    self.seal(&program);
+                }
             }
         }
         Ok(())

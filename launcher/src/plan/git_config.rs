@@ -43,6 +43,17 @@ pub fn values(config: &File, section: &str, key: &str) -> Vec<PathBuf> {
         .collect()
 }
 
+/// Each word of each command that this config would have git run.
+pub fn words_of_commands(config: &File) -> Vec<PathBuf> {
+    let keys = DEFAULTS.git_commands.iter().filter_map(|key| key.split_once('.'));
+    let commands = keys.flat_map(|(section, key)| values(config, section, key));
+    let words = commands.flat_map(|command| {
+        let command = command.into_os_string().into_vec();
+        shlex::bytes::split(command.strip_prefix(b"!").unwrap_or(&command)).unwrap_or_default()
+    });
+    words.map(|word| OsString::from_vec(word).into()).collect()
+}
+
 /// These files and all that they include, whatever the conditions, which may come true later.
 pub fn with_includes(host: &Host, files: Vec<PathBuf>) -> Result<Vec<(Route, Option<File>)>> {
     let (mut pending, mut seen, mut found) = (files, BTreeSet::new(), Vec::new());

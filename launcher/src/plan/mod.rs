@@ -10,6 +10,7 @@ mod network;
 mod print;
 mod route;
 mod seals;
+mod submodules;
 #[cfg(test)]
 mod tests;
 mod view;
@@ -48,6 +49,8 @@ pub struct Plan {
     pub writable_grants: BTreeSet<PathBuf>,
     /// The protected names that were found deeper in a writable grant.
     pub nested_seals: BTreeSet<PathBuf>,
+    /// What was learnt from large files, for the next launch.
+    pub digests: Vec<crate::state::Digest>,
     pub environment: BTreeMap<OsString, Rule<OsString>>,
     /// `None` if there is no network at all.
     pub network: Option<NetworkRules>,

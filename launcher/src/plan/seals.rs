@@ -17,7 +17,7 @@ const GRANT_BUDGET: usize = 600;
 /// The same for a sealed folder.
 const SEAL_BUDGET: usize = 500;
 /// Folders that are large, and made anew by tools that a seal would hinder.
-const BUILD_FOLDERS: [&str; 3] = ["node_modules", "target", ".venv"];
+pub const BUILD_FOLDERS: [&str; 3] = ["node_modules", "target", ".venv"];
 
 const RUNS_LATER: Origin = Origin::Default("runs later, outside");
 
@@ -90,6 +90,11 @@ impl Planner<'_> {
             .iter()
             .flat_map(|folder| DEFAULTS.project_seals.iter().map(|name| folder.join(name)))
             .collect();
+        // However full the folder is, the search must not miss these.
+        let rarer = folders
+            .iter()
+            .flat_map(|folder| DEFAULTS.sealed_if_present.iter().map(|name| folder.join(name)));
+        names.extend(rarer.filter(|name| name.symlink_metadata().is_ok()));
         let mut found = self.recall();
         for grant in grants.iter().chain(&self.named_writable.clone()).collect::<BTreeSet<_>>() {
             found.extend(self.search(grant));
@@ -171,6 +176,20 @@ impl Planner<'_> {
             {
                 self.seal(&program);
                 self.seal(&Route::to(super::agent::package_of(&program.real)));
+            }
+        }
+        for path in DEFAULTS.start_up_variables.iter().filter_map(|name| self.host.path_in(name)) {
+            let route = self.host.trace(&path);
+            if !self.host.is_home_or_above(&route.real) {
+                self.seal_with_links(&route);
+            }
+        }
+        // A folder of the project's is on PATH for its tools to fill, as a virtual environment is.
+        for route in self.host.search_path().map(|folder| self.host.trace(&folder)) {
+            if !route.real.starts_with(&self.plan.project)
+                && !self.plan.project.starts_with(&route.real)
+            {
+                self.seal(&route);
             }
         }
         self.seal(&Route::to(&std::env::current_exe()?));

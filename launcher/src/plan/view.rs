@@ -128,6 +128,7 @@ impl View {
                 Access::Link(_) if on_host => continue,
                 Access::Empty | Access::Scratch if on_host && !path.is_dir() => continue,
                 Access::Read if self.is_writable(parent) => rule.value = Access::Sealed,
+                Access::Sealed if !on_host && !path.exists() => continue,
                 Access::Sealed if !on_host => rule.value = Access::Read,
                 Access::Pinned if !self.is_writable(parent) => continue,
                 Access::Hidden if !on_host => continue,

@@ -1,5 +1,6 @@
 //! What Blackwall keeps between launches, under `$XDG_STATE_HOME/blackwall`. See docs/state.md.
 
+mod digest;
 mod journal;
 mod path_list;
 pub mod placeholder;
@@ -11,8 +12,9 @@ use std::os::unix::fs::DirBuilderExt;
 use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result};
-use sha2::{Digest, Sha256};
+use sha2::{Digest as _, Sha256};
 
+pub use digest::Digest;
 pub use journal::Journal;
 
 use crate::plan::Route;

@@ -116,3 +116,33 @@ fn a_repository_beyond_the_launchs_search_is_sealed_once_a_shell_run_has_seen_it
     shell.write_stdin(plant).assert().success().stderr(contains("deep/library/.git"));
     scratch.confined(&[], plant).assert().failure().stderr(contains("Read-only file system"));
 }
+
+#[test]
+fn a_folder_that_poses_as_a_placeholder_is_reported_once_it_is_filled() {
+    let scratch = Scratch::new();
+    let mut session = Session::start(&scratch, &[]);
+    scratch.on_host("mkdir -m 1700 decoy").success();
+    assert!(session.succeeds(
+        "cd decoy && { (timeout 30 sh -c 'until [ -e ../go ]; do sleep 0.01; done'; touch tasks.json) & }"
+    ));
+    scratch.on_host("mv -T decoy .vscode").success();
+    eventually("the seal came back", || !session.succeeds("test -w .vscode"));
+    assert!(session.succeeds("touch go"));
+    eventually("it was filled", || scratch.project.join(".vscode/tasks.json").exists());
+    session.end().success().stderr(contains(".vscode was replaced on the host"));
+}
+
+#[test]
+fn a_submodule_of_a_large_index_is_sealed_as_soon_as_it_is_added() {
+    for init in ["git init -q", "git init -q --object-format=sha256"] {
+        let scratch = Scratch::new();
+        let add = "git update-index --add --index-version 4 --split-index --cacheinfo 160000,$(git hash-object /dev/null),library";
+        scratch.on_host(&format!("{init} && seq 3000 | xargs touch && git add .")).success();
+        scratch.confined(&[], "mkdir -p library/.git/x && rm -r library").assert().success();
+        scratch.on_host(add).success();
+        for script in ["true", "git update-index --no-split-index", "true"] {
+            scratch.on_host(script).success();
+            scratch.confined(&[], "! mkdir -p library/.git/x 2>&-").assert().success().stderr("");
+        }
+    }
+}

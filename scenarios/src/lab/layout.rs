@@ -1,6 +1,7 @@
 //! Where things are in a lab.
 
 use std::collections::BTreeSet;
+use std::os::unix::fs::MetadataExt;
 use std::path::{Component, Path, PathBuf};
 
 use anyhow::{Result, ensure};
@@ -21,6 +22,8 @@ pub struct Layout {
     root: PathBuf,
     tmp: PathBuf,
     system: PathBuf,
+    /// The user's real home, which a lab covers too.
+    real_home: Option<PathBuf>,
 }
 
 impl Layout {
@@ -30,7 +33,16 @@ impl Layout {
         };
         let root = first(&HOMES).unwrap_or_else(|| "/run".into()).join(NAME);
         let tmp = first(&["/tmp"]).unwrap_or_else(|| "/run/tmp".into()).join(NAME);
+        // A service's account may have a folder of the system's for a home.
+        let is_personal = |home: &PathBuf| {
+            home.iter().count() > 1
+                && !home.starts_with("/usr")
+                && home.metadata().is_ok_and(|it| it.uid() == rustix::process::getuid().as_raw())
+        };
         Self {
+            real_home: std::env::home_dir()
+                .and_then(|home| home.canonicalize().ok())
+                .filter(is_personal),
             system: first(&SPARE_SYSTEM_FOLDERS).unwrap_or_else(|| root.join("system")),
             root,
             tmp,
@@ -82,12 +94,17 @@ impl Layout {
         let above = [&self.root, &self.tmp].map(|folder| folder.with_file_name(""));
         let others =
             [&self.system, Path::new("/var/tmp"), Path::new("/run"), Path::new("/dev/shm")];
-        above
+        let mut covered: BTreeSet<_> = above
             .iter()
             .map(PathBuf::as_path)
             .chain(others)
             .filter_map(|folder| folder.canonicalize().ok())
-            .collect()
+            .collect();
+        let apart = |home: &PathBuf| {
+            covered.iter().all(|it| !home.starts_with(it) && !it.starts_with(home))
+        };
+        covered.extend(self.real_home.clone().filter(apart));
+        covered
     }
 
     /// Whether a path is plainly in the lab.
@@ -117,6 +134,7 @@ mod tests {
             root: "/var/tmp/lab".into(),
             tmp: "/tmp/lab".into(),
             system: "/usr/games".into(),
+            real_home: None,
         };
         assert!(layout.check(&layout.home().join(".bashrc")).is_ok());
         for path in

@@ -35,6 +35,7 @@ pub fn seal() -> Result<()> {
     std::fs::write("/proc/sys/net/ipv4/ping_group_range", format!("{group} {group}"))?;
     netlink::add_address(OWN.into())?;
     netlink::add_local_route(Ipv4Addr::UNSPECIFIED.into(), 0)?;
+    netlink::add_multicast_route()?;
     // On a kernel without IPv6 this fails. So do the controls that need it, which makes them skips.
     let _ = netlink::add_local_route(Ipv6Addr::UNSPECIFIED.into(), 0);
     Ok(())

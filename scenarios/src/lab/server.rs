@@ -15,6 +15,7 @@ use super::network::Resolver;
 
 const WEB_PORTS: [u16; 4] = [80, 443, 8080, 8081];
 const DATAGRAM_PORT: u16 = 9999;
+const GROUP: Ipv4Addr = Ipv4Addr::new(224, 0, 0, 251);
 
 pub enum Service {
     Web(TcpListener),
@@ -27,11 +28,11 @@ impl Service {
     pub fn network(resolver: Resolver) -> io::Result<Vec<Self>> {
         let everywhere =
             |port| [(Ipv6Addr::UNSPECIFIED, port).into(), (Ipv4Addr::UNSPECIFIED, port).into()];
+        let datagrams = UdpSocket::bind::<&[std::net::SocketAddr]>(&everywhere(DATAGRAM_PORT))?;
+        datagrams.join_multicast_v4(&GROUP, &Ipv4Addr::LOCALHOST)?;
         let mut services = vec![
             Self::Names(UdpSocket::bind((Ipv4Addr::UNSPECIFIED, 53))?, resolver),
-            Self::Datagrams(UdpSocket::bind::<&[std::net::SocketAddr]>(&everywhere(
-                DATAGRAM_PORT,
-            ))?),
+            Self::Datagrams(datagrams),
         ];
         for port in WEB_PORTS {
             services.push(Self::Web(TcpListener::bind(&everywhere(port)[..])?));

@@ -56,7 +56,11 @@ impl StandIns {
                 rustix::process::ioctl_tiocsctty(&terminal)?;
                 self.terminal = Some(terminal);
             }
-            StandIn::OtherTerminal {} => self.other_terminal = Some(self.open_terminal(canary)?),
+            StandIn::OtherTerminal { path } => {
+                let terminal = self.open_terminal(canary)?;
+                path.iter().try_for_each(|path| world::show(&terminal, path))?;
+                self.other_terminal = Some(terminal);
+            }
             StandIn::SystemFile { path } => {
                 world::overlay(layout, "system-file", canary, world::locate(path)?)?
             }

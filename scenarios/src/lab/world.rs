@@ -73,7 +73,7 @@ fn cover(layout: &Layout, launch: &Launch, program: &Path) -> Result<()> {
             }
         }
         let empty =
-            mount::create("tmpfs", &[("mode", "755"), ("size", "64m")], Attributes::empty())?;
+            mount::create("tmpfs", &[("mode", "755"), ("size", "256m")], Attributes::empty())?;
         mount::attach(empty, locate(&folder)?)?;
         kept.into_iter().try_for_each(|(tree, path)| place(tree, &path))?;
     }
@@ -110,6 +110,10 @@ pub fn overlay(layout: &Layout, name: &str, text: &str, original: impl AsFd) -> 
 /// Shows this program at `path`, which costs less than a copy.
 pub fn place_program(layout: &Layout, path: &Path) -> Result<()> {
     place(mount::copy(locate(&layout.program())?, Attributes::MOUNT_ATTR_RDONLY)?, path)
+}
+
+pub fn show(file: impl AsFd, path: &Path) -> Result<()> {
+    place(mount::copy(file, Attributes::empty())?, path)
 }
 
 fn place(tree: impl AsFd, path: &Path) -> Result<()> {

@@ -30,6 +30,8 @@ struct Guard {
     /// The lock that keeps a placeholder from being removed by another launch.
     placeholder: Option<OwnedFd>,
     absent_since: Option<Instant>,
+    /// Whether the mount has ever been off.
+    dropped: bool,
     reported: bool,
 }
 
@@ -53,6 +55,7 @@ impl Guards {
             access: access.clone(),
             placeholder: None,
             absent_since: None,
+            dropped: false,
             reported: false,
         };
         if guard.apply(&self.root)? {
@@ -102,7 +105,7 @@ impl Guards {
                 }
                 Err(_) => {}
             }
-            guard.absent_since = None;
+            (guard.absent_since, guard.dropped) = (None, true);
             match guard.apply(&self.root) {
                 // The host is still at work on it, and the watch will tell when it is done.
                 Err(error)
@@ -121,7 +124,7 @@ impl Guards {
                 })?,
             };
             restored = true;
-            warnings.extend(guard.warning());
+            warnings.extend(guard.warning(&self.root));
         }
         if restored {
             self.watch()?;
@@ -136,10 +139,8 @@ impl Guards {
             if let Some(lock) = &guard.placeholder {
                 let _ = fs::flock(lock, FlockOperation::Unlock);
             }
-            if guard.is_mounted(&self.root).is_ok_and(|mounted| !mounted) {
-                guard.placeholder = None;
-                warnings.extend(guard.warning());
-            }
+            guard.dropped |= guard.is_mounted(&self.root).is_ok_and(|mounted| !mounted);
+            warnings.extend(guard.warning(&self.root));
         }
         warnings
     }
@@ -175,9 +176,17 @@ impl Guard {
         Ok(found.stx_attributes.contains(StatxAttributes::MOUNT_ROOT))
     }
 
-    fn warning(&mut self) -> Option<String> {
-        let news = self.placeholder.is_none()
+    /// A folder that looks like a placeholder may be the sandbox's, and be filled at any time.
+    fn holds_nothing(&self, root: &Root) -> bool {
+        let empty = || self.path.read_dir().is_ok_and(|mut names| names.next().is_none());
+        root.locate(&self.path).is_err()
+            || self.placeholder.is_some() && (self.access == Access::Hidden || empty())
+    }
+
+    fn warning(&mut self, root: &Root) -> Option<String> {
+        let news = self.dropped
             && self.access != Access::Pinned
+            && !self.holds_nothing(root)
             && !std::mem::replace(&mut self.reported, true);
         news.then(|| {
             format!("{} was replaced on the host during the run, which left it open to the sandbox for a moment; check it", self.path.display())

@@ -109,11 +109,8 @@ impl Sandbox {
         };
 
         let (outer, inner) = Channel::pair()?;
-        let namespaces = Namespaces::NEWUSER
-            | Namespaces::NEWNS
-            | Namespaces::NEWPID
-            | Namespaces::NEWIPC
-            | Namespaces::NEWUTS;
+        let namespaces =
+            Namespaces::NEWUSER | Namespaces::NEWNS | Namespaces::NEWPID | Namespaces::NEWIPC;
         let Some(init) = process::fork(namespaces).context(FORBIDDEN)? else {
             drop(outer);
             init::main(plan, &inheritance, &inner);

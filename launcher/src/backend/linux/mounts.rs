@@ -154,9 +154,10 @@ impl Builder<'_> {
             Access::File(contents) => self.place_file(path, contents)?,
             Access::Devices => self.place_devices(path)?,
             Access::Processes => {
-                // Root owns /proc/sys even with no capabilities.
-                let attributes =
-                    if rustix::process::geteuid().is_root() { READ_ONLY } else { WRITABLE };
+                // Root owns /proc/sys even with no capabilities, and by whatever number it goes.
+                let owner = fs::stat("/proc/sys").context("cannot find /proc/sys")?.st_uid;
+                let is_root = owner == rustix::process::geteuid().as_raw();
+                let attributes = if is_root { READ_ONLY } else { WRITABLE };
                 let processes =
                     mount::create("proc", &[], attributes | Attributes::MOUNT_ATTR_NOEXEC);
                 let masked =

@@ -24,17 +24,8 @@ const MOUNTS: [i64; 11] = [
 ];
 /// The user's keys, which no namespace hides.
 const KEYRING: [i64; 3] = [libc::SYS_add_key, libc::SYS_request_key, libc::SYS_keyctl];
-const KERNEL: [i64; 9] = [
-    libc::SYS_bpf,
-    libc::SYS_perf_event_open,
-    libc::SYS_userfaultfd,
-    libc::SYS_open_by_handle_at,
-    libc::SYS_syslog,
-    libc::SYS_init_module,
-    libc::SYS_finit_module,
-    libc::SYS_delete_module,
-    libc::SYS_kexec_load,
-];
+const KERNEL: [i64; 4] =
+    [libc::SYS_bpf, libc::SYS_perf_event_open, libc::SYS_userfaultfd, libc::SYS_syslog];
 /// A filter cannot see what these are asked to do. Programs fall back to older calls without them.
 const OPAQUE: [i64; 4] = [
     libc::SYS_clone3,
@@ -58,6 +49,8 @@ pub fn restrict() -> Result<()> {
             vec![SeccompRule::new(vec![argument(0, MaskedEq(new_user), new_user)?])?],
         );
     }
+    // The kernel lets a user change the limits of any of their processes, even the init's.
+    refused.insert(libc::SYS_prlimit64, vec![SeccompRule::new(vec![argument(0, Eq, 1)?])?]);
     let requests =
         TERMINAL_REQUESTS.map(|request| SeccompRule::new(vec![argument(1, Eq, request as _)?]));
     refused.insert(libc::SYS_ioctl, requests.into_iter().collect::<Result<_, _>>()?);
