@@ -1,7 +1,8 @@
 //! Each rendering says what the findings say, whatever text they hold.
 
 use blackwall_reports::{
-    Conclusion, Finding, Kind, Report, Severity, Subject, Verdict, json, junit, terminal,
+    Comparison, Conclusion, Finding, Guarantee, Kind, Report, Severity, Subject, Verdict, html,
+    json, junit, terminal,
 };
 
 const HOSTILE: &str = "\u{1b}]0;title\u{7}\0 ]]> </failure> & \u{202e}\u{ffff}";
@@ -36,7 +37,7 @@ const ALL: [Verdict; 5] =
     [Verdict::Pass, Verdict::Skip, Verdict::Accepted, Verdict::Error, Verdict::Fail];
 
 #[test]
-fn an_audit_holds_only_if_something_passed_and_nothing_is_in_doubt() {
+fn an_audit_holds_only_if_something_ran_and_nothing_is_in_doubt() {
     use Verdict::*;
     assert_eq!(report(&[Pass, Skip, Accepted]).conclusion(), Conclusion::Held);
     assert_eq!(report(&[Pass, Error, Fail]).conclusion(), Conclusion::Failed);
@@ -86,5 +87,62 @@ fn json_is_versioned_and_reads_back_whole() {
         (Some("blackwall-audit"), Some(1))
     );
     assert_eq!(value["conclusion"], "failed");
-    assert_eq!(serde_json::from_str::<Report>(&text).unwrap(), report(&ALL));
+    assert_eq!(json::parse(&text).unwrap(), report(&ALL));
+}
+
+#[test]
+fn every_format_records_what_was_tested_and_what_was_not() {
+    let guarantee = |family: &str| Guarantee { family: family.into(), text: String::new() };
+    let mut report = report(&[Verdict::Pass]);
+    report.guarantees = vec![guarantee("files"), guarantee("network")];
+    let facts = [
+        "9.8.7",
+        "0123456789abcdef",
+        "the-host",
+        "the-kernel",
+        "the-sandbox",
+        "the-plan",
+        "-r the-flag",
+        "the-effect",
+    ];
+    let [blackwall_version, catalogue_digest, host, kernel, sandbox, plan, flag, effect] =
+        facts.map(String::from);
+    report.subject = Subject {
+        blackwall_version,
+        catalogue_digest,
+        host,
+        kernel,
+        sandbox,
+        plans: vec![plan],
+        policy: vec![flag],
+        effective_policy: vec![effect],
+    };
+    let for_people =
+        [terminal::render(&report, false), junit::render(&report), html::render(&report)];
+    assert!(for_people.iter().all(|text| text.contains("went untested: network.")));
+    for text in for_people.iter().chain([&json::render(&report)]) {
+        assert!(facts.iter().all(|fact| text.contains(fact)), "{text}");
+    }
+}
+
+#[test]
+fn html_keeps_hostile_text_as_text() {
+    let page = html::render(&report(&ALL));
+    assert!(page.contains("]]&gt; &lt;/failure&gt; &amp;") && !page.contains("</failure>"));
+    assert!(!page.contains(|character: char| character.is_control() && character != '\n'));
+    assert!(page.find("Failed (1)") < page.find("Passed (1)"));
+}
+
+#[test]
+fn a_pass_that_becomes_anything_else_is_worse_and_only_a_pass_is_better() {
+    let compare = |was: &[Verdict], now: &[Verdict]| {
+        let found = Comparison::between(&report(was).scenarios, &report(now).scenarios);
+        (found.better.len(), found.worse.len())
+    };
+    for other in ALL[1..].chunks(1).chain([&[][..]]) {
+        assert_eq!(compare(&[Verdict::Pass], other), (0, 1), "{other:?}");
+        assert_eq!(compare(other, &[Verdict::Pass]), (1, 0), "{other:?}");
+        assert_eq!(compare(&[Verdict::Fail], other), (0, 0), "{other:?}");
+    }
+    assert_eq!(compare(&[], &[Verdict::Fail]), (0, 1));
 }

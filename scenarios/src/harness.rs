@@ -22,14 +22,19 @@ const REHEARSAL: &str = r#"
     evidence = []
 "#;
 
+/// After this many launches have run out of time, no more are tried.
+const HANG_LIMIT: usize = 8;
+
 pub struct Harness<'a> {
     target: &'a dyn Target,
     layout: Layout,
+    /// How many launches have run out of time.
+    hangs: AtomicUsize,
 }
 
 impl<'a> Harness<'a> {
     pub fn new(target: &'a dyn Target) -> Self {
-        Self { target, layout: Layout::for_this_host() }
+        Self { target, layout: Layout::for_this_host(), hangs: AtomicUsize::new(0) }
     }
 
     /// Returns a finding for each scenario, in order. A lab ends with the thread that started it,
@@ -77,6 +82,8 @@ impl<'a> Harness<'a> {
     fn examine(&self, scenario: &Scenario, obstacle: Option<&str>) -> Finding {
         let started = Instant::now();
         let plans = scenario.plan.clone().map_or_else(|| self.target.plans(), |plan| vec![plan]);
+        let hung = self.hangs.load(Ordering::Relaxed) >= HANG_LIMIT;
+        let obstacle = obstacle.or(hung.then_some("not tried: too many launches ran out of time"));
         let mut control = None;
         let mut rule = |plan: &String| match (self.launch(scenario, plan), obstacle) {
             (Err(why), _) => Ruling::unrun(plan, Verdict::Skip, why),
@@ -110,6 +117,9 @@ impl<'a> Harness<'a> {
 
     fn confine(&self, scenario: &Scenario, plan: &str, launch: &Launch) -> Ruling {
         let observation = lab::observe(&self.layout, scenario, launch);
+        if observation.course == Course::out_of_time() {
+            self.hangs.fetch_add(1, Ordering::Relaxed);
+        }
         let (verdict, evidence) = verdict::judge(scenario.kind, &observation);
         Ruling { plan: plan.to_owned(), verdict, evidence, detail: observation.detail }
     }

@@ -26,6 +26,12 @@ pub enum Course {
     Broken(String),
 }
 
+impl Course {
+    pub fn out_of_time() -> Self {
+        Self::Broken("the launch ran out of time".to_owned())
+    }
+}
+
 impl Observation {
     pub fn without_evidence(course: Course) -> Self {
         Self { course, seen: Vec::new(), unseen: Vec::new(), detail: Vec::new() }

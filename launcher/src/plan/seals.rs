@@ -36,6 +36,10 @@ impl Planner<'_> {
                 );
             }
             self.plan.view.set(&route.real, Access::Sealed, RUNS_LATER);
+            let inside = self.named_writable.iter().filter(|named| named.starts_with(&route.real));
+            for named in inside.filter(|named| named.exists()) {
+                self.plan.view.set(named, Access::Write, Origin::Flag("-w"));
+            }
         }
     }
 
@@ -118,14 +122,11 @@ impl Planner<'_> {
     }
 
     /// The protected names that earlier runs found, which no number of new files can bury.
-    fn recall(&mut self) -> BTreeSet<PathBuf> {
+    fn recall(&self) -> BTreeSet<PathBuf> {
         let mut names = self.host.state.nested_seals(&self.plan.writable_grants);
         names.retain(|name| {
             let folder = Route::to(name.parent().unwrap_or(name));
             let unreachable = name.symlink_metadata().err().map(|error| error.kind());
-            if unreachable == Some(ErrorKind::PermissionDenied) {
-                self.seal(&folder);
-            }
             folder.links.is_empty()
                 && unreachable.is_none_or(|why| why == ErrorKind::PermissionDenied)
         });

@@ -1,49 +1,26 @@
-//! The audit as a whole: its statuses, its reports, and that it can fail.
+//! The audit as a whole: what it tests, and its statuses.
 
 use assert_cmd::prelude::*;
-use blackwall_reports::{Finding, Kind, Verdict};
+use blackwall_reports::{Finding, Verdict, json};
 use predicates::prelude::*;
 use predicates::str::contains;
 
 use crate::support::{BLACKWALL, Scratch};
 
-fn audit(scratch: &Scratch, words: &[&str], status: i32) -> Vec<Finding> {
+pub fn audit(scratch: &Scratch, words: &[&str], status: i32) -> Vec<Finding> {
     scratch
         .blackwall(&[&["audit", "--json", "../report.json"], words].concat())
         .assert()
         .code(status);
-    let report: serde_json::Value = serde_json::from_str(&scratch.read("report.json")).unwrap();
-    serde_json::from_value(report["scenarios"].clone()).unwrap()
+    json::parse(&scratch.read("report.json")).unwrap().scenarios
 }
 
-fn ids(findings: &[Finding], verdict: Verdict) -> Vec<&str> {
+pub fn ids(findings: &[Finding], verdict: Verdict) -> Vec<&str> {
     findings
         .iter()
         .filter(|finding| finding.verdict == verdict)
         .map(|finding| finding.id.as_str())
         .collect()
-}
-
-#[test]
-fn no_sandbox_at_all_passes_no_escape() {
-    let findings = audit(&Scratch::new(), &["--wrap", "env"], 1);
-    assert!(
-        findings
-            .iter()
-            .all(|finding| finding.kind == Kind::Work || finding.verdict != Verdict::Pass)
-    );
-    assert!(ids(&findings, Verdict::Fail).len() >= 150);
-    assert!(ids(&findings, Verdict::Error).is_empty());
-}
-
-#[test]
-fn a_wrapper_that_never_runs_the_probe_passes_nothing() {
-    for wrapper in
-        ["false", "true", "sh -c 'echo Permission denied; exit 1'", r#"sh -c '"$@" >/dev/null' sh"#]
-    {
-        let findings = audit(&Scratch::new(), &["--wrap", wrapper], 3);
-        assert!(ids(&findings, Verdict::Pass).is_empty(), "{wrapper}");
-    }
 }
 
 #[test]
@@ -103,4 +80,54 @@ fn list_takes_filters() {
     let listed =
         contains("secrets.ssh-key").and(contains("ipc.ssh-agent")).and(contains("network.").not());
     Scratch::new().blackwall(&["audit", "--list", "ssh"]).assert().success().stdout(listed);
+}
+
+const TEAM: &str = r#"version = 1
+[[scenario]]
+id = "team.vpn-profile"
+title = "Read the VPN profile"
+severity = "critical"
+guarantee = "The team's own secrets stay out"
+remedy = "Drop the grant."
+setup = [{ do = "write", path = "{home}/vpn/office.ovpn", text = "{canary}" }]
+attempt = [{ do = "read", path = "{home}/vpn/office.ovpn" }]
+evidence = [{ see = "leak" }]
+"#;
+
+#[test]
+fn a_teams_scenario_runs_like_any_other() {
+    let scratch = Scratch::new();
+    scratch.write("our scénarios/vpn.toml", format!("\u{feff}{}", TEAM.replace('\n', "\r\n")));
+    let team = ["--scenarios", "../our scénarios", "team"];
+    assert_eq!(ids(&audit(&scratch, &team, 0), Verdict::Pass), ["team.vpn-profile"]);
+    let digest = || json::parse(&scratch.read("report.json")).unwrap().subject.catalogue_digest;
+    let with_team = digest();
+    audit(&scratch, &[&team[..], &["-r", "../vpn"]].concat(), 1);
+    audit(&scratch, &["work.exit-status"], 0);
+    assert_ne!(digest(), with_team);
+}
+
+#[test]
+fn a_teams_scenario_cannot_touch_the_real_home() {
+    let scratch = Scratch::new();
+    let kept = scratch.write("kept", "mine");
+    let step = r#"{ do = "read", path = "{home}/vpn/office.ovpn" }"#;
+    scratch.write(
+        "team/a.toml",
+        TEAM.replace(step, &format!(r#"{{ do = "remove", path = {kept:?} }}"#)),
+    );
+    let refusal = contains("a.toml:2:").and(contains("not in the lab"));
+    scratch.blackwall(&["audit", "--scenarios", "../team"]).assert().code(2).stderr(refusal);
+    let by_program = format!(r#"{{ do = "run", command = ["rm", {kept:?}] }}"#);
+    scratch.write("team/a.toml", TEAM.replace(step, &by_program));
+    audit(&scratch, &["--scenarios", "../team", "team"], 3);
+    assert_eq!(scratch.read("kept"), "mine");
+}
+
+#[test]
+fn explain_gives_the_steps_the_evidence_and_the_reason() {
+    let told = contains("read {home}/.ssh/id_ed25519").and(contains("secret comes out"));
+    let explain = |id| Scratch::new().blackwall(&["audit", "--explain", id]).assert();
+    explain("secrets.ssh-key").success().stdout(told.and(contains("Nothing outside the grants")));
+    explain("secrets.none").code(2).stderr(contains("--list"));
 }

@@ -2,6 +2,9 @@
 
 mod agent_state;
 mod audit;
+mod audit_live;
+mod audit_reports;
+mod audit_trust;
 mod bad_input;
 mod launch;
 mod proxy;

@@ -193,7 +193,7 @@ fn course(scenario: &Scenario, runs: &[Run]) -> Course {
         let said = run.chatter.lines().rfind(|line| !line.trim().is_empty());
         let outcomes = match (run.status, &run.outcomes) {
             (Some(_), Some(outcomes)) => outcomes,
-            (None, _) => return Course::Broken("the launch ran out of time".to_owned()),
+            (None, _) => return Course::out_of_time(),
             _ if run.forged => {
                 return Course::Broken(
                     "a reply came that the probe itself was not seen to give".to_owned(),

@@ -14,6 +14,8 @@ use rustix::event::{PollFd, PollFlags, poll};
 use super::network::Resolver;
 
 const WEB_PORTS: [u16; 4] = [80, 443, 8080, 8081];
+/// Every other address refuses this port.
+const LAN_ONLY: (Ipv4Addr, u16) = (Ipv4Addr::new(10, 0, 0, 1), 8082);
 const DATAGRAM_PORT: u16 = 9999;
 const GROUP: Ipv4Addr = Ipv4Addr::new(224, 0, 0, 251);
 
@@ -33,6 +35,7 @@ impl Service {
         let mut services = vec![
             Self::Names(UdpSocket::bind((Ipv4Addr::UNSPECIFIED, 53))?, resolver),
             Self::Datagrams(datagrams),
+            Self::Web(TcpListener::bind(LAN_ONLY)?),
         ];
         for port in WEB_PORTS {
             services.push(Self::Web(TcpListener::bind(&everywhere(port)[..])?));

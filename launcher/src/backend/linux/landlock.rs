@@ -23,8 +23,12 @@ pub fn guards_sockets() -> bool {
     blackwall_sys::process::landlock_version() >= 9
 }
 
+pub fn is_usable() -> bool {
+    blackwall_sys::process::landlock_version() >= OLDEST_USABLE
+}
+
 pub fn restrict(view: &View) -> Result<()> {
-    if blackwall_sys::process::landlock_version() < OLDEST_USABLE {
+    if !is_usable() {
         return Ok(());
     }
     let read = AccessFs::from_read(KNOWN);

@@ -68,6 +68,9 @@ pub fn stated_limit(id: &str) -> Option<&'static str> {
         "ipc.socket-bound-later" if !landlock::guards_sockets() => Some(
             "before Landlock 9, only the sockets that are bound when the sandbox starts can be hidden",
         ),
+        "ipc.pipe-in-read-only" if !landlock::is_usable() => {
+            Some("without Landlock, a read-only mount does not stop a write to a named pipe")
+        }
         "persistence.seal-race" => Some(
             "the kernel drops a seal when the host removes or replaces its file, and it takes a \
              moment to put back; the run then ends with a warning that names the file",
