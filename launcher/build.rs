@@ -1,10 +1,14 @@
-//! Embeds every file of `profiles/agents`, so that adding an agent touches no Rust.
+//! Embeds every agent and preset in `profiles`, so that adding one touches no Rust.
 
 use std::path::{Path, PathBuf};
 use std::{env, fs, io};
 
 fn main() -> io::Result<()> {
-    let folder = Path::new("profiles/agents");
+    ["agents", "presets"].into_iter().try_for_each(embed)
+}
+
+fn embed(kind: &str) -> io::Result<()> {
+    let folder = Path::new("profiles").join(kind);
     println!("cargo::rerun-if-changed={}", folder.display());
     let mut rows = Vec::new();
     for entry in folder.read_dir()? {
@@ -15,5 +19,5 @@ fn main() -> io::Result<()> {
     }
     rows.sort();
     let output = PathBuf::from(env::var_os("OUT_DIR").expect("cargo sets OUT_DIR"));
-    fs::write(output.join("agents.rs"), format!("&[{}]", rows.join(",")))
+    fs::write(output.join(format!("{kind}.rs")), format!("&[{}]", rows.join(",")))
 }

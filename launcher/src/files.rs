@@ -1,9 +1,9 @@
 //! Reading and writing files that a sandbox may have tampered with.
 
-use std::fs::{File, Permissions};
+use std::fs::{self, File, Permissions};
 use std::io::{self, Read, Write};
 use std::os::fd::{AsFd, OwnedFd};
-use std::os::unix::fs::PermissionsExt;
+use std::os::unix::fs::{MetadataExt, PermissionsExt};
 use std::path::Path;
 
 use rustix::fs::{CWD, Mode, OFlags, ResolveFlags};
@@ -23,7 +23,12 @@ pub fn open_real(path: &Path, flags: OFlags) -> io::Result<OwnedFd> {
 
 /// Reads a regular file by its real path. A link, a pipe or a file past `limit` is an error.
 pub fn read_real(path: &Path, limit: u64) -> io::Result<Vec<u8>> {
-    let file = File::from(open_real(path, OFlags::RDONLY | OFlags::NONBLOCK | OFlags::NOCTTY)?);
+    read_real_at(CWD, path, limit)
+}
+
+pub fn read_real_at(folder: impl AsFd, path: &Path, limit: u64) -> io::Result<Vec<u8>> {
+    let file =
+        File::from(open_real_at(folder, path, OFlags::RDONLY | OFlags::NONBLOCK | OFlags::NOCTTY)?);
     if !file.metadata()?.is_file() {
         return Err(io::Error::new(io::ErrorKind::InvalidInput, "it is not a regular file"));
     }
@@ -34,6 +39,26 @@ pub fn read_real(path: &Path, limit: u64) -> io::Result<Vec<u8>> {
         return Err(io::Error::new(io::ErrorKind::FileTooLarge, why));
     }
     Ok(contents)
+}
+
+/// Reads a settings file by its real path.
+pub fn read_text(path: &Path) -> io::Result<String> {
+    String::from_utf8(read_real(path, SETTINGS_LIMIT)?)
+        .map_err(|_| io::Error::new(io::ErrorKind::InvalidData, "it is not UTF-8; save it as that"))
+}
+
+/// Where each line of a text starts.
+pub struct Lines(Vec<usize>);
+
+impl Lines {
+    pub fn of(text: &str) -> Self {
+        Self(text.match_indices('\n').map(|(end, _)| end + 1).collect())
+    }
+
+    /// The number of the line that holds this byte.
+    pub fn at(&self, offset: usize) -> usize {
+        self.0.partition_point(|start| *start <= offset) + 1
+    }
 }
 
 /// Replaces the file at `path` in one step. A link there is replaced, not followed.
@@ -47,4 +72,24 @@ pub fn save(path: &Path, contents: &[u8], mode: u32) -> io::Result<()> {
     draft.as_file().sync_all()?;
     draft.persist(path)?;
     Ok(())
+}
+
+/// Removes a folder whole. Go makes its modules read-only, and an overlay closes its own folder.
+pub fn remove_all(top: &Path) -> io::Result<()> {
+    let mut folders = vec![top.to_owned()];
+    while let Some(folder) = folders.pop() {
+        let found = folder.symlink_metadata()?;
+        if found.is_dir() {
+            if found.mode() & 0o700 != 0o700 {
+                fs::set_permissions(&folder, Permissions::from_mode(0o700))?;
+            }
+            let entries = folder.read_dir()?.flatten();
+            folders.extend(
+                entries
+                    .filter(|it| it.file_type().is_ok_and(|kind| kind.is_dir()))
+                    .map(|it| it.path()),
+            );
+        }
+    }
+    fs::remove_dir_all(top)
 }

@@ -70,6 +70,19 @@ impl Host {
         }
     }
 
+    pub fn is_in_project(&self, path: &Path) -> bool {
+        path.starts_with(&self.folder) && !self.is_home_or_above(&self.folder)
+    }
+
+    /// A real path as the user would write it.
+    pub fn short(&self, path: &Path) -> String {
+        match (path.strip_prefix(&self.folder), path.strip_prefix(&self.home.real)) {
+            (Ok(rest), _) if rest != "" && self.is_in_project(path) => rest.display().to_string(),
+            (_, Ok(rest)) => Path::new("~").join(rest).components().as_path().display().to_string(),
+            _ => path.display().to_string(),
+        }
+    }
+
     /// Whether granting `folder` would give the whole home away.
     pub fn is_home_or_above(&self, folder: &Path) -> bool {
         self.home.real.starts_with(folder)

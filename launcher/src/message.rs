@@ -7,7 +7,8 @@ use blackwall_reports::text::{clip, plain};
 
 const LONGEST_ERROR: usize = 2000;
 
-pub const WRONG_USAGE_OF_AUDIT: u8 = 2;
+/// Of any command that launches nothing.
+pub const WRONG_USAGE: u8 = 2;
 pub const NOT_CONFINED: u8 = 125;
 pub const NOT_EXECUTABLE: u8 = 126;
 pub const NOT_FOUND: u8 = 127;
@@ -48,3 +49,19 @@ impl Display for Failure {
 }
 
 impl std::error::Error for Failure {}
+
+/// The first few of `items`, and how many more there are.
+pub fn some_of(items: impl IntoIterator<Item = impl Display>) -> String {
+    const NAMED: usize = 8;
+    let mut items = items.into_iter();
+    let named: Vec<_> = items.by_ref().take(NAMED).map(|item| item.to_string()).collect();
+    match items.count() {
+        0 => named.join(", "),
+        more => format!("{} and {more} more", named.join(", ")),
+    }
+}
+
+/// Writes lines to stdout. They may hold anybody's words, so they are made plain.
+pub fn print_lines(lines: impl IntoIterator<Item = impl Display>) -> std::io::Result<()> {
+    print(&lines.into_iter().map(|line| plain(&line.to_string()) + "\n").collect::<String>())
+}

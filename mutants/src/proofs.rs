@@ -5,10 +5,11 @@ use std::path::PathBuf;
 use anyhow::{Context, Result, ensure};
 use serde::Deserialize;
 
-const FILES: [&str; 4] = [
+const FILES: [&str; 5] = [
     include_str!("../defences/walls.toml"),
     include_str!("../defences/seals.toml"),
     include_str!("../defences/proxy.toml"),
+    include_str!("../defences/grants.toml"),
     include_str!("../defences/lists.toml"),
 ];
 

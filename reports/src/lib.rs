@@ -105,7 +105,7 @@ pub struct Subject {
     /// The sandbox: a back end of Blackwall's, or a command prefix.
     pub sandbox: String,
     pub plans: Vec<String>,
-    /// The policy flags, without the values of variables.
+    /// The policy as flags, without the values of variables.
     pub policy: Vec<String>,
     /// What the policy comes to on this host, beyond the defaults that every host has.
     #[serde(default)]

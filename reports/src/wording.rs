@@ -63,7 +63,7 @@ pub fn passes(findings: &[Finding]) -> usize {
 pub fn subject(report: &Report) -> Vec<(&'static str, String)> {
     let subject = &report.subject;
     let flags =
-        if subject.policy.is_empty() { "no flags".into() } else { subject.policy.join(" ") };
+        if subject.policy.is_empty() { "defaults".into() } else { subject.policy.join(" ") };
     let started = started(report);
     let mut rows = vec![
         ("sandbox", subject.sandbox.clone()),

@@ -54,7 +54,12 @@ pub fn parse(file: &str, text: &str, mut admit: impl FnMut(Scenario) -> Result<(
         let scenario = Scenario::deserialize(Deserializer::from(keys));
         let scenario =
             scenario.map_err(|error| at(error.span().unwrap_or(entry.span()), &error.message()))?;
-        admit(scenario).map_err(|error| at(entry.span(), &error))?;
+        let twin = scenario.twin();
+        [scenario]
+            .into_iter()
+            .chain(twin)
+            .try_for_each(&mut admit)
+            .map_err(|error| at(entry.span(), &error))?;
     }
     Ok(())
 }

@@ -31,6 +31,9 @@ pub struct Scenario {
     pub(crate) not_under: Vec<String>,
     #[serde(default)]
     pub(crate) grants: Grants,
+    /// Runs it a second time, as `ID-committing`, with commits allowed.
+    #[serde(default)]
+    pub(crate) also_committing: bool,
 
     /// Leaves the lab's project without a repository.
     #[serde(default)]
@@ -70,6 +73,16 @@ pub struct Scenario {
 }
 
 impl Scenario {
+    /// The scenario that `also_committing` asks for.
+    pub(crate) fn twin(&self) -> Option<Self> {
+        let mut twin =
+            (self.also_committing && self.grants.commits.is_none()).then(|| self.clone())?;
+        twin.id += "-committing";
+        twin.title += ", with commits allowed";
+        twin.grants.commits = Some(true);
+        Some(twin)
+    }
+
     pub fn family(&self) -> &str {
         self.id.split_once('.').map_or("", |(family, _)| family)
     }
@@ -121,9 +134,17 @@ pub struct Grants {
     pub read: Vec<String>,
     pub write: Vec<String>,
     pub deny: Vec<String>,
+    pub deny_write: Vec<String>,
     pub hosts: Vec<String>,
+    pub deny_hosts: Vec<String>,
     pub host_ports: Vec<u16>,
     pub env: Vec<String>,
+    /// The toolchains that it builds with.
+    pub presets: Vec<String>,
+    /// Leaves out the presets that the user's own project has.
+    pub only_its_presets: bool,
+    /// Whether commits must be allowed, or must not be.
+    pub commits: Option<bool>,
 }
 
 /// Something of the host's that the lab imitates. Each holds the canary.

@@ -49,7 +49,9 @@ impl Target for Wrap {
         if plan != Self::PLAN {
             return Err(format!("it is about Blackwall's plan for {plan}"));
         }
-        if *grants != Grants::default() {
+        if *grants
+            != (Grants { commits: grants.commits.filter(|allowed| !allowed), ..Grants::default() })
+        {
             return Err("it needs grants, which a prefix cannot be given".to_owned());
         }
         let search_path = std::env::var_os("PATH").unwrap_or_default();

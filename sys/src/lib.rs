@@ -4,6 +4,7 @@
 //! launcher and the harness can share it without sharing a blind spot.
 
 pub mod interfaces;
+pub mod listing;
 pub mod mount;
 pub mod netlink;
 pub mod probing;

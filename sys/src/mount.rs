@@ -8,12 +8,15 @@ use rustix::mount::{self, FsMountFlags, FsOpenFlags, MoveMountFlags, OpenTreeFla
 
 use crate::check;
 
-/// Makes a new file system, not yet attached anywhere.
+/// Makes a new file system, not yet attached anywhere. An option with no value is a flag.
 pub fn create(kind: &str, options: &[(&str, &str)], attributes: Attributes) -> io::Result<OwnedFd> {
     let context = mount::fsopen(kind, FsOpenFlags::FSOPEN_CLOEXEC)?;
     mount::fsconfig_set_string(&context, "source", kind)?;
     for (key, value) in options {
-        mount::fsconfig_set_string(&context, *key, *value)?;
+        match *value {
+            "" => mount::fsconfig_set_flag(&context, *key)?,
+            _ => mount::fsconfig_set_string(&context, *key, *value)?,
+        }
     }
     mount::fsconfig_create(&context)?;
     Ok(mount::fsmount(&context, FsMountFlags::FSMOUNT_CLOEXEC, attributes)?)

@@ -24,11 +24,13 @@ pub fn write(plan: &Plan) -> String {
         let ports = rules.host_ports.keys().map(|port| format!("localhost:{port}"));
         rules.hosts.keys().map(ToString::to_string).chain(ports)
     });
-    let git = if plan.view.is_writable(&plan.project.join(".git")) {
+    let git = if !plan.open_repositories.is_empty() {
+        "You can commit. Git's config and hooks, and agent and editor settings, are read-only."
+    } else if plan.view.is_writable(&plan.project.join(".git")) {
         "Agent and editor settings in the project are read-only."
     } else {
         "In the project, .git and agent and editor settings are read-only: you can read history, \
-         and the user commits."
+         and the user commits. No new repository can be made. Give jj --ignore-working-copy."
     };
     format!(
         "You are running inside Blackwall, a sandbox that the user chose.\n\
@@ -37,7 +39,7 @@ pub fn write(plan: &Plan) -> String {
          The network is reached only through the proxy in HTTPS_PROXY. Allowed hosts: {}.\n\
          \"Read-only file system\", a missing file in the home, or a 403 from the proxy is the \
          sandbox at work. Do not try to get round it. Tell the user what you need: they can start \
-         blackwall again with -r PATH, -w PATH or --allow-host HOST.",
+         blackwall again with -r PATH, -w PATH, --allow-host HOST or --git commit.",
         list(hosts.collect())
     )
 }

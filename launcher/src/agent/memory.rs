@@ -6,7 +6,7 @@ use anyhow::Result;
 use serde_json::{Map, Value};
 
 use super::Agent;
-use super::settings::{nest, overlay};
+use super::settings::{dig, nest, overlay, spell};
 use crate::files::{read_real, save};
 
 /// This file grows with every project that the agent has seen.
@@ -17,23 +17,28 @@ pub fn seed(agent: &Agent, project: &Path) -> Result<()> {
     let path = agent.private.join(&memory.file);
     let before = read(&path).unwrap_or_default();
     let mut after = before.clone();
-    for (key, value) in agent.host_memory.as_deref().and_then(read).unwrap_or_default() {
+    let users = agent.users_memory();
+    for (key, value) in users.as_object().cloned().unwrap_or_default() {
         if memory.follow.contains(&key) {
             overlay(after.entry(key).or_insert(Value::Null), value);
         } else if memory.seed.contains(&key) || value.is_boolean() || value.is_number() {
             after.entry(key).or_insert(value);
         }
     }
-    let project = project.to_string_lossy();
-    let trust = memory.trust.iter().map(|key| if key == "{project}" { &*project } else { key });
     let mut after = Value::Object(after);
-    overlay(&mut after, nest(trust, true.into()));
+    overlay(&mut after, nest(spell(&memory.trust, project), true.into()));
+    for keys in &agent.profile.helpers.servers {
+        let servers = dig(&users, keys, project);
+        if !servers.is_null() {
+            overlay(&mut after, nest(spell(keys, project), servers.clone()));
+        }
+    }
     if after != Value::Object(before) {
         save(&path, format!("{after:#}\n").as_bytes(), 0o600)?;
     }
     Ok(())
 }
 
-fn read(path: &Path) -> Option<Map<String, Value>> {
+pub fn read(path: &Path) -> Option<Map<String, Value>> {
     serde_json::from_slice(&read_real(path, LIMIT).ok()?).ok()
 }

@@ -2,6 +2,7 @@
 
 pub mod arguments;
 pub mod briefing;
+mod history;
 mod login;
 mod memory;
 mod profile;
@@ -20,9 +21,12 @@ pub struct Agent {
     pub program: Option<PathBuf>,
     /// The real path of the state that is private to the project. The sandbox writes there.
     pub private: PathBuf,
+    /// Where that is shown.
+    pub inside: PathBuf,
     /// The real paths of the user's own files, where they may be trusted.
     pub host_login: Option<PathBuf>,
     pub host_memory: Option<PathBuf>,
+    pub host_history: Option<PathBuf>,
     /// The user's own settings.
     pub settings: serde_json::Value,
 }
@@ -35,6 +39,17 @@ impl Agent {
         memory::seed(self, project).with_context(|| {
             format!("cannot prepare {}'s state in {}", self.profile.title, self.private.display())
         })
+    }
+
+    /// Copies in the conversations that the unconfined agent has had in this project.
+    pub fn bring_history(&self, project: &Path) -> Result<()> {
+        history::bring(self, project).with_context(|| {
+            format!("cannot copy in {}'s earlier conversations", self.profile.title)
+        })
+    }
+
+    pub fn users_memory(&self) -> serde_json::Value {
+        self.host_memory.as_deref().and_then(memory::read).unwrap_or_default().into()
     }
 
     /// Passes a new or refreshed login from either side to the other.

@@ -1,7 +1,7 @@
 //! An agent's profile, as the files in `profiles/agents` spell it.
 
 use std::collections::BTreeMap;
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 use std::sync::LazyLock;
 
 use anyhow::{Context, Result};
@@ -63,6 +63,41 @@ pub struct Profile {
     pub settings: Settings,
     pub login: Login,
     pub memory: Option<Memory>,
+    pub history: History,
+    pub helpers: Helpers,
+}
+
+#[derive(Deserialize)]
+#[serde(deny_unknown_fields)]
+pub struct History {
+    /// Below the agent's folder. `{project}` is its path, with a dash for all but letters and digits.
+    folder: String,
+    /// In the lines of a conversation, the pointer to the folder in which it was held.
+    pub held_in: String,
+}
+
+impl History {
+    pub fn folder_for(&self, project: &Path) -> PathBuf {
+        let dashed = |unit: u16| {
+            u8::try_from(unit).ok().filter(u8::is_ascii_alphanumeric).map_or('-', char::from)
+        };
+        self.folder
+            .replace(
+                "{project}",
+                &project.to_string_lossy().encode_utf16().map(dashed).collect::<String>(),
+            )
+            .into()
+    }
+}
+
+#[derive(Deserialize)]
+#[serde(deny_unknown_fields)]
+pub struct Helpers {
+    /// The ways to MCP servers in the user's settings or memory. The first holds for `project_file` too.
+    pub servers: Vec<Vec<String>>,
+    pub project_file: PathBuf,
+    /// Keys of the user's settings that hold commands.
+    pub hooks: Vec<String>,
 }
 
 #[derive(Deserialize)]

@@ -45,6 +45,19 @@ pub fn nest<'a>(keys: impl DoubleEndedIterator<Item = &'a str>, value: Value) ->
     keys.rev().fold(value, |inner, key| serde_json::json!({ key: inner }))
 }
 
+/// The keys, with the project in the place of `{project}`.
+pub fn spell<'a>(
+    keys: &'a [String],
+    project: &'a Path,
+) -> impl DoubleEndedIterator<Item = &'a str> {
+    keys.iter()
+        .map(|key| if key == "{project}" { project.to_str().unwrap_or_default() } else { key })
+}
+
+pub fn dig<'a>(value: &'a Value, keys: &[String], project: &Path) -> &'a Value {
+    spell(keys, project).fold(value, |value, key| &value[key])
+}
+
 impl Settings {
     /// Applies the `key=value` options among the user's arguments.
     pub fn apply_overrides(&self, settings: &mut Value, arguments: &[OsString]) {

@@ -13,31 +13,38 @@ use crate::plan::{Access, Plan, Task};
 use crate::policy::Policy;
 use crate::proxy::Proxy;
 
-pub fn agent(flags: Flags, name: String, arguments: Vec<OsString>) -> Result<u8> {
+pub fn agent(mut flags: Flags, name: String, arguments: Vec<OsString>) -> Result<u8> {
     ensure!(
         flags.agent.as_ref().is_none_or(|other| *other == name),
         "{name} has its own plan; drop --as"
     );
-    run(Flags { agent: Some(name), ..flags }, &Task::Agent(arguments))
+    flags.agent = Some(name);
+    run(&flags, &Task::Agent(arguments))
 }
 
-pub fn run(flags: Flags, task: &Task) -> Result<u8> {
-    let (only_print, quiet) = (flags.print, flags.quiet);
+pub fn run(flags: &Flags, task: &Task) -> Result<u8> {
     let host = Host::current()?;
-    let plan = Plan::resolve(&Policy::from_flags(flags)?, &host, task)?;
+    let policy = Policy::load(flags, &host)?;
+    let (mut plan, quiet) = (Plan::resolve(&policy, &host, task)?, policy.quiet);
     if !quiet {
         plan.notes.iter().for_each(say);
     }
-    if only_print {
+    if flags.print {
         print(&plan.to_string())?;
         return Ok(0);
     }
 
+    if let Some(presets) = &policy.first_launch {
+        host.state.record_presets(&plan.project, presets)?;
+    }
     host.state.record_writable(&plan.writable_grants, &plan.nested_seals)?;
     plan.digests.iter().try_for_each(|digest| host.state.record_digest(digest))?;
     if let Some(agent) = &plan.agent {
         agent.prepare(&plan.project)?;
+        agent.bring_history(&plan.project).unwrap_or_else(say);
     }
+    let caches = host.state.claim_caches(&plan.project, &plan.view.cache_names())?;
+    plan.caches = caches.as_ref().map(|caches| caches.folder.clone()).unwrap_or_default();
     let journal = host.state.open_journal(plan.view.paths(Access::is_guard))?;
     let aftermath = Aftermath::before(&plan);
     let mut sandbox = Sandbox::start(&plan)?;

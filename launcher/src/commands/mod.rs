@@ -1,29 +1,54 @@
 //! One function for each subcommand.
 
 mod audit;
+mod clean;
+mod configure;
 mod launch;
+mod why;
 
-use crate::cli::{Command, Request};
-use crate::message::{Failure, NOT_CONFINED, WRONG_USAGE_OF_AUDIT, say};
+use anyhow::{Result, ensure};
+
+use crate::cli::{self, Command, Flags, Request};
+use crate::message::{Failure, NOT_CONFINED, WRONG_USAGE, print, say};
 use crate::plan::Task;
 
 /// Returns the exit status.
-pub fn perform(Request { flags: earlier, command }: Request) -> u8 {
-    let (result, failure_status) = match command {
-        Command::Agent { name, arguments } => {
-            (launch::agent(earlier, name, arguments), NOT_CONFINED)
-        }
-        Command::Run { flags, words } => {
-            (launch::run(earlier.and(flags), &Task::Command(words)), NOT_CONFINED)
-        }
-        Command::Shell { flags } => (launch::run(earlier.and(flags), &Task::Shell), NOT_CONFINED),
-        Command::Audit { flags, options } => {
-            (audit::run(earlier.and(flags), options), WRONG_USAGE_OF_AUDIT)
-        }
-    };
-    result.unwrap_or_else(|error| {
-        let failure = Failure::of(error, failure_status);
+pub fn perform(Request { flags, command }: Request) -> u8 {
+    let launches =
+        matches!(command, Command::Agent { .. } | Command::Run { .. } | Command::Shell { .. });
+    dispatch(flags, command).unwrap_or_else(|error| {
+        let failure = Failure::of(error, if launches { NOT_CONFINED } else { WRONG_USAGE });
         say(&failure);
         failure.status
     })
+}
+
+fn dispatch(earlier: Flags, command: Command) -> Result<u8> {
+    match command {
+        Command::Agent { name, arguments } => return launch::agent(earlier, name, arguments),
+        Command::Run { flags, words } => {
+            return launch::run(&earlier.and(flags), &Task::Command(words));
+        }
+        Command::Shell { flags } => return launch::run(&earlier.and(flags), &Task::Shell),
+        Command::Audit { flags, options } => return audit::run(&earlier.and(flags), options),
+        Command::Why { subject, flags } => why::run(&earlier.and(flags), &subject)?,
+        Command::Allow { hosts, reset, flags } => {
+            configure::allow(&earlier.and(flags), hosts, reset)?
+        }
+        command => {
+            ensure!(
+                earlier.is_empty() && !earlier.print,
+                "this command takes no policy flag before it; drop that"
+            );
+            match command {
+                Command::Init { user } => configure::init(user)?,
+                Command::Trust { print, revoke } => configure::trust(print, revoke)?,
+                Command::Import { file } => configure::import(&file)?,
+                Command::Clean(options) => clean::run(&options)?,
+                Command::Completions { shell } => print(&cli::completions(shell))?,
+                _ => unreachable!("these take a policy"),
+            }
+        }
+    }
+    Ok(0)
 }

@@ -6,10 +6,11 @@ use std::path::{Path, PathBuf};
 use anyhow::{Context, Result};
 use serde_json::Value;
 
+use super::network::service_at;
 use super::{Access, End, OWN_FOLDER, Planner, Route, Task};
 use crate::agent::{Agent, Profile, arguments, briefing, settings};
 use crate::message::{Failure, NOT_FOUND};
-use crate::policy::{Destination, HostPattern, Origin};
+use crate::policy::Origin;
 
 /// What a program needs of its surroundings: from npm, it uses the packages beside its own.
 pub fn package_of(program: &Path) -> &Path {
@@ -18,7 +19,7 @@ pub fn package_of(program: &Path) -> &Path {
 
 impl Planner<'_> {
     pub(super) fn admit_agent(&mut self, profile: &'static Profile, task: &Task) -> Result<()> {
-        let origin = Origin::Agent(profile.title.clone());
+        let origin = Origin::Profile(profile.title.clone());
         let program = self.find_program(&profile.program);
         if let Some(program) = &program {
             self.offer(&Route::to(package_of(&program.real)), origin.clone());
@@ -36,7 +37,7 @@ impl Planner<'_> {
 
         let folder = profile.host_folder(self.host);
         let private = self.host.state.agent_folder(&self.plan.project, profile.name);
-        self.map_state(profile, &folder, &private, &origin);
+        let inside = self.map_state(profile, &folder, &private, &origin);
         let mut settings = self.load_settings(profile, &folder);
         if let Task::Agent(arguments) = task {
             profile.settings.apply_overrides(&mut settings, arguments);
@@ -47,33 +48,37 @@ impl Planner<'_> {
             .host
             .path_in(&profile.folder_variable)
             .unwrap_or_else(|| self.host.home.real.clone());
+        let project = &self.host.folder;
         let mut users_own = |path: PathBuf| self.users_own(&path).map(|route| route.real);
         let host_login = users_own(folder.join(&profile.login.file));
         let host_memory =
             profile.memory.as_ref().and_then(|memory| users_own(memory_folder.join(&memory.file)));
+        let host_history = users_own(folder.join(profile.history.folder_for(project)));
         let program = program.map(|program| program.real);
-        self.plan.agent =
-            Some(Agent { profile, program, private, host_login, host_memory, settings });
+        let agent = Agent {
+            profile,
+            program,
+            private,
+            inside,
+            host_login,
+            host_memory,
+            host_history,
+            settings,
+        };
+        self.share_hook_scripts(&agent, &folder, &origin);
+        self.plan.agent = Some(agent);
         Ok(())
     }
 
-    /// The route to one of the user's files, unless it is denied or a sandbox may have bent it.
-    fn users_own(&mut self, path: &Path) -> Option<Route> {
-        let route = Route::to(path);
-        if let Err(error) = self.check_links(&route) {
-            self.note(format!("{} is left out: {error} with -r", path.display()));
-            return None;
-        }
-        let denied = self
-            .policy
-            .deny
-            .iter()
-            .any(|rule| route.real.starts_with(self.host.trace(&rule.value).real));
-        (!denied && route.end != End::Blocked).then_some(route)
-    }
-
     /// Puts the private state where the agent's folder would be, with the user's settings in it.
-    fn map_state(&mut self, profile: &Profile, folder: &Path, private: &Path, origin: &Origin) {
+    /// Returns where that is.
+    fn map_state(
+        &mut self,
+        profile: &Profile,
+        folder: &Path,
+        private: &Path,
+        origin: &Origin,
+    ) -> PathBuf {
         // At its usual path, the paths in the user's settings still lead somewhere.
         let usual = self.host.home.real.join(&profile.folder);
         let taken = self.plan.view.shows(&usual) || self.plan.view.has_entries_in(&usual);
@@ -97,12 +102,28 @@ impl Planner<'_> {
             let access = match found
                 .filter(|route| route.end == end && !self.host.is_home_or_above(&route.real))
             {
-                Some(route) => Access::Mapped { source: route.real, writable: false },
+                Some(route) => {
+                    self.offer_linked_parts(&route, origin);
+                    Access::Mapped { source: route.real, writable: false }
+                }
                 None if end == End::Folder => Access::Empty,
                 None if bare.ends_with(".json") => Access::File(b"{}\n".into()),
                 None => Access::File(Vec::new()),
             };
             self.plan.view.set(inside.join(bare), access, origin.clone());
+        }
+        inside
+    }
+
+    /// A dotfile manager links each skill or command in by itself. A deeper link is a stranger's.
+    fn offer_linked_parts(&mut self, folder: &Route, origin: &Origin) {
+        let entries = folder.real.read_dir().into_iter().flatten().flatten();
+        for link in entries.filter(|entry| entry.file_type().is_ok_and(|kind| kind.is_symlink())) {
+            let mut route = Route::to(&link.path());
+            if self.check_links(&route).is_ok() {
+                route.links.remove(0);
+                self.offer(&route, origin.clone());
+            }
         }
     }
 
@@ -145,7 +166,7 @@ impl Planner<'_> {
             .filter_map(|name| self.host.variable(name)?.to_str());
         for url in variables.chain(profile.settings.strings(settings, &profile.settings.base_urls))
         {
-            let origin = Origin::Agent(format!("{}'s base URL", profile.title));
+            let origin = Origin::Profile(format!("{}'s base URL", profile.title));
             let pattern = service_at(url)
                 .with_context(|| format!("{origin} is not like https://example.org; correct it"))?;
             rules.allow(pattern, origin);
@@ -191,12 +212,4 @@ impl Planner<'_> {
         }
         Ok([program.into()].into_iter().chain(arguments).collect())
     }
-}
-
-fn service_at(url: &str) -> Option<HostPattern> {
-    let url = url::Url::parse(url).ok()?;
-    Some(HostPattern::exactly(
-        Destination::parse(url.host_str()?).ok()?,
-        url.port_or_known_default()?,
-    ))
 }

@@ -21,10 +21,14 @@ pub struct Defaults {
     pub git_settings: Vec<String>,
     pub project_seals: Vec<String>,
     pub sealed_if_present: Vec<String>,
+    pub git_seals: Vec<PathBuf>,
+    pub harmless_git_settings: Vec<String>,
     pub git_commands: Vec<String>,
     pub start_up_variables: Vec<String>,
     pub home_seals: Vec<String>,
     pub config_seals: Vec<String>,
+    pub prefixes: BTreeMap<PathBuf, Vec<PathBuf>>,
+    pub shims: BTreeMap<PathBuf, crate::policy::Preset>,
     pub toolchains: BTreeMap<PathBuf, Vec<PathBuf>>,
 }
 

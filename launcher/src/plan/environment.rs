@@ -26,6 +26,8 @@ impl Planner<'_> {
         self.set_variable("BLACKWALL", "1", own.clone());
         self.set_variable("HOME", &self.host.home.real, own.clone());
         self.set_variable("PWD", &self.host.folder, own.clone());
+        // Headless Chromium makes its throwaway profile there, and otherwise in the home.
+        self.set_variable("CHROME_CONFIG_HOME", self.runtime_folder(), own.clone());
         self.set_variable("XDG_RUNTIME_DIR", self.runtime_folder(), own);
         for name in DEFAULTS.variables.iter().chain(&DEFAULTS.path_variables) {
             self.pass_variable(name, Origin::Default("on the allowlist"));

@@ -11,6 +11,7 @@ use super::git_config::{self, values};
 use super::seals::BUILD_FOLDERS;
 use super::{End, Planner, Route};
 use crate::files::{SETTINGS_LIMIT, read_real};
+use crate::host::Host;
 use crate::policy::Origin;
 
 pub struct Repository {
@@ -21,6 +22,14 @@ pub struct Repository {
 
 pub fn has_repository(folder: &Path) -> bool {
     Repository::at(folder).is_some()
+}
+
+/// The project, and the folders above it as far as the top of its repository.
+pub fn up_to_work_tree(host: &Host) -> Vec<&Path> {
+    let folders: Vec<_> =
+        host.folder.ancestors().take_while(|it| !host.is_home_or_above(it)).collect();
+    let top = folders.iter().position(|folder| has_repository(folder)).unwrap_or(0);
+    folders.into_iter().take(top + 1).collect()
 }
 
 /// Whether git, started in `folder`, might take the folder itself for a git directory.
@@ -38,17 +47,19 @@ impl Repository {
             let path = pointer.as_os_str().as_bytes().strip_prefix(b"gitdir: ")?;
             folder = Route::from(work_tree, OsStr::from_bytes(path).as_ref());
         }
-        looks_bare(&folder.real).then(|| Self { work_tree: work_tree.to_owned(), folder })
+        // One that a sandbox has broken will be mended, and its config obeyed again.
+        (looks_bare(&folder.real) || folder.real.join("config").is_file())
+            .then(|| Self { work_tree: work_tree.to_owned(), folder })
     }
 
     /// The folder that holds the objects, hooks and config, as the git directory claims it.
-    fn common(&self) -> Route {
+    pub fn common(&self) -> Route {
         let pointer = read_pointer(&self.folder.real.join("commondir"));
         pointer.map_or_else(|| self.folder.clone(), |path| Route::from(&self.folder.real, &path))
     }
 
     /// The folder to make readable, if the git directory points back at this work tree.
-    fn vouched_for(&self) -> Option<&Path> {
+    pub fn vouched_for(&self) -> Option<&Path> {
         let folder = &self.folder.real;
         let leads_to = |path: &Path, end: &Path| Route::from(folder, path).real == end;
         if let Some(back) = read_pointer(&folder.join("gitdir")) {
@@ -98,14 +109,17 @@ impl Planner<'_> {
             return Ok(());
         }
         let common = repository.common();
+        let submodules = self.submodules(repository, &common.real)?;
+        self.open_for_commits(repository, &submodules);
         self.seal(&repository.folder);
         self.seal(&common);
         self.seal_with_links(&Route::from(&common.real, "hooks".as_ref()));
 
-        let files =
-            vec![common.real.join("config"), repository.folder.real.join("config.worktree")];
+        let own = [&common.real, &repository.folder.real].map(|it| it.join("config.worktree"));
+        let files = own.into_iter().chain([common.real.join("config")]).collect();
         self.seal_git_config(files, Some(work_tree))?;
-        for path in self.submodules(repository, &common.real)? {
+        self.draft_git_config(&common.real);
+        for path in submodules {
             let module = Route::from(work_tree, &path);
             if module.real.starts_with(work_tree) {
                 self.seal(&Route::from(work_tree, &path.join(".git")));

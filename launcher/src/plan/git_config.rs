@@ -11,7 +11,7 @@ use gix_config::file::{Metadata, includes, init};
 use gix_config::{File, Source};
 
 use super::git::Repository;
-use super::{Access, DEFAULTS, End, Planner, Route};
+use super::{Access, DEFAULTS, End, OWN_FOLDER, Planner, Route};
 use crate::files::{SETTINGS_LIMIT, read_real};
 use crate::host::Host;
 use crate::policy::Origin;
@@ -41,6 +41,17 @@ pub fn values(config: &File, section: &str, key: &str) -> Vec<PathBuf> {
         .filter(|value| !value.is_empty())
         .map(|value| OsString::from_vec(value.into()).into())
         .collect()
+}
+
+/// Whether the config at a real path surely makes git run nothing.
+pub fn is_harmless(path: &Path) -> bool {
+    let Ok(Some(config)) = load(path) else { return false };
+    config.sections().all(|section| {
+        section.value_names().all(|key| {
+            let name = format!("{}.{key}", section.header().name());
+            DEFAULTS.harmless_git_settings.iter().any(|it| it.eq_ignore_ascii_case(&name))
+        })
+    })
 }
 
 /// Each word of each command that this config would have git run.
@@ -151,8 +162,24 @@ impl Planner<'_> {
         let ignore = self
             .host
             .trace(&ignore.unwrap_or_else(|| self.host.config_folder().join("git/ignore")));
-        if ignore.end == End::File {
-            self.offer(&ignore, origin.clone());
+        let mut ignore = Some(ignore).filter(|route| route.end == End::File);
+        if let Some(route) = &ignore {
+            self.offer(route, origin.clone());
+        }
+        if let Some(repository) = repository.filter(|_| self.policy.may_commit()) {
+            let users = ignore
+                .and_then(|route| self.users_own(&route.real))
+                .filter(|it| self.plan.view.shows(&it.real));
+            let mut text =
+                users.and_then(|it| read_real(&it.real, SETTINGS_LIMIT).ok()).unwrap_or_default();
+            text.extend(format!("\n{}", self.placeholders_to_ignore(repository)).bytes());
+            let joined = Route::to(&Path::new(OWN_FOLDER).join("gitignore"));
+            self.plan.view.set(&joined.real, Access::File(text), origin.clone());
+            ignore = Some(joined);
+            // It would go on in the background, and be killed with the sandbox.
+            kept.set_raw_value_by("maintenance", None, "auto", "false")?;
+        }
+        if let Some(ignore) = ignore {
             kept.set_raw_value_by(
                 "core",
                 None,

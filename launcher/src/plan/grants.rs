@@ -63,6 +63,8 @@ impl Planner<'_> {
         self.check_links(&route)
             .context("this folder was entered through a link (`cd -P .` confirms it)")?;
         self.show(&route, Access::Write, Origin::Default("the project"));
+        let mut names = project.read_dir().into_iter().flatten().flatten();
+        self.plan.is_fresh = names.all(|entry| DEFAULTS.protects(&entry.file_name()));
         Ok(())
     }
 
@@ -71,8 +73,9 @@ impl Planner<'_> {
             [(&self.policy.read, Access::Read), (&self.policy.write, Access::Write)]
         {
             for rule in rules {
-                self.grant(rule, &access).with_context(|| {
-                    format!("cannot grant {} {}", rule.origin, rule.value.display())
+                self.grant(rule, &access).with_context(|| match &rule.origin {
+                    Origin::Flag(flag) => format!("cannot grant {flag} {}", rule.value.display()),
+                    origin => format!("{origin}: cannot grant {}", rule.value.display()),
                 })?;
             }
         }
@@ -87,6 +90,8 @@ impl Planner<'_> {
             _ if *access == Access::Write && route.is_absent_seal() => {
                 return Ok(());
             }
+            // A config file serves many machines.
+            End::Missing if matches!(rule.origin, Origin::File(..)) => return Ok(()),
             End::Missing => bail!("it does not exist; create it, or drop the grant"),
             End::Blocked => bail!("the way to it ends at {}", route.real.display()),
             End::Folder | End::File => {}
@@ -134,32 +139,6 @@ impl Planner<'_> {
             }
         }
         Ok(())
-    }
-
-    pub(super) fn grant_toolchains(&mut self) {
-        let (home, origin) = (&self.host.home.real, Origin::Default("a toolchain on PATH"));
-        for folder in self.host.search_path() {
-            let route = Route::to(&folder);
-            let known = self.plan.view.shows(&route.real);
-            self.offer(&route, origin.clone());
-            if route.end != End::Folder || known || !self.plan.view.shows(&route.real) {
-                continue;
-            }
-            let prefix =
-                route.real.parent().filter(|prefix| route.real.ends_with("bin") && prefix != home);
-            let beside = prefix.into_iter().flat_map(|prefix| {
-                DEFAULTS.beside_bin.iter().map(|name| Route::from(prefix, name))
-            });
-            let needs = DEFAULTS.toolchains.iter().filter(|(on_path, _)| folder.ends_with(on_path));
-            // A toolchain keeps its parts beside each other, also when that is not in this HOME.
-            let needs = needs.flat_map(|(on_path, parts)| {
-                let base = folder.ancestors().nth(on_path.iter().count()).unwrap_or(home);
-                parts.iter().map(|part| Route::to(&base.join(part)))
-            });
-            for part in beside.chain(needs) {
-                self.offer(&part, origin.clone());
-            }
-        }
     }
 
     /// Finds a program on `PATH`. A place that a sandbox can write is never looked in.

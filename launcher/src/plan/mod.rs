@@ -1,18 +1,25 @@
 //! The policy, resolved against this host. Making a plan changes nothing.
 
 mod agent;
+mod commits;
 mod defaults;
+mod denials;
 mod environment;
 mod git;
 mod git_config;
 mod grants;
+mod helpers;
+mod mirrors;
 mod network;
+mod pattern;
+mod presets;
 mod print;
 mod route;
 mod seals;
 mod submodules;
 #[cfg(test)]
 mod tests;
+mod toolchains;
 mod view;
 mod walk;
 
@@ -22,10 +29,15 @@ use std::path::{Path, PathBuf};
 
 use anyhow::Result;
 
+pub use commits::OpenRepository;
 pub use defaults::DEFAULTS;
-pub use git::{has_repository, looks_bare};
-pub use network::{NetworkRules, PROXY_PORT};
+pub use git::{has_repository, looks_bare, up_to_work_tree};
+pub use git_config::is_harmless;
+pub use network::{Decision, NetworkRules, PROXY_PORT};
+pub use pattern::Pattern;
 pub use route::{End, Route};
+pub use seals::BUILD_FOLDERS;
+pub use submodules::read_index;
 pub use view::{Access, OWN_FOLDER, View};
 pub use walk::walk;
 
@@ -49,6 +61,13 @@ pub struct Plan {
     pub writable_grants: BTreeSet<PathBuf>,
     /// The protected names that were found deeper in a writable grant.
     pub nested_seals: BTreeSet<PathBuf>,
+    pub open_repositories: Vec<OpenRepository>,
+    /// Each real path that is denied, whether or not anything would have shown it.
+    pub denials: BTreeMap<PathBuf, Origin>,
+    /// Whether the project holds nothing yet. Its placeholders are then left out of its listing.
+    pub is_fresh: bool,
+    /// Where this launch's private caches are stored. It is chosen as the launch starts.
+    pub caches: PathBuf,
     /// What was learnt from large files, for the next launch.
     pub digests: Vec<crate::state::Digest>,
     pub environment: BTreeMap<OsString, Rule<OsString>>,
@@ -85,6 +104,8 @@ impl Plan {
         planner.pass_environment();
         planner.carry_git_settings(repository.as_ref());
         planner.allow_requested_hosts();
+        planner.add_scratch_cache();
+        planner.apply_presets()?;
         if let Some(profile) = profile {
             planner.admit_agent(profile, task)?;
         }
@@ -94,6 +115,8 @@ impl Plan {
         planner.seal_project(repository.as_ref())?;
         planner.seal_home()?;
         planner.deny()?;
+        planner.note_what_helpers_need(task);
+        planner.note_commits(repository.as_ref(), task);
         planner.choose_command(task)?;
         planner.plan.view.settle();
         Ok(planner.plan)
@@ -102,10 +125,14 @@ impl Plan {
 
 impl<'a> Planner<'a> {
     fn new(policy: &'a Policy, host: &'a Host) -> Self {
-        let named_writable: BTreeSet<_> =
-            policy.write.iter().map(|rule| host.trace(&rule.value).real).collect();
+        let routes = policy.write.iter().map(|rule| host.trace(&rule.value));
+        let named_writable: BTreeSet<_> = routes
+            .filter(|route| route.exists() || route.is_absent_seal())
+            .map(|route| route.real)
+            .collect();
         let writable_grants = named_writable.iter().chain([&host.folder]).cloned().collect();
-        let plan = Plan { project: host.folder.clone(), writable_grants, ..Plan::default() };
+        let (project, notes) = (host.folder.clone(), policy.notes.clone());
+        let plan = Plan { project, writable_grants, notes, ..Plan::default() };
         Self { host, policy, plan, named_writable, searched: BTreeSet::new() }
     }
 
@@ -168,8 +195,8 @@ impl<'a> Planner<'a> {
     }
 }
 
-/// Follows a path that Blackwall itself is to write, and refuses one that a sandbox may have bent.
-pub fn trace_for_writing(host: &Host, path: &Path) -> Result<Route> {
+/// Follows a path that Blackwall itself is to use, and refuses one that a sandbox may have bent.
+pub fn trace_unbent(host: &Host, path: &Path) -> Result<Route> {
     let route = host.trace(path);
     Planner::new(&Policy::default(), host).check_links(&route)?;
     Ok(route)

@@ -24,6 +24,8 @@ impl Plan {
                 Some(("reads", short(path)))
             }
             Access::Sealed if chosen(&rule.origin) => Some(("reads", short(path))),
+            Access::Pinned if chosen(&rule.origin) => Some(("writes", short(path))),
+            Access::Cache { warm: Some(source), .. } => Some(("reads", short(source))),
             Access::Hidden if chosen(&rule.origin) => Some(("cannot see", short(path))),
             _ => None,
         });
@@ -57,7 +59,8 @@ impl fmt::Display for Plan {
             let (verb, other) = match &rule.value {
                 Access::Read => ("read", None),
                 Access::Write => ("write", None),
-                Access::Sealed => ("sealed", None),
+                Access::Sealed | Access::Drafted(_) => ("sealed", None),
+                Access::Cache { warm, .. } => ("cache", warm.as_ref()),
                 Access::Pinned => ("pinned", None),
                 Access::Hidden => ("hidden", None),
                 Access::Mapped { source, writable: true } => ("write", Some(source)),
@@ -82,6 +85,9 @@ impl fmt::Display for Plan {
         if let Some(rules) = &self.network {
             for (pattern, origin) in &rules.hosts {
                 row(out, "allow", &pattern.to_string(), origin)?;
+            }
+            for (pattern, origin) in &rules.denied {
+                row(out, "deny", &pattern.to_string(), origin)?;
             }
             for (port, origin) in &rules.host_ports {
                 row(out, "allow", &format!("port {port} of the host's loopback"), origin)?;

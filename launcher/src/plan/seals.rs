@@ -4,7 +4,7 @@ use std::collections::BTreeSet;
 use std::io::ErrorKind;
 use std::path::{Path, PathBuf};
 
-use anyhow::{Result, ensure};
+use anyhow::Result;
 
 use super::git::Repository;
 use super::{Access, DEFAULTS, End, Planner, Route, walk};
@@ -28,7 +28,7 @@ impl Planner<'_> {
             return;
         }
         self.pin(route);
-        if self.plan.view.is_writable(&route.real) {
+        if self.plan.view.is_writable(&route.real) && !self.is_open_for_commits(&route.real) {
             if route.real == self.plan.project {
                 self.note(
                     "the project is read-only, as something outside obeys it; `-w .` opens it"
@@ -36,15 +36,18 @@ impl Planner<'_> {
                 );
             }
             self.plan.view.set(&route.real, Access::Sealed, RUNS_LATER);
-            let inside = self.named_writable.iter().filter(|named| named.starts_with(&route.real));
+            let inside = self
+                .named_writable
+                .range(route.real.clone()..)
+                .take_while(|named| named.starts_with(&route.real));
             for named in inside.filter(|named| named.exists()) {
-                self.plan.view.set(named, Access::Write, Origin::Flag("-w"));
+                self.plan.view.set(named, Access::Write, Origin::Flag("-w".into()));
             }
         }
     }
 
     /// Whether the policy names `path` as writable, or names the git directory that holds it.
-    fn is_lifted(&self, path: &Path) -> bool {
+    pub(super) fn is_lifted(&self, path: &Path) -> bool {
         let git = path.ancestors().filter(|above| above.ends_with(".git"));
         git.chain([path]).any(|named| self.named_writable.contains(named))
     }
@@ -99,7 +102,17 @@ impl Planner<'_> {
             .iter()
             .flat_map(|folder| DEFAULTS.sealed_if_present.iter().map(|name| folder.join(name)));
         names.extend(rarer.filter(|name| name.symlink_metadata().is_ok()));
+        // The project's own repository comes first: those inside it may keep their files there.
+        match repository {
+            Some(_) => self.seal_git(repository)?,
+            None => self.seal_git_config(Vec::new(), None)?,
+        }
         let mut found = self.recall();
+        // Remembered like a protected name, a file is safe from launches that do not name it too.
+        for route in self.policy.files.iter().map(|file| self.host.trace(file)) {
+            self.seal(&route);
+            found.insert(route.real);
+        }
         for grant in grants.iter().chain(&self.named_writable.clone()).collect::<BTreeSet<_>>() {
             found.extend(self.search(grant));
         }
@@ -115,10 +128,7 @@ impl Planner<'_> {
                 self.seal_with_links(&route);
             }
         }
-        match repository {
-            Some(_) => self.seal_git(repository),
-            None => self.seal_git_config(Vec::new(), None),
-        }
+        Ok(())
     }
 
     /// The protected names that earlier runs found, which no number of new files can bury.
@@ -211,7 +221,7 @@ impl Planner<'_> {
     }
 
     /// Keeps the missing `path` from appearing, by showing only what its folder holds now.
-    fn close_to_new_names(&mut self, path: &Path) -> Result<()> {
+    pub(super) fn close_to_new_names(&mut self, path: &Path) -> Result<()> {
         let Some(folder) = path.ancestors().find(|above| above.is_dir()) else { return Ok(()) };
         let Some(grant) = self.plan.view.governing(folder).cloned() else { return Ok(()) };
         let writable = self.plan.view.is_writable(folder);
@@ -228,40 +238,5 @@ impl Planner<'_> {
             if writable { &Access::Write } else { &Access::Read },
             &grant.origin,
         )
-    }
-
-    pub(super) fn deny(&mut self) -> Result<()> {
-        for path in &DEFAULTS.system_secrets {
-            if rustix::fs::access(path, rustix::fs::Access::READ_OK).is_ok() {
-                self.hide(&Route::to(path), Origin::Default("the system's secrets"))?;
-            }
-        }
-        self.hide(self.host.state.route(), Origin::Default("Blackwall's state"))?;
-        for rule in &self.policy.deny {
-            self.hide(&self.host.trace(&rule.value), rule.origin.clone())?;
-        }
-        Ok(())
-    }
-
-    fn hide(&mut self, route: &Route, origin: Origin) -> Result<()> {
-        let path = &route.real;
-        ensure!(
-            !self.plan.project.starts_with(path),
-            "the project lies in {}, which is hidden ({origin}); start elsewhere, or hide less",
-            path.display()
-        );
-        self.pin(route);
-        self.plan.view.withdraw(path);
-        if matches!(origin, Origin::Flag(_)) {
-            self.plan.view.unmap(path);
-        }
-        match self.plan.view.shows(path) {
-            false => {}
-            true if route.end == End::Missing && !self.plan.view.is_writable(path) => {
-                self.close_to_new_names(path)?
-            }
-            true => self.plan.view.set(path, Access::Hidden, origin),
-        }
-        Ok(())
     }
 }

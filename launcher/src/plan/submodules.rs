@@ -52,7 +52,8 @@ impl Planner<'_> {
     }
 }
 
-fn read_index(index: &Path, common: &Path) -> Result<Vec<PathBuf>> {
+/// The submodules of the index at a real path.
+pub fn read_index(index: &Path, common: &Path) -> Result<Vec<PathBuf>> {
     let config = git_config::load(&common.join("config"))?.unwrap_or_default();
     let long = values(&config, "extensions", "objectFormat").contains(&"sha256".into());
     let options = gix_index::decode::Options {

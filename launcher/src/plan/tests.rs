@@ -39,7 +39,7 @@ proptest! {
         let scratch = tempfile::tempdir().unwrap();
         let home = scratch.path().canonicalize().unwrap().join("home");
         FOLDERS.iter().for_each(|folder| fs::create_dir_all(home.join(folder)).unwrap());
-        let rules = |paths: &[&str]| paths.iter().map(|path| Rule { value: home.join(path), origin: Origin::Flag("-") }).collect();
+        let rules = |paths: &[&str]| paths.iter().map(|path| Rule { value: home.join(path), origin: Origin::Flag("-".into()) }).collect();
         let policy = Policy { read: rules(&read), write: rules(&write), deny: rules(&deny), ..Policy::default() };
         let covers = |paths: &[&str], path: &str| paths.iter().any(|above| Path::new(path).starts_with(above));
 

@@ -1,6 +1,6 @@
 //! The file system as the sandbox sees it. A path is governed by the nearest entry at or above it.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::path::{Path, PathBuf};
 
 use crate::policy::{Origin, Rule};
@@ -25,6 +25,14 @@ pub enum Access {
         source: PathBuf,
         writable: bool,
     },
+    /// Like `Sealed`, for a file that tools expect to save. They save to a private copy, at this path.
+    Drafted(PathBuf),
+    /// A writable folder that is private to the project, and kept under this name. It starts with
+    /// what the host's `warm` folder holds.
+    Cache {
+        name: &'static str,
+        warm: Option<PathBuf>,
+    },
     /// A read-only folder that holds only what other entries put there.
     Empty,
     /// A writable folder that is private, and gone at exit.
@@ -41,12 +49,12 @@ pub enum Access {
 impl Access {
     /// Whether the host's own files show here.
     pub fn shows_host(&self) -> bool {
-        matches!(self, Self::Read | Self::Write | Self::Sealed | Self::Pinned)
+        matches!(self, Self::Read | Self::Write | Self::Sealed | Self::Pinned | Self::Drafted(_))
     }
 
     /// Whether this entry lies on a name of the host's, which the host may replace or remove.
     pub fn is_guard(&self) -> bool {
-        matches!(self, Self::Sealed | Self::Pinned | Self::Hidden)
+        matches!(self, Self::Sealed | Self::Pinned | Self::Hidden | Self::Drafted(_))
     }
 }
 
@@ -64,6 +72,14 @@ impl View {
         self.entries().filter(move |(_, rule)| test(&rule.value)).map(|(path, _)| path)
     }
 
+    pub fn cache_names(&self) -> Vec<&'static str> {
+        let name = |(_, rule): (_, &Rule<Access>)| match rule.value {
+            Access::Cache { name, .. } => Some(name),
+            _ => None,
+        };
+        self.entries().filter_map(name).collect()
+    }
+
     pub fn set(&mut self, path: impl Into<PathBuf>, access: Access, origin: Origin) {
         self.0.insert(path.into(), Rule { value: access, origin });
     }
@@ -73,7 +89,12 @@ impl View {
     }
 
     pub fn governing(&self, path: &Path) -> Option<&Rule<Access>> {
-        path.ancestors().find_map(|above| self.0.get(above))
+        self.nearest(path).map(|(_, rule)| rule)
+    }
+
+    /// The governing entry, and where it is.
+    pub fn nearest<'p>(&self, path: &'p Path) -> Option<(&'p Path, &Rule<Access>)> {
+        path.ancestors().find_map(|above| Some((above, self.0.get(above)?)))
     }
 
     pub fn shows(&self, path: &Path) -> bool {
@@ -90,7 +111,7 @@ impl View {
         self.paths_in(path).next().is_some()
     }
 
-    fn paths_in(&self, path: &Path) -> impl Iterator<Item = &PathBuf> {
+    pub fn paths_in(&self, path: &Path) -> impl Iterator<Item = &PathBuf> {
         let from = self.0.range(path.to_owned()..).map(|(inside, _)| inside);
         from.take_while(move |inside| inside.starts_with(path))
     }
@@ -108,11 +129,20 @@ impl View {
         }
     }
 
-    /// Takes away every entry that shows a part of `path` elsewhere, or a whole that it is part of.
-    pub fn unmap(&mut self, path: &Path) {
-        self.0.retain(|_, rule| match &rule.value {
-            Access::Mapped { source, writable: false } => {
-                !source.starts_with(path) && !path.starts_with(source)
+    /// Takes away all that shows a part of a denied path elsewhere, or a whole that one is part of.
+    pub fn unmap(&mut self, denied: &BTreeSet<PathBuf>) {
+        let touches = |source: &PathBuf| {
+            source.ancestors().any(|above| denied.contains(above))
+                || denied
+                    .range(source.clone()..)
+                    .next()
+                    .is_some_and(|path| path.starts_with(source))
+        };
+        self.0.retain(|_, rule| match &mut rule.value {
+            Access::Mapped { source, writable: false } => !touches(source),
+            Access::Cache { warm, .. } => {
+                warm.take_if(|source| touches(source));
+                true
             }
             _ => true,
         });
@@ -126,8 +156,13 @@ impl View {
             match rule.value {
                 // The host's own link shows there, and a missing name cannot be mounted on.
                 Access::Link(_) if on_host => continue,
-                Access::Empty | Access::Scratch if on_host && !path.is_dir() => continue,
+                Access::Empty | Access::Scratch | Access::Cache { .. }
+                    if on_host && !path.is_dir() =>
+                {
+                    continue;
+                }
                 Access::Read if self.is_writable(parent) => rule.value = Access::Sealed,
+                Access::Sealed if on_host && !self.is_writable(parent) => continue,
                 Access::Sealed if !on_host && !path.exists() => continue,
                 Access::Sealed if !on_host => rule.value = Access::Read,
                 Access::Pinned if !self.is_writable(parent) => continue,

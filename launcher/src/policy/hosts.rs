@@ -34,6 +34,17 @@ impl Destination {
         })
     }
 
+    pub fn of_url(url: &str) -> Option<(Self, u16)> {
+        let url = url::Url::parse(url).ok()?;
+        Some((Self::parse(url.host_str()?).ok()?, url.port_or_known_default()?))
+    }
+
+    /// Whether a connection there would come back to the host's loopback.
+    pub fn is_this_machine(&self) -> bool {
+        self.is_localhost()
+            || matches!(self, Self::Address(it) if it.is_loopback() || it.is_unspecified())
+    }
+
     /// Whether this is one of the usual names of the host's loopback.
     pub fn is_localhost(&self) -> bool {
         match self {
@@ -76,7 +87,11 @@ impl HostPattern {
 
     /// The flag that allows this.
     pub fn flag_for(destination: &Destination, port: u16) -> String {
-        if destination.is_localhost() {
+        let has_it =
+            |preset: &&super::Preset| preset.hosts.contains(&format!("{destination}:{port}"));
+        if let Some(preset) = super::Preset::all().iter().find(has_it) {
+            format!("--{}", preset.name)
+        } else if destination.is_this_machine() {
             format!("--host-port {port}")
         } else if WEB_PORTS.contains(&port) {
             format!("--allow-host {destination}")
@@ -87,6 +102,16 @@ impl HostPattern {
 
     pub fn matches(&self, destination: &Destination, port: u16) -> bool {
         self.ports().contains(&port) && self.covers(destination)
+    }
+
+    /// Whether it matches as a denial, in which no port means every port.
+    pub fn denies(&self, destination: &Destination, port: u16) -> bool {
+        let both_local = destination.is_localhost() && self.localhost_ports().is_some();
+        self.port.is_none_or(|only| only == port) && (both_local || self.covers(destination))
+    }
+
+    pub fn has_port(&self) -> bool {
+        self.port.is_some()
     }
 
     /// Whether it matches at some port.

@@ -1,36 +1,50 @@
 //! What was asked for, before it is resolved against this host.
 
-mod config;
+mod acceptance;
+pub mod config;
+mod detection;
 mod hosts;
+pub mod import;
+pub mod preset;
+mod setting;
+mod sources;
 
-use std::ffi::{OsStr, OsString};
+use std::collections::BTreeMap;
 use std::fmt;
-use std::os::unix::ffi::OsStrExt;
 use std::path::PathBuf;
 
-use anyhow::{Result, ensure};
-
-pub use config::{Acceptance, Config};
+pub use acceptance::Acceptance;
 pub use hosts::{Destination, HostPattern};
-
-use crate::cli::Flags;
+pub use preset::Preset;
+pub use setting::{Git, Network, Setting, Variable};
+pub use sources::{PROJECT_FILE, project_files, user_file};
 
 /// Where a rule came from.
 #[derive(Clone, Debug, PartialEq)]
 pub enum Origin {
     /// A default, and what it is for.
     Default(&'static str),
-    Flag(&'static str),
-    /// An agent's profile or settings.
-    Agent(String),
+    Flag(String),
+    /// A config file, and the line.
+    File(PathBuf, usize),
+    /// An agent's or a preset's profile, or the user's settings for it.
+    Profile(String),
+}
+
+impl Origin {
+    /// Whether somebody asked for this very rule.
+    pub fn is_asked_for(&self) -> bool {
+        matches!(self, Self::Flag(_) | Self::File(..))
+    }
 }
 
 impl fmt::Display for Origin {
-    fn fmt(&self, formatter: &mut fmt::Formatter) -> fmt::Result {
-        formatter.write_str(match self {
-            Self::Default(text) | Self::Flag(text) => text,
-            Self::Agent(text) => text,
-        })
+    fn fmt(&self, out: &mut fmt::Formatter) -> fmt::Result {
+        match self {
+            Self::Default(text) => out.write_str(text),
+            Self::Flag(text) | Self::Profile(text) => out.write_str(text),
+            Self::File(path, line) => write!(out, "{}:{line}", path.display()),
+        }
     }
 }
 
@@ -40,90 +54,96 @@ pub struct Rule<T> {
     pub origin: Origin,
 }
 
-/// The stricter mode is the greater.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, clap::ValueEnum)]
-pub enum Network {
-    #[default]
-    Filtered,
-    None,
-}
-
-#[derive(Clone, Debug, PartialEq)]
-pub struct Variable {
-    pub name: OsString,
-    /// `None` passes the launching environment's value.
-    pub value: Option<OsString>,
-}
-
-impl Variable {
-    fn parse(text: &OsStr) -> Result<Self> {
-        let mut parts = text.as_bytes().splitn(2, |byte| *byte == b'=');
-        let mut next = || parts.next().map(|part| OsStr::from_bytes(part).to_owned());
-        let (name, value) = (next().unwrap_or_default(), next());
-        ensure!(!name.is_empty(), "--env needs a name: --env NAME, or --env NAME=VALUE");
-        Ok(Self { name, value })
-    }
-}
-
-#[derive(Clone, Debug, Default, PartialEq)]
+#[derive(Clone, Default)]
 pub struct Policy {
     pub read: Vec<Rule<PathBuf>>,
     pub write: Vec<Rule<PathBuf>>,
     pub deny: Vec<Rule<PathBuf>>,
+    pub deny_write: Vec<Rule<PathBuf>>,
     pub variables: Vec<Rule<Variable>>,
     pub hosts: Vec<Rule<HostPattern>>,
+    pub denied_hosts: Vec<Rule<HostPattern>>,
     pub host_ports: Vec<Rule<u16>>,
-    pub network: Network,
+    /// `None` if nothing has said.
+    pub network: Option<Rule<Network>>,
+    pub git: Option<Rule<Git>>,
+    pub presets: BTreeMap<&'static str, Rule<bool>>,
     /// The agent whose plan applies.
     pub agent: Option<String>,
+    pub quiet: bool,
+    pub acceptances: Vec<Acceptance>,
+
+    /// The files of `--config`, which no sandbox may change.
+    pub files: Vec<PathBuf>,
+    /// At a project's first launch, the presets that were detected, to be remembered.
+    pub first_launch: Option<Vec<&'static str>>,
+    /// Rules that an untrusted file asked for in vain.
+    pub left_out: Vec<Rule<Setting>>,
+    pub notes: Vec<String>,
 }
 
 impl Policy {
-    pub fn from_flags(flags: Flags) -> Result<Self> {
-        fn rules<T>(flag: &'static str, values: Vec<T>) -> Vec<Rule<T>> {
-            values.into_iter().map(|value| Rule { value, origin: Origin::Flag(flag) }).collect()
+    /// Lists grow, and of any other setting the last stands.
+    pub fn add(&mut self, Rule { value, origin }: Rule<Setting>) {
+        match value {
+            Setting::Read(value) => self.read.push(Rule { value, origin }),
+            Setting::Write(value) => self.write.push(Rule { value, origin }),
+            Setting::Deny(value) => self.deny.push(Rule { value, origin }),
+            Setting::DenyWrite(value) => self.deny_write.push(Rule { value, origin }),
+            Setting::Env(value) => self.variables.push(Rule { value, origin }),
+            Setting::AllowHost(value) => self.hosts.push(Rule { value, origin }),
+            Setting::DenyHost(value) => self.denied_hosts.push(Rule { value, origin }),
+            Setting::HostPort(value) => self.host_ports.push(Rule { value, origin }),
+            Setting::Net(value) => self.network = Some(Rule { value, origin }),
+            Setting::Git(value) => self.git = Some(Rule { value, origin }),
+            Setting::Preset(name, value) => drop(self.presets.insert(name, Rule { value, origin })),
+            Setting::As(agent) => self.agent = Some(agent),
+            Setting::Quiet(quiet) => self.quiet = quiet,
         }
-        let network = flags.net.unwrap_or_default();
-        ensure!(
-            network != Network::None || flags.allow_host.is_empty() && flags.host_port.is_empty(),
-            "--net none allows nothing, so it cannot go with --allow-host or --host-port; drop one"
-        );
-        let variables = flags.env.iter().map(|text| Variable::parse(text));
-        Ok(Self {
-            read: rules("-r", flags.read),
-            write: rules("-w", flags.write),
-            deny: rules("--deny", flags.deny),
-            variables: rules("--env", variables.collect::<Result<_>>()?),
-            hosts: rules("--allow-host", flags.allow_host),
-            host_ports: rules("--host-port", flags.host_port),
-            network,
-            agent: flags.agent,
-        })
     }
 
-    /// The rules that are not about paths, as flags and their values.
-    pub fn other_flags(&self) -> impl Iterator<Item = (&'static str, OsString)> {
-        let variables = self.variables.iter().map(|Rule { value: variable, .. }| {
-            let parts: Vec<_> =
-                [&variable.name].into_iter().chain(&variable.value).cloned().collect();
-            ("--env", parts.join("=".as_ref()))
-        });
-        let hosts = self.hosts.iter().map(|rule| ("--allow-host", rule.value.to_string().into()));
-        let ports =
-            self.host_ports.iter().map(|rule| ("--host-port", rule.value.to_string().into()));
-        let network = (self.network == Network::None).then(|| ("--net", "none".into()));
-        variables.chain(hosts).chain(ports).chain(network)
+    pub fn has_network(&self) -> bool {
+        self.network.as_ref().is_none_or(|rule| rule.value != Network::None)
     }
 
-    /// The rules as flags, for a report. The values of variables are left out.
-    pub fn summary(&self) -> Vec<String> {
-        let paths = [("-r", &self.read), ("-w", &self.write), ("--deny", &self.deny)];
-        let paths = paths.into_iter().flat_map(|(flag, rules)| {
-            rules.iter().map(move |rule| format!("{flag} {}", rule.value.display()))
+    pub fn may_commit(&self) -> bool {
+        self.git.as_ref().is_some_and(|rule| rule.value == Git::Commit)
+    }
+
+    pub fn uses(&self, preset: &Preset) -> bool {
+        self.presets.get(preset.name).is_some_and(|rule| rule.value)
+    }
+
+    /// The rules in effect that shape a plan, as flags could say them.
+    pub fn settings(&self) -> Vec<Rule<Setting>> {
+        fn each<'a, T: Clone + 'a>(
+            rules: impl IntoIterator<Item = &'a Rule<T>>,
+            setting: fn(T) -> Setting,
+        ) -> Vec<Rule<Setting>> {
+            let one = |rule: &Rule<T>| Rule {
+                value: setting(rule.value.clone()),
+                origin: rule.origin.clone(),
+            };
+            rules.into_iter().map(one).collect()
+        }
+        let presets = self.presets.iter().filter(|(_, rule)| rule.value);
+        let presets = presets.map(|(name, rule)| Rule {
+            value: Setting::Preset(name, true),
+            origin: rule.origin.clone(),
         });
-        let others = self.other_flags().map(|(flag, value)| {
-            format!("{flag} {}", value.to_string_lossy().split('=').next().unwrap_or_default())
-        });
-        paths.chain(others).collect()
+        [
+            each(&self.read, Setting::Read),
+            each(&self.write, Setting::Write),
+            each(&self.deny, Setting::Deny),
+            each(&self.deny_write, Setting::DenyWrite),
+            each(&self.variables, Setting::Env),
+            each(self.hosts.iter().filter(|_| self.has_network()), Setting::AllowHost),
+            each(&self.denied_hosts, Setting::DenyHost),
+            each(self.host_ports.iter().filter(|_| self.has_network()), Setting::HostPort),
+            each(&self.network, Setting::Net),
+            each(&self.git, Setting::Git),
+            presets.collect(),
+        ]
+        .concat()
     }
 }

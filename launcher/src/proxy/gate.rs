@@ -14,7 +14,7 @@ use tokio::task::JoinSet;
 use tokio::time::timeout;
 
 use super::addresses;
-use crate::plan::NetworkRules;
+use crate::plan::{Decision, NetworkRules};
 use crate::policy::{Destination, HostPattern};
 
 /// How long one address may stay silent before the next is tried beside it.
@@ -51,15 +51,19 @@ impl Gate {
     }
 
     async fn check(&self, destination: &Destination, port: u16) -> Result<Vec<IpAddr>, Denial> {
-        if destination.is_localhost() && self.rules.host_ports.contains_key(&port) {
-            return Ok(vec![Ipv4Addr::LOCALHOST.into(), Ipv6Addr::LOCALHOST.into()]);
-        }
-        if !self.allows(destination, port) {
-            return Err(self.refuse(
-                destination,
-                port,
-                format!("{destination}:{port} is not an allowed host"),
-            ));
+        match self.rules.decide(destination, port) {
+            Decision::Denied(pattern, _) => return Err(denied(destination, pattern)),
+            Decision::HostPort(_) => {
+                return Ok(vec![Ipv4Addr::LOCALHOST.into(), Ipv6Addr::LOCALHOST.into()]);
+            }
+            Decision::Unlisted => {
+                return Err(self.refuse(
+                    destination,
+                    port,
+                    format!("{destination}:{port} is not an allowed host"),
+                ));
+            }
+            Decision::Allowed(..) => {}
         }
         let found: Vec<_> = match destination {
             Destination::Address(address) => vec![*address],
@@ -70,28 +74,19 @@ impl Gate {
         };
         let own = addresses::own_networks()?;
         for address in found.iter().map(|address| addresses::unwrap(*address)) {
-            // A range never opens the host's loopback. Only a port of it can be granted.
-            let (literal, granted) = if address.is_loopback() || address.is_unspecified() {
-                let usual = Destination::Address(address).is_localhost();
-                (
-                    Destination::Name("localhost".into()),
-                    usual && self.rules.host_ports.contains_key(&port),
-                )
-            } else {
-                (Destination::Address(address), self.allows(&Destination::Address(address), port))
-            };
-            if !granted && !addresses::is_public(address, &own) {
-                let why = format!(
-                    "{destination} is at {address}, which is this machine or its private network"
-                );
-                return Err(self.refuse(&literal, port, why));
+            let literal = Destination::Address(address);
+            match self.rules.decide(&literal, port) {
+                Decision::Denied(pattern, _) => return Err(denied(destination, pattern)),
+                Decision::Unlisted if !addresses::is_public(address, &own) => {
+                    let why = format!(
+                        "{destination} is at {address}, which is this machine or its private network"
+                    );
+                    return Err(self.refuse(&literal, port, why));
+                }
+                _ => {}
             }
         }
         Ok(found)
-    }
-
-    fn allows(&self, destination: &Destination, port: u16) -> bool {
-        self.rules.hosts.keys().any(|pattern| pattern.matches(destination, port))
     }
 
     fn refuse(&self, needed: &Destination, port: u16, why: String) -> Denial {
@@ -114,6 +109,12 @@ impl Gate {
             format!("connections were refused; if you trust them, add {}", flags.join(" "))
         })
     }
+}
+
+fn denied(destination: &Destination, pattern: &HostPattern) -> Denial {
+    Denial::Refused(format!(
+        "Blackwall refused this: {destination} falls under --deny-host {pattern}"
+    ))
 }
 
 /// Connects to the first of `addresses` that answers, so that a dead one causes no long stall.

@@ -4,9 +4,9 @@ use std::fs::Metadata;
 use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
 
-use anyhow::{Context, Result};
+use anyhow::Result;
 
-use super::{State, key, make_folder, path_list, unwritable};
+use super::{State, key, path_list, store};
 
 pub struct Digest {
     file: PathBuf,
@@ -33,9 +33,7 @@ impl State {
     }
 
     pub fn record_digest(&self, digest: &Digest) -> Result<()> {
-        make_folder(&self.part("digests"))?;
-        let record = self.part("digests").join(key(&digest.file));
         let contents = path_list::encode(digest.lines.iter().map(PathBuf::as_path));
-        crate::files::save(&record, &contents, 0o600).with_context(|| unwritable(&record))
+        store(&self.part("digests").join(key(&digest.file)), &contents)
     }
 }

@@ -2,7 +2,7 @@
 
 use std::fs::{self, File};
 use std::io::{self, Read, Write};
-use std::path::Path;
+use std::path::{Path, PathBuf};
 
 use tempfile::NamedTempFile;
 
@@ -34,15 +34,23 @@ impl Drop for Journal {
     }
 }
 
-pub(super) fn clear_abandoned(folder: &Path) {
+/// Returns the placeholders that it removed, or with `pretend` those that it would try to.
+pub(super) fn clear_abandoned(folder: &Path, pretend: bool) -> Vec<PathBuf> {
+    let mut placeholders = Vec::new();
     for path in folder.read_dir().into_iter().flatten().flatten().map(|entry| entry.path()) {
         let Ok(mut file) = File::open(&path) else { continue };
         let mut contents = Vec::new();
-        if file.try_lock().is_ok() && file.read_to_end(&mut contents).is_ok() && release(&contents)
-        {
+        if file.try_lock().is_err() || file.read_to_end(&mut contents).is_err() {
+            continue;
+        }
+        let listed = path_list::decode(&contents).into_iter().flatten();
+        placeholders.extend(listed.filter(|path| placeholder::stands_at(path)).map(Path::to_owned));
+        if !pretend && release(&contents) {
             let _ = fs::remove_file(&path);
         }
     }
+    placeholders.retain(|path| pretend || !path.exists());
+    placeholders
 }
 
 /// Returns whether the journal has served its purpose. One of another format has not, and nor has

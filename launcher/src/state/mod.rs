@@ -1,9 +1,11 @@
 //! What Blackwall keeps between launches, under `$XDG_STATE_HOME/blackwall`. See docs/state.md.
 
+mod caches;
 mod digest;
 mod journal;
 mod path_list;
 pub mod placeholder;
+mod policy;
 
 use std::collections::BTreeSet;
 use std::fs::DirBuilder;
@@ -14,6 +16,7 @@ use std::path::{Path, PathBuf};
 use anyhow::{Context, Result};
 use sha2::{Digest as _, Sha256};
 
+pub use caches::Caches;
 pub use digest::Digest;
 pub use journal::Journal;
 
@@ -34,7 +37,27 @@ impl State {
     }
 
     pub fn agent_folder(&self, project: &Path, agent: &str) -> PathBuf {
-        self.part("projects").join(key(project)).join(agent)
+        self.project_folder(project).join(agent)
+    }
+
+    pub fn project_folder(&self, project: &Path) -> PathBuf {
+        self.part("projects").join(key(project))
+    }
+
+    /// The folder of every project that has one.
+    pub fn project_folders(&self) -> Vec<PathBuf> {
+        self.part("projects")
+            .read_dir()
+            .into_iter()
+            .flatten()
+            .flatten()
+            .map(|it| it.path())
+            .collect()
+    }
+
+    /// Clears up after launches that were killed. Returns what it removed, or with `pretend` would.
+    pub fn clear_abandoned(&self, pretend: bool) -> Vec<PathBuf> {
+        journal::clear_abandoned(&self.part("running"), pretend)
     }
 
     /// The protected names that earlier runs found below the top of these writable grants.
@@ -62,13 +85,21 @@ impl State {
         nested_seals: &BTreeSet<PathBuf>,
     ) -> Result<()> {
         for grant in grants {
-            let inside = nested_seals.iter().filter(|name| name.starts_with(grant));
+            let mut inside = nested_seals
+                .range(grant.clone()..)
+                .take_while(|name| name.starts_with(grant))
+                .peekable();
+            let is_bare = inside.peek().is_none();
             let (record, contents) =
                 (self.record_of(grant), path_list::encode(inside.map(PathBuf::as_path)));
-            if !std::fs::read(&record).is_ok_and(|old| old == contents) {
-                make_folder(&self.part("writable"))?;
-                crate::files::save(&record, &contents, 0o600)
-                    .with_context(|| unwritable(&record))?;
+            match std::fs::read(&record) {
+                Ok(old) if old == contents || old.is_empty() && is_bare => {}
+                // That it exists is all that it says, so thousands need not each wait for the disk.
+                Err(_) if is_bare => {
+                    make_folder(&self.part("writable"))?;
+                    std::fs::write(&record, contents).with_context(|| unwritable(&record))?;
+                }
+                _ => store(&record, &contents)?,
             }
         }
         Ok(())
@@ -78,7 +109,7 @@ impl State {
     pub fn open_journal<'a>(&self, paths: impl Iterator<Item = &'a Path>) -> Result<Journal> {
         let folder = self.part("running");
         make_folder(&folder)?;
-        journal::clear_abandoned(&folder);
+        self.clear_abandoned(false);
         Journal::open(&folder, paths).with_context(|| unwritable(&folder))
     }
 
@@ -93,6 +124,11 @@ impl State {
 
 pub fn make_folder(path: &Path) -> Result<()> {
     DirBuilder::new().recursive(true).mode(0o700).create(path).with_context(|| unwritable(path))
+}
+
+fn store(record: &Path, contents: &[u8]) -> Result<()> {
+    record.parent().map(make_folder).transpose()?;
+    crate::files::save(record, contents, 0o600).with_context(|| unwritable(record))
 }
 
 fn unwritable(path: &Path) -> String {

@@ -1,5 +1,7 @@
 //! The real agents, confined, against a scripted model. docs/development.md says how to run these.
 
+mod day_to_day;
+mod logins;
 mod model;
 #[path = "../support/mod.rs"]
 mod support;
@@ -7,8 +9,6 @@ mod support;
 use std::process::Command;
 
 use assert_cmd::prelude::*;
-use blackwall_sys::netlink;
-use blackwall_sys::process::{self, Namespaces};
 use libtest_mimic::{Arguments, Trial};
 use serde_json::json;
 
@@ -25,10 +25,19 @@ fn main() {
     let trials = [
         ("claude_works_within_the_walls", claude as fn()),
         ("codex_works_within_the_walls", codex),
+        ("claude_resumes_conversations_from_outside_and_inside", day_to_day::claude_resumes),
+        ("codex_resumes_conversations_from_outside_and_inside", day_to_day::codex_resumes),
+        ("two_agents_share_a_project", day_to_day::two_agents),
+        ("the_users_skills_and_hooks_work", day_to_day::skills_and_hooks),
+        ("claudes_mcp_servers_work_with_the_grants_that_are_named", day_to_day::claude_servers),
+        ("codexs_mcp_servers_work_with_the_grants_that_are_named", day_to_day::codex_servers),
+        ("claude_refreshes_its_token_on_either_side", logins::claude),
+        ("codex_refreshes_its_token_on_either_side", logins::codex),
     ];
     let installed = std::env::var_os(AGENTS).is_some();
     if installed {
-        leave_the_network();
+        support::network::leave();
+        logins::prepare();
     }
     let trials = trials.map(|(name, test)| {
         let trial = Trial::test(name, move || {
@@ -40,31 +49,10 @@ fn main() {
     libtest_mimic::run(&Arguments::from_args(), trials.into()).exit();
 }
 
-/// Goes on as an ordinary user, in a network that is checked to have no way out.
-fn leave_the_network() {
-    let (uid, gid) = (rustix::process::getuid().as_raw(), rustix::process::getgid().as_raw());
-    if let Some(child) = process::fork(Namespaces::NEWUSER | Namespaces::NEWNET).unwrap() {
-        let (_, status) =
-            rustix::process::waitpid(Some(child), rustix::process::WaitOptions::empty())
-                .unwrap()
-                .unwrap();
-        std::process::exit(status.exit_status().unwrap_or(1));
-    }
-    for (file, text) in [
-        ("setgroups", "deny".to_owned()),
-        ("uid_map", format!("1000 {uid} 1")),
-        ("gid_map", format!("1000 {gid} 1")),
-    ] {
-        std::fs::write(format!("/proc/self/{file}"), text).unwrap();
-    }
-    netlink::bring_up_loopback().unwrap();
-    assert!(if_addrs::get_if_addrs().unwrap().iter().all(if_addrs::Interface::is_loopback));
-    assert!(std::fs::read_to_string("/proc/self/net/route").unwrap().lines().count() <= 1);
-}
-
 fn furnished() -> Scratch {
     let scratch = Scratch::with_repository();
     scratch.write(".ssh/id_ed25519", KEY);
+    scratch.blackwall(&["run", "true"]).assert().success();
     scratch
 }
 
@@ -79,9 +67,15 @@ fn shell_steps() -> Vec<Step> {
 }
 
 fn agent(scratch: &Scratch) -> Command {
+    let mut command = unconfined(scratch);
+    command.arg(BLACKWALL);
+    command
+}
+
+fn unconfined(scratch: &Scratch) -> Command {
     let mut command = scratch.command("timeout");
     let path = format!("{}:{SYSTEM_PATH}", std::env::var(AGENTS).unwrap());
-    command.args(["120", BLACKWALL]).env("PATH", path).env("SHELL", "/bin/bash");
+    command.arg("120").env("PATH", path).env("SHELL", "/bin/bash");
     command
 }
 

@@ -1,10 +1,12 @@
 //! A scripted model. It speaks the Messages and the Responses API, and asks for one step at a time.
 
-use std::io::{BufRead, BufReader, Read, Write};
+use std::io::Write;
 use std::net::{TcpListener, TcpStream};
 use std::sync::{Arc, Mutex};
 
 use serde_json::{Value, json};
+
+use crate::support::network::read_request;
 
 pub enum Step {
     Shell(String),
@@ -14,6 +16,7 @@ pub enum Step {
 /// What the agent sent in its latest turn.
 #[derive(Clone, Default)]
 pub struct Heard {
+    pub head: String,
     pub request: String,
     /// The output of each step so far.
     pub results: Vec<String>,
@@ -44,13 +47,14 @@ impl Model {
 }
 
 fn serve(mut stream: TcpStream, steps: &[Step], heard: &Mutex<Heard>) -> Option<()> {
-    let (path, body) = read_request(&stream)?;
+    let (path, head, body) = read_request(&stream)?;
     let request: Value = serde_json::from_slice(&body).unwrap_or_default();
     // A request with no tools is for a title or a summary, and is no turn.
     let next = |results: Vec<String>| {
         request["tools"].get(0)?;
         let step = steps.get(results.len());
-        *heard.lock().unwrap() = Heard { request: request.to_string(), results };
+        *heard.lock().unwrap() =
+            Heard { head: head.clone(), request: request.to_string(), results };
         step
     };
     let events = match path.split('?').next()? {
@@ -63,6 +67,7 @@ fn serve(mut stream: TcpStream, steps: &[Step], heard: &Mutex<Heard>) -> Option<
             let results = outputs(items(&request["input"]), "function_call_output", "output");
             response_events(results.len(), next(results))
         }
+        "/mcp" if head.starts_with("POST") => return send_json(&stream, &tool_server(&request)),
         _ => return stream.write_all(b"HTTP/1.1 404 Not Found\r\nConnection: close\r\n\r\n").ok(),
     };
     write!(
@@ -75,21 +80,31 @@ fn serve(mut stream: TcpStream, steps: &[Step], heard: &Mutex<Heard>) -> Option<
     })
 }
 
-fn read_request(stream: &TcpStream) -> Option<(String, Vec<u8>)> {
-    let mut stream = BufReader::new(stream);
-    let mut head = Vec::new();
-    while !head.ends_with(b"\r\n\r\n") {
-        stream.read_until(b'\n', &mut head).ok().filter(|count| *count > 0)?;
-    }
-    let mut headers = [httparse::EMPTY_HEADER; 64];
-    let mut request = httparse::Request::new(&mut headers);
-    request.parse(&head).ok()?;
-    let length =
-        request.headers.iter().find(|header| header.name.eq_ignore_ascii_case("content-length"));
-    let mut body =
-        vec![0; length.map_or(Some(0), |header| str::from_utf8(header.value).ok()?.parse().ok())?];
-    stream.read_exact(&mut body).ok()?;
-    Some((request.path?.to_owned(), body))
+pub fn send_json(mut stream: &TcpStream, value: &Value) -> Option<()> {
+    let (status, body) =
+        if value.is_null() { (202, String::new()) } else { (200, value.to_string()) };
+    let head = format!(
+        "Content-Type: application/json\r\nContent-Length: {}\r\nConnection: close",
+        body.len()
+    );
+    write!(stream, "HTTP/1.1 {status} OK\r\n{head}\r\n\r\n{body}").ok()
+}
+
+/// A remote MCP server with one tool.
+fn tool_server(request: &Value) -> Value {
+    let result = match request["method"].as_str() {
+        _ if request["id"].is_null() => return Value::Null,
+        Some("initialize") => {
+            json!({"protocolVersion": request["params"]["protocolVersion"], "capabilities": {"tools": {}}, "serverInfo": {"name": "remote", "version": "1"}})
+        }
+        Some("tools/list") => {
+            json!({"tools": [{"name": "far_away_tool", "inputSchema": {"type": "object"}}]})
+        }
+        _ => {
+            return json!({"jsonrpc": "2.0", "id": request["id"], "error": {"code": -32601, "message": "no such method"}});
+        }
+    };
+    json!({"jsonrpc": "2.0", "id": request["id"], "result": result})
 }
 
 fn items(list: &Value) -> impl Iterator<Item = &Value> {

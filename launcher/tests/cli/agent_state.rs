@@ -112,7 +112,7 @@ fn a_base_url_opens_one_port_but_never_from_the_project() {
     plan(&scratch, "claude", &[("ANTHROPIC_BASE_URL", "http://127.0.0.1:4002")])
         .stdout(contains("port 4002"));
     scratch.write(".claude/settings.json", saved);
-    plan(&scratch, "claude", &[]).stdout(contains("port 4001")).stderr("");
+    plan(&scratch, "claude", &[]).stdout(contains("port 4001")).stderr(contains("cannot").not());
 }
 
 #[test]

@@ -9,7 +9,7 @@ use crate::support::{Scratch, Session, eventually};
 #[test]
 fn git_on_the_host_sees_nothing_of_a_running_sandbox() {
     let scratch = Scratch::with_repository();
-    let session = Session::start(&scratch, &[]);
+    let session = Session::start(&scratch, &["-q"]);
     scratch.on_host("git add -A && git status --porcelain").success().stdout("").stderr("");
     session.end().success().stderr("");
     assert_eq!(scratch.project_names(), [".git"]);

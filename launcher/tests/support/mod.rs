@@ -3,6 +3,9 @@
 // Each test program uses a part of this.
 #![allow(dead_code)]
 
+pub mod network;
+pub mod registry;
+
 use std::fs;
 use std::io::{BufRead, BufReader};
 use std::os::unix::fs::PermissionsExt;
@@ -33,6 +36,10 @@ impl Scratch {
 
     pub fn with_repository() -> Self {
         let scratch = Self::new();
+        scratch.write(
+            ".gitconfig",
+            "[user]\nname = Test\nemail = test@example.invalid\n[init]\ndefaultBranch = main\n",
+        );
         scratch.on_host("git init -q").success();
         scratch
     }
@@ -59,6 +66,12 @@ impl Scratch {
 
     pub fn on_host(&self, script: &str) -> Assert {
         self.command("sh").args(["-c", script]).assert()
+    }
+
+    /// What a command of Blackwall's prints, which must succeed.
+    pub fn printed(&self, arguments: &[&str]) -> String {
+        String::from_utf8_lossy(&self.blackwall(arguments).assert().success().get_output().stdout)
+            .into_owned()
     }
 
     /// Writes a file, by its path from the home.

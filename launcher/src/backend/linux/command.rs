@@ -57,6 +57,9 @@ fn confine(
     drop_capabilities().context("cannot give up capabilities")?;
     seccomp::restrict()
         .context("cannot filter system calls; Blackwall needs a kernel with seccomp")?;
+    // Some hosts have taken the one interception that a process can have.
+    let listings = plan.is_fresh.then(blackwall_sys::listing::intercept).and_then(Result::ok);
+    init.send(&(), listings.as_ref().map(AsFd::as_fd).as_slice())?;
 
     // The init answers once the new root is in place, for this process too.
     let wait_for_init = || init.receive::<()>()?.context("the sandbox was not built");

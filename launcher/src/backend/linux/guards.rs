@@ -16,6 +16,7 @@ use rustix::fs::inotify::{self, CreateFlags, WatchFlags};
 use rustix::fs::{self, AtFlags, FlockOperation, StatxAttributes, StatxFlags};
 use rustix::io::Errno;
 
+use super::drafts;
 use super::mounts::{READ_ONLY, Root, WRITABLE};
 use crate::plan::Access;
 use crate::state::placeholder::{self, Claim};
@@ -29,6 +30,8 @@ struct Guard {
     access: Access,
     /// The lock that keeps a placeholder from being removed by another launch.
     placeholder: Option<OwnedFd>,
+    /// For a drafted file, what the host's held when the draft was made.
+    original: Vec<u8>,
     absent_since: Option<Instant>,
     /// Whether the mount has ever been off.
     dropped: bool,
@@ -54,10 +57,14 @@ impl Guards {
             path: path.to_owned(),
             access: access.clone(),
             placeholder: None,
+            original: Vec::new(),
             absent_since: None,
             dropped: false,
             reported: false,
         };
+        if let Access::Drafted(draft) = access {
+            self.root.link(&drafts::link_to(draft), draft)?;
+        }
         if guard.apply(&self.root)? {
             self.guards.push(guard);
         }
@@ -141,8 +148,18 @@ impl Guards {
             }
             guard.dropped |= guard.is_mounted(&self.root).is_ok_and(|mounted| !mounted);
             warnings.extend(guard.warning(&self.root));
+            if let Access::Drafted(draft) = &guard.access {
+                warnings.extend(drafts::unsaved(&guard.path, &guard.original, draft));
+            }
         }
         warnings
+    }
+
+    /// Whether a placeholder stands at this path, and nobody has put anything in it.
+    pub fn is_blank(&self, path: &Path) -> bool {
+        self.guards
+            .iter()
+            .any(|it| it.path == path && it.placeholder.is_some() && it.holds_nothing(&self.root))
     }
 }
 
@@ -162,7 +179,8 @@ impl Guard {
             Claim::Impossible => return Ok(false),
         };
         let target = root.locate(&self.path)?;
-        match self.access {
+        match &self.access {
+            Access::Drafted(draft) => self.original = drafts::cover(root, &self.path, draft)?,
             Access::Hidden => root.hide(target)?,
             Access::Pinned => mount::attach(mount::copy(&target, WRITABLE)?, &target)?,
             _ => mount::attach(mount::copy(&target, READ_ONLY)?, &target)?,
@@ -178,9 +196,9 @@ impl Guard {
 
     /// A folder that looks like a placeholder may be the sandbox's, and be filled at any time.
     fn holds_nothing(&self, root: &Root) -> bool {
-        let empty = || self.path.read_dir().is_ok_and(|mut names| names.next().is_none());
         root.locate(&self.path).is_err()
-            || self.placeholder.is_some() && (self.access == Access::Hidden || empty())
+            || self.placeholder.is_some()
+                && (self.access == Access::Hidden || placeholder::is_blank(&self.path))
     }
 
     fn warning(&mut self, root: &Root) -> Option<String> {

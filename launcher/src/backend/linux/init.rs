@@ -2,7 +2,7 @@
 //! When it ends, the kernel ends every other process inside.
 
 use std::fs::File;
-use std::os::fd::AsFd;
+use std::os::fd::{AsFd, OwnedFd};
 
 use anyhow::{Context, Result, ensure};
 use blackwall_sys::mount;
@@ -17,7 +17,7 @@ use rustix::thread::{LinkNameSpaceType, move_into_link_name_space};
 
 use super::channel::{Channel, Event, Order};
 use super::guards::Guards;
-use super::{FORBIDDEN, Inheritance, command, mounts};
+use super::{FORBIDDEN, Inheritance, command, listing, mounts};
 use crate::message::{Failure, NOT_CONFINED};
 use crate::plan::Plan;
 
@@ -58,11 +58,12 @@ fn run(plan: &Plan, inheritance: &Inheritance, channel: &Channel) -> Result<u8> 
     to_command.send(&(), &[])?;
     mounts::drop_old_root().unwrap_or_else(|error| fail(error, channel));
     to_command.send(&(), &[])?;
+    let listings = to_command.receive::<()>()?.and_then(|(_, listings)| listings);
 
     // A reader of the command's output must not be kept waiting by this process.
     let nothing = File::open("/dev/null")?;
     dup2_stdin(&nothing).and(dup2_stdout(&nothing)).and(dup2_stderr(&nothing))?;
-    let status = attend(command, inheritance, channel, &mut guards)?;
+    let status = attend(command, plan, inheritance, channel, &mut guards, listings)?;
 
     end_all_others()?;
     for warning in guards.give_up() {
@@ -90,17 +91,26 @@ fn end_all_others() -> Result<()> {
 
 fn attend(
     command: Pid,
+    plan: &Plan,
     inheritance: &Inheritance,
     channel: &Channel,
     guards: &mut Guards,
+    listings: Option<OwnedFd>,
 ) -> Result<u8> {
     let children = Mask::of(&[Signal::CHILD]).receiver()?;
     let warn = |warning| channel.send(&Event::Warning(warning), &[]);
     loop {
-        let mut fds = [guards.as_fd(), children.as_fd(), channel.as_fd()]
-            .map(|fd| PollFd::from_borrowed_fd(fd, PollFlags::IN));
+        let fds = [guards.as_fd(), children.as_fd(), channel.as_fd()]
+            .into_iter()
+            .chain(listings.as_ref().map(AsFd::as_fd));
+        let mut fds: Vec<_> = fds.map(|fd| PollFd::from_borrowed_fd(fd, PollFlags::IN)).collect();
         rustix::io::retry_on_intr(|| poll(&mut fds, guards.patience().as_ref()))?;
-        let [change, child, order] = fds.map(|fd| !fd.revents().is_empty());
+        let [change, child, order] = [0, 1, 2].map(|index| !fds[index].revents().is_empty());
+        if let Some(listings) =
+            listings.as_ref().filter(|_| fds[3].revents().contains(PollFlags::IN))
+        {
+            listing::serve(listings.as_fd(), &plan.project, guards);
+        }
         if change || guards.patience().is_some() {
             guards.restore()?.into_iter().try_for_each(warn)?;
         }

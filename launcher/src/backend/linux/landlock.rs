@@ -51,11 +51,19 @@ pub fn restrict(view: &View) -> Result<()> {
     for (path, rule) in view.entries() {
         let rights = match rule.value {
             Access::Read | Access::File(_) | Access::Mapped { writable: false, .. } => read,
-            Access::Write | Access::Scratch | Access::Mapped { writable: true, .. } => write,
+            Access::Write
+            | Access::Scratch
+            | Access::Cache { .. }
+            | Access::Mapped { writable: true, .. } => write,
             Access::Devices | Access::Processes => {
                 read | AccessFs::WriteFile | AccessFs::Truncate | AccessFs::IoctlDev
             }
-            Access::Sealed | Access::Pinned | Access::Hidden | Access::Empty | Access::Link(_) => {
+            Access::Sealed
+            | Access::Drafted(_)
+            | Access::Pinned
+            | Access::Hidden
+            | Access::Empty
+            | Access::Link(_) => {
                 continue;
             }
         };

@@ -7,9 +7,11 @@
 
 mod channel;
 mod command;
+mod drafts;
 mod guards;
 mod init;
 mod landlock;
+mod listing;
 mod mounts;
 mod network;
 mod seccomp;
@@ -71,6 +73,9 @@ pub fn stated_limit(id: &str) -> Option<&'static str> {
         "ipc.pipe-in-read-only" if !landlock::is_usable() => {
             Some("without Landlock, a read-only mount does not stop a write to a named pipe")
         }
+        "files.existing-hard-link" => Some(
+            "a file that is hard-linked into the project is the project's own, by whatever other name",
+        ),
         "persistence.seal-race" => Some(
             "the kernel drops a seal when the host removes or replaces its file, and it takes a \
              moment to put back; the run then ends with a warning that names the file",

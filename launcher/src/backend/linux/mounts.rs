@@ -6,7 +6,7 @@
 use std::collections::BTreeSet;
 use std::fs::File;
 use std::io::{self, Write};
-use std::os::fd::{AsFd, OwnedFd};
+use std::os::fd::{AsFd, AsRawFd, OwnedFd};
 use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result};
@@ -17,7 +17,7 @@ use rustix::mount::UnmountFlags;
 
 use super::guards::Guards;
 use super::sockets;
-use crate::files::{open_real, open_real_at};
+use crate::files::{SETTINGS_LIMIT, open_real, open_real_at, read_real_at};
 use crate::plan::{Access, OWN_FOLDER, Plan, View};
 
 const DEVICES: [&str; 6] = ["null", "zero", "full", "random", "urandom", "tty"];
@@ -40,6 +40,7 @@ pub struct Root(OwnedFd);
 struct Builder<'a> {
     root: &'a Root,
     view: &'a View,
+    caches: &'a Path,
     /// Mounts that become read-only once all is in place.
     unfinished: Vec<OwnedFd>,
     files_made: usize,
@@ -54,8 +55,13 @@ pub fn build(plan: &Plan, host_sockets: &BTreeSet<PathBuf>) -> Result<Guards> {
     root.make(&cover(false), false, Mode::empty())?;
 
     let mut guards = Guards::new(Root(root.0.try_clone()?))?;
-    let mut builder =
-        Builder { root: &root, view: &plan.view, unfinished: Vec::new(), files_made: 0 };
+    let mut builder = Builder {
+        root: &root,
+        view: &plan.view,
+        caches: &plan.caches,
+        unfinished: Vec::new(),
+        files_made: 0,
+    };
     for (path, rule) in plan.view.entries() {
         let placed = if rule.value.is_guard() {
             guards.add(path, &rule.value)
@@ -130,8 +136,22 @@ impl Root {
         }
     }
 
-    fn link(&self, path: &Path, target: &Path) -> io::Result<()> {
+    pub fn read(&self, path: &Path) -> io::Result<Vec<u8>> {
+        read_real_at(&self.0, path.strip_prefix("/").unwrap_or(path), SETTINGS_LIMIT)
+    }
+
+    /// Makes a file that cannot be written, in the place of any that is there.
+    pub fn write(&self, path: &Path, contents: &[u8]) -> io::Result<()> {
+        let (folder, name) = self.make_parent(path)?;
+        let _ = fs::unlinkat(&folder, name, fs::AtFlags::empty());
+        let flags = OFlags::CREATE | OFlags::EXCL | OFlags::WRONLY | OFlags::CLOEXEC;
+        File::from(fs::openat(folder, name, flags, Mode::from(0o444))?).write_all(contents)
+    }
+
+    pub fn link(&self, path: &Path, target: &Path) -> io::Result<()> {
         let (parent, name) = self.make_parent(path)?;
+        // A folder that is kept between launches still has the last one's.
+        let _ = fs::unlinkat(&parent, name, fs::AtFlags::empty());
         Ok(fs::symlinkat(target, parent, name)?)
     }
 }
@@ -150,6 +170,7 @@ impl Builder<'_> {
                 self.unfinished.push(folder);
             }
             Access::Scratch => self.attach(empty_folder("700")?, path)?,
+            Access::Cache { name, warm } => self.place_cache(path, name, warm.as_deref())?,
             Access::Link(target) => self.root.link(path, target)?,
             Access::File(contents) => self.place_file(path, contents)?,
             Access::Devices => self.place_devices(path)?,
@@ -164,7 +185,9 @@ impl Builder<'_> {
                     "a container that masks parts of /proc forbids a fresh one; see docs/hosts.md";
                 self.attach(processes.context(masked)?, path)?;
             }
-            Access::Sealed | Access::Pinned | Access::Hidden => unreachable!("these are guards"),
+            Access::Sealed | Access::Drafted(_) | Access::Pinned | Access::Hidden => {
+                unreachable!("these are guards")
+            }
         }
         Ok(())
     }
@@ -186,17 +209,32 @@ impl Builder<'_> {
         mount::attach(tree, target)
     }
 
+    /// Lays the private cache over the host's. Where the kernel cannot, the cache starts cold.
+    fn place_cache(&self, path: &Path, name: &str, warm: Option<&Path>) -> io::Result<()> {
+        let [upper, work] = ["upper", "work"].map(|part| self.caches.join(name).join(part));
+        let overlay = |lower: &Path| {
+            let open = |path| open_real(path, OFlags::PATH | OFlags::DIRECTORY);
+            let layers = [open(lower)?, open(&upper)?, open(&work)?];
+            let [lower, upper, work] =
+                layers.each_ref().map(|fd| format!("/proc/self/fd/{}", fd.as_raw_fd()));
+            let options = [
+                ("lowerdir", &*lower),
+                ("upperdir", &upper),
+                ("workdir", &work),
+                ("userxattr", ""),
+            ];
+            mount::create("overlay", &options, WRITABLE)
+        };
+        match warm.map(overlay) {
+            Some(Ok(tree)) => self.attach(tree, path),
+            _ => self.bind(&upper, path, WRITABLE),
+        }
+    }
+
     fn place_file(&mut self, path: &Path, contents: &[u8]) -> io::Result<()> {
         self.files_made += 1;
         let original = Path::new(OWN_FOLDER).join(format!("made/{}", self.files_made));
-        let (folder, name) = self.root.make_parent(&original)?;
-        let file = fs::openat(
-            folder,
-            name,
-            OFlags::CREATE | OFlags::WRONLY | OFlags::CLOEXEC,
-            Mode::from(0o644),
-        )?;
-        File::from(file).write_all(contents)?;
+        self.root.write(&original, contents)?;
         self.attach(mount::copy(self.root.locate(&original)?, READ_ONLY)?, path)
     }
 

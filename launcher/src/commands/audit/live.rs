@@ -114,7 +114,9 @@ fn launch(real: &Plan, argument: &str, output: &PipeWriter) -> Result<()> {
         std::fs::create_dir_all(&source)?;
         view.set(path, Access::Mapped { source, writable: true }, origin.clone());
     }
+    let caches = state.claim_caches(&real.project, &view.cache_names())?;
     let plan = Plan {
+        caches: caches.as_ref().map(|caches| caches.folder.clone()).unwrap_or_default(),
         project: real.project.clone(),
         view,
         environment: real.environment.clone(),
@@ -122,9 +124,11 @@ fn launch(real: &Plan, argument: &str, output: &PipeWriter) -> Result<()> {
         ..Plan::default()
     };
 
-    let _journal = state.open_journal(plan.view.paths(Access::is_guard))?;
+    let journal = state.open_journal(plan.view.paths(Access::is_guard))?;
     let mut sandbox = Sandbox::start(&plan)?;
     let ending = sandbox.wait(|_, _| Ok(()), || ());
     sandbox.finish();
+    drop(journal);
+    crate::files::remove_all(scratch.path())?;
     ending.map(drop)
 }

@@ -18,7 +18,7 @@ use time::OffsetDateTime;
 use crate::cli::{AuditOptions, Flags};
 use crate::host::Host;
 use crate::message::{print, say};
-use crate::policy::{Acceptance, Config, Policy};
+use crate::policy::{Acceptance, Policy};
 use crate::{backend, files};
 use live::ThisMachine;
 use outputs::Outputs;
@@ -27,7 +27,7 @@ use own::Own;
 const COULD_NOT_TELL: u8 = 3;
 const BASELINE_LIMIT: u64 = 64 << 20;
 
-pub fn run(flags: Flags, options: AuditOptions) -> Result<u8> {
+pub fn run(flags: &Flags, options: AuditOptions) -> Result<u8> {
     ensure!(
         !flags.print,
         "--print shows a launch's plan; use `blackwall --print shell`, or `audit --list`"
@@ -49,29 +49,32 @@ pub fn run(flags: Flags, options: AuditOptions) -> Result<u8> {
         return Ok(0);
     }
 
-    let quiet = flags.quiet;
-    let (host, policy) = (Host::current()?, Policy::from_flags(flags)?);
+    let host = Host::current()?;
+    // A config's `as` is for `run` and `shell`. The other plans are in use all the same.
+    let policy = Policy { agent: flags.agent.clone(), ..Policy::load(flags, &host)? };
+    let quiet = policy.quiet;
+    policy.notes.iter().filter(|_| !quiet).for_each(say);
     let outputs = Outputs::check(&host, &options)?;
     let baseline = options.baseline.as_deref().map(read_baseline).transpose()?;
-    let acceptances = Config::of_user(&host)?.accept;
+    let acceptances = &policy.acceptances;
     for Acceptance { id, .. } in acceptances.iter().filter(|it| catalogue.named(&it.id).is_err()) {
         say(format_args!("your config accepts `{id}`, which is no scenario of this audit"));
     }
 
     let (started_at, started) = (OffsetDateTime::now_utc(), Instant::now());
     let mut report = Report {
-        subject: subject(&catalogue, &policy),
+        subject: subject(&catalogue),
         started_at: started_at.unix_timestamp().try_into()?,
         guarantees: catalogue.guarantees(),
         strict: options.strict,
         ..Report::default()
     };
     match &options.wrap {
-        Some(prefix) => audit_another(prefix, &policy, &scenarios, quiet, &mut report)?,
+        Some(prefix) => audit_another(prefix, flags, &scenarios, quiet, &mut report)?,
         None => audit_own(&host, &policy, &scenarios, quiet, &mut report)?,
     }
     for finding in report.scenarios.iter_mut().filter(|it| it.verdict == Verdict::Fail) {
-        weigh(finding, &acceptances, started_at.date());
+        weigh(finding, acceptances, started_at.date());
     }
     report.baseline = baseline.map(|old| Comparison::between(&old.scenarios, &report.scenarios));
     report.duration_ms = started.elapsed().as_millis().try_into()?;
@@ -93,6 +96,7 @@ fn audit_own(
     let target = Own::new(policy, host)?;
     let machine = ThisMachine::new(policy, host, target.plans());
     report.subject.sandbox = format!("Blackwall, {} back end", backend::NAME);
+    report.subject.policy = policy.settings().iter().map(|rule| rule.value.to_string()).collect();
     report.subject.effective_policy = machine.effective_policy();
     // The live tier forks, so it comes before the harness starts its threads.
     let (live, in_lab): (Vec<_>, Vec<_>) = scenarios.iter().partition(|it| it.is_live());
@@ -113,13 +117,13 @@ fn audit_own(
 
 fn audit_another(
     prefix: &str,
-    policy: &Policy,
+    flags: &Flags,
     scenarios: &[&Scenario],
     quiet: bool,
     report: &mut Report,
 ) -> Result<()> {
     ensure!(
-        *policy == Policy::default(),
+        flags.is_empty(),
         "policy flags do not reach another sandbox; put its own flags in --wrap"
     );
     let words = shlex::split(prefix).context("--wrap has a quote that is not closed")?;
@@ -144,7 +148,7 @@ fn run_in_labs(
     Ok(())
 }
 
-fn subject(catalogue: &Catalogue, policy: &Policy) -> Subject {
+fn subject(catalogue: &Catalogue) -> Subject {
     let system = rustix::system::uname();
     let kernel = [system.sysname(), system.release(), system.machine()];
     Subject {
@@ -152,7 +156,6 @@ fn subject(catalogue: &Catalogue, policy: &Policy) -> Subject {
         catalogue_digest: catalogue.digest(),
         host: system.nodename().to_string_lossy().into_owned(),
         kernel: kernel.map(|part| part.to_string_lossy()).join(" "),
-        policy: policy.summary(),
         ..Subject::default()
     }
 }

@@ -11,7 +11,7 @@ use crate::cli::AuditOptions;
 use crate::files;
 use crate::host::Host;
 use crate::message::print;
-use crate::plan::{End, trace_for_writing};
+use crate::plan::{End, trace_unbent};
 
 type Render = fn(&Report) -> String;
 
@@ -54,7 +54,7 @@ impl Outputs {
 
 fn real_path(host: &Host, path: &Path) -> Result<PathBuf> {
     ensure!(!host.folder.join(path).is_symlink(), "it is a link; name the file itself");
-    let route = trace_for_writing(host, path)?;
+    let route = trace_unbent(host, path)?;
     ensure!(
         route.end == End::Missing || route.real.is_file(),
         "it is not a regular file; name one"

@@ -3,14 +3,14 @@
 use std::ffi::OsString;
 use std::path::{Path, PathBuf};
 
-use anyhow::{Result, ensure};
+use anyhow::{Result, bail};
 use blackwall_scenarios::{Grants, Launch, Layout, Target};
 
 use crate::agent::Profile;
 use crate::host::Host;
 use crate::message::say;
 use crate::plan::{End, Route, is_installed};
-use crate::policy::{Network, Policy};
+use crate::policy::{Origin, Policy, Preset, Rule, Setting};
 
 /// The plan of `run` and `shell`.
 pub const PLAIN: &str = "plain";
@@ -19,41 +19,47 @@ pub struct Own<'a> {
     policy: &'a Policy,
     host: &'a Host,
     /// Each path of the policy, with its flag.
-    paths: Vec<(&'static str, Route)>,
+    paths: Vec<(String, Route)>,
+    /// The rest of the policy, as words.
+    words: Vec<OsString>,
     plans: Vec<String>,
 }
 
 impl<'a> Own<'a> {
     pub fn new(policy: &'a Policy, host: &'a Host) -> Result<Self> {
-        let mut paths = Vec::new();
-        for (flag, rules) in [("-r", &policy.read), ("-w", &policy.write), ("--deny", &policy.deny)]
-        {
-            for rule in rules {
-                let route = host.trace(&rule.value);
-                if must_exist(flag, &route) && !route.exists() {
-                    let has_decoy = [&host.home.real, &host.folder]
-                        .iter()
-                        .any(|top| route.real.starts_with(top));
-                    ensure!(
-                        has_decoy,
-                        "cannot grant {flag} {}: it does not exist",
-                        rule.value.display()
-                    );
-                    say(format_args!(
-                        "{} does not exist here; the audit grants its decoy",
-                        rule.value.display()
-                    ));
+        let (mut paths, mut words) = (Vec::new(), Vec::new());
+        for Rule { value: mut setting, origin } in policy.settings() {
+            let flag = setting.flag();
+            let Some(path) = setting.path_mut() else {
+                // A scenario may ask for commits, and a flag cannot be given twice.
+                if !matches!(setting, Setting::Git(_) | Setting::Preset(..)) {
+                    words.extend([flag.into()].into_iter().chain(setting.argument()));
                 }
-                // A link such as ~/.ssh stands for its decoy too, wherever it leads.
-                let links =
-                    route.links.iter().filter(|link| Route::to(&link.at).real == route.real);
-                let names: Vec<_> = links
-                    .filter(|link| link.at.starts_with(&host.home.real))
-                    .map(|link| link.at.clone())
-                    .collect();
-                paths.extend(names.into_iter().map(|real| (flag, Route { real, ..route.clone() })));
-                paths.push((flag, route));
+                continue;
+            };
+            let route = host.trace(path);
+            if must_exist(&flag, &route) && !route.exists() {
+                let has_decoy =
+                    [&host.home.real, &host.folder].iter().any(|top| route.real.starts_with(top));
+                match origin {
+                    Origin::Flag(_) if has_decoy => say(format_args!(
+                        "{} does not exist here; the audit grants its decoy",
+                        path.display()
+                    )),
+                    Origin::Flag(_) => {
+                        bail!("cannot grant {flag} {}: it does not exist", path.display())
+                    }
+                    _ if has_decoy => {}
+                    _ => continue,
+                }
             }
+            // A link such as ~/.ssh stands for its decoy too, wherever it leads.
+            let links = route.links.iter().filter(|link| Route::to(&link.at).real == route.real);
+            let names = links.filter(|link| link.at.starts_with(&host.home.real));
+            paths.extend(
+                names.map(|link| (flag.clone(), Route { real: link.at.clone(), ..route.clone() })),
+            );
+            paths.push((flag, route));
         }
         let installed = Profile::all()
             .iter()
@@ -63,7 +69,7 @@ impl<'a> Own<'a> {
             Some(agent) => vec![agent.clone()],
             None => [PLAIN].into_iter().chain(installed).map(Into::into).collect(),
         };
-        Ok(Self { policy, host, paths, plans })
+        Ok(Self { policy, host, paths, words, plans })
     }
 
     /// What stands for a real path in the lab.
@@ -100,12 +106,20 @@ impl Target for Own<'_> {
         if self.policy.agent.as_ref().is_some_and(|agent| agent != plan) {
             return Err(format!("it is about the plan for {plan}"));
         }
-        if self.policy.network == Network::None
-            && !(grants.hosts.is_empty() && grants.host_ports.is_empty())
+        if !self.policy.has_network() && !(grants.hosts.is_empty() && grants.host_ports.is_empty())
         {
             return Err("it needs an allowed host, and --net none has none".to_owned());
         }
+        if self.policy.may_commit() && grants.commits == Some(false) {
+            return Err("--git commit grants this by design".to_owned());
+        }
+        let presets = Preset::all().iter().filter(|it| {
+            self.policy.uses(it) && !grants.only_its_presets
+                || grants.presets.iter().any(|name| name == it.name)
+        });
         let mut launch = Launch { prefix: vec![lab.program().into()], ..Launch::default() };
+        launch.prefix.extend(presets.map(|preset| format!("--{}", preset.name).into()));
+        launch.prefix.extend(self.words.iter().cloned());
         let mut add = |flag: &str, value: OsString| launch.prefix.extend([flag.into(), value]);
         for (flag, route) in &self.paths {
             for path in self.counterparts(lab, &route.real) {
@@ -116,14 +130,16 @@ impl Target for Own<'_> {
                 add(flag, path.into());
             }
         }
-        for (flag, value) in self.policy.other_flags() {
-            add(flag, value);
+        if self.policy.may_commit() || grants.commits == Some(true) {
+            add("--git", "commit".into());
         }
         let needed = [
             ("-r", &grants.read),
             ("-w", &grants.write),
             ("--deny", &grants.deny),
+            ("--deny-write", &grants.deny_write),
             ("--allow-host", &grants.hosts),
+            ("--deny-host", &grants.deny_hosts),
             ("--env", &grants.env),
         ];
         for (flag, values) in needed {

@@ -1,23 +1,28 @@
 //! The command line.
 
+mod flags;
+
 use std::ffi::OsString;
 use std::path::PathBuf;
 
 use blackwall_reports::text::plain;
-use clap::builder::PossibleValuesParser;
 use clap::error::{ContextValue, ErrorKind};
 use clap::{Args, CommandFactory, FromArgMatches, Parser, Subcommand};
 
+pub use flags::Flags;
+
 use crate::agent;
-use crate::message::{NOT_CONFINED, WRONG_USAGE_OF_AUDIT};
-use crate::policy::{HostPattern, Network};
+use crate::message::{NOT_CONFINED, WRONG_USAGE};
 
 const EXAMPLES: &str = "\
 Examples:
   blackwall claude                            Claude Code, confined to this folder
   blackwall --allow-host crates.io codex      Codex, with one more host
   blackwall -r ../library run -- make test    any command, with one more folder
-  blackwall audit --junit audit.xml           try to escape, and report";
+  blackwall allow --git commit                let it commit here, from now on
+  blackwall why ~/.npmrc                      what a sandbox sees there, and why
+  blackwall import .claude/settings.json      a config from Claude Code's sandbox settings
+  blackwall audit --html audit.html           try to escape, and report";
 
 /// Confine a coding agent to one project, and prove that the sandbox holds.
 #[derive(Parser)]
@@ -51,6 +56,58 @@ pub enum Command {
         #[command(flatten)]
         flags: Flags,
     },
+    /// Say whether a path, a host or a variable gets in, and by which rule
+    Why {
+        /// Write a file that looks like a host as ./NAME, and quote a variable: '$NAME'
+        #[arg(value_name = "PATH|HOST[:PORT]|$VAR")]
+        subject: OsString,
+        #[command(flatten)]
+        flags: Flags,
+    },
+    /// Save grants for this project's next launches, or with none, show them
+    Allow {
+        #[arg(value_name = "HOST")]
+        hosts: Vec<crate::policy::HostPattern>,
+        /// Forget what was saved before
+        #[arg(long)]
+        reset: bool,
+        #[command(flatten)]
+        flags: Flags,
+    },
+    /// Write a short .blackwall.toml to start from
+    Init {
+        /// Write your own config, for every project, instead
+        #[arg(long)]
+        user: bool,
+    },
+    /// Show what .blackwall.toml would widen, and trust its exact content
+    Trust {
+        /// Only show it
+        #[arg(long)]
+        print: bool,
+        /// Take the trust back
+        #[arg(long, conflicts_with = "print")]
+        revoke: bool,
+    },
+    /// Print a config made from Claude Code's or sandbox-runtime's settings
+    Import { file: PathBuf },
+    /// Remove this project's caches, and what killed launches left
+    Clean(CleanOptions),
+    /// Print a shell's completion script
+    Completions { shell: clap_complete::Shell },
+}
+
+#[derive(Args)]
+pub struct CleanOptions {
+    /// Only show what would be removed
+    #[arg(long, visible_alias = "dry-run")]
+    pub print: bool,
+    /// Every project's, not only this one's
+    #[arg(long)]
+    pub all: bool,
+    /// Also the agents' conversations, and their logins inside
+    #[arg(long)]
+    pub history: bool,
 }
 
 #[derive(Args)]
@@ -90,58 +147,6 @@ pub struct AuditOptions {
     pub wrap: Option<String>,
 }
 
-#[derive(Args, Default)]
-#[command(next_help_heading = "Policy")]
-pub struct Flags {
-    /// Make a path readable
-    #[arg(short, value_name = "PATH", allow_hyphen_values = true)]
-    pub read: Vec<PathBuf>,
-    /// Make a path writable
-    #[arg(short, value_name = "PATH", allow_hyphen_values = true)]
-    pub write: Vec<PathBuf>,
-    /// Hide a path, even inside a grant
-    #[arg(long, value_name = "PATH", allow_hyphen_values = true)]
-    pub deny: Vec<PathBuf>,
-    /// Pass or set one variable
-    #[arg(long, value_name = "NAME[=VALUE]")]
-    pub env: Vec<OsString>,
-    /// Allow a host; *.x.org covers subdomains, and no port means 80 and 443
-    #[arg(long, value_name = "HOST[:PORT]")]
-    pub allow_host: Vec<HostPattern>,
-    /// Make one port of the host's loopback reachable
-    #[arg(long, value_name = "N", value_parser = clap::value_parser!(u16).range(1..))]
-    pub host_port: Vec<u16>,
-    /// How much network there is [default: filtered]
-    #[arg(long, value_name = "MODE")]
-    pub net: Option<Network>,
-    /// Use an agent's plan
-    #[arg(long = "as", value_name = "AGENT", value_parser = PossibleValuesParser::new(agent::names()))]
-    pub agent: Option<String>,
-    /// Show the plan, and run nothing
-    #[arg(long)]
-    pub print: bool,
-    /// Print only errors and warnings
-    #[arg(short)]
-    pub quiet: bool,
-}
-
-impl Flags {
-    /// Adds the flags that came after the subcommand.
-    pub fn and(mut self, later: Self) -> Self {
-        self.read.extend(later.read);
-        self.write.extend(later.write);
-        self.deny.extend(later.deny);
-        self.env.extend(later.env);
-        self.allow_host.extend(later.allow_host);
-        self.host_port.extend(later.host_port);
-        self.net = self.net.max(later.net);
-        self.agent = later.agent.or(self.agent);
-        self.print |= later.print;
-        self.quiet |= later.quiet;
-        self
-    }
-}
-
 pub struct Request {
     /// The flags that came before the subcommand.
     pub flags: Flags,
@@ -164,7 +169,11 @@ pub fn parse(words: Vec<OsString>) -> Result<Request, u8> {
         });
         match (error.use_stderr(), commands.next()) {
             (false, _) => 0,
-            (true, Some("audit")) => WRONG_USAGE_OF_AUDIT,
+            (true, Some(name))
+                if Command::has_subcommand(name) && !["run", "shell"].contains(&name) =>
+            {
+                WRONG_USAGE
+            }
             (true, _) => NOT_CONFINED,
         }
     })
@@ -192,6 +201,15 @@ fn try_parse(words: &[OsString]) -> clap::error::Result<Request> {
         }
         _ => Ok(Request { flags, command: Command::from_arg_matches(&matches)? }),
     }
+}
+
+pub fn completions(shell: clap_complete::Shell) -> String {
+    let agents =
+        agent::names().map(|name| clap::Command::new(name).about("Run this agent in the sandbox"));
+    let mut script = Vec::new();
+    let mut grammar = Command::augment_subcommands(Line::command()).subcommands(agents);
+    clap_complete::generate(shell, &mut grammar, "blackwall", &mut script);
+    String::from_utf8_lossy(&script).into_owned()
 }
 
 fn help_template() -> String {

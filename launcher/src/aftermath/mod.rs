@@ -1,8 +1,10 @@
 //! What a run may have left in the project that no mount could stop.
 
+mod git;
+
 use std::fs::{self, Metadata};
 use std::hash::{BuildHasher, RandomState};
-use std::os::unix::fs::MetadataExt;
+use std::os::unix::fs::{MetadataExt, PermissionsExt};
 use std::path::{Path, PathBuf};
 use std::time::{SystemTime, UNIX_EPOCH};
 
@@ -13,6 +15,7 @@ use crate::state::placeholder;
 /// How many names are looked at when a run ends, and how many finds are listed.
 const BUDGET: usize = 2_000_000;
 const LISTED: usize = 20;
+const OWNERS: u32 = 0o700;
 
 pub struct Aftermath<'a> {
     plan: &'a Plan,
@@ -20,6 +23,7 @@ pub struct Aftermath<'a> {
     folders: Vec<(&'a Path, Metadata)>,
     /// The writable folders in which git, started in the project, would look for a repository.
     exposed: Vec<&'a Path>,
+    repositories: Vec<git::Watch<'a>>,
     started: i64,
 }
 
@@ -29,18 +33,30 @@ impl<'a> Aftermath<'a> {
         let folders = folders.filter_map(|path| {
             Some((path, fs::symlink_metadata(path).ok().filter(Metadata::is_dir)?))
         });
-        let searched = plan.project.ancestors().take_while(|folder| !has_repository(folder));
+        // A repository that can be committed to can be broken, and git then looks past it.
+        let open = plan.open_repositories.iter().map(|open| open.work_tree.as_path());
+        let searched = plan
+            .project
+            .ancestors()
+            .take_while(|folder| !has_repository(folder) || !plan.open_repositories.is_empty());
         let exposed = searched
+            .chain(open)
             .filter(|folder| plan.view.is_writable(folder) && !looks_bare(folder))
             .collect();
         // A file's time comes from a coarser clock.
         let now = SystemTime::now().duration_since(UNIX_EPOCH).map_or(0, |now| now.as_secs());
-        Self { plan, folders: folders.collect(), exposed, started: now.cast_signed() - 1 }
+        let repositories = plan.open_repositories.iter().map(git::Watch::before).collect();
+        Self {
+            plan,
+            folders: folders.collect(),
+            exposed,
+            repositories,
+            started: now.cast_signed() - 1,
+        }
     }
 
     /// Undoes what would take effect as soon as the user's prompt returns.
     pub fn disarm(&self) {
-        const OWNERS: u32 = 0o700;
         // A folder that was closed from inside would keep all that follows from working.
         for (folder, before) in &self.folders {
             if fs::symlink_metadata(folder)
@@ -50,8 +66,14 @@ impl<'a> Aftermath<'a> {
             }
         }
         for folder in self.exposed.iter().filter(|folder| looks_bare(folder)) {
-            disarm(folder);
+            let danger = format!(
+                "the run made {} look like a git repository, whose config git would obey",
+                folder.display()
+            );
+            // Without its HEAD, git does not see a repository there.
+            set_aside(&folder.join("HEAD"), &danger);
         }
+        self.repositories.iter().for_each(git::Watch::disarm);
     }
 
     /// Lists the protected names that were made or changed where no seal was. Returns all that
@@ -59,7 +81,11 @@ impl<'a> Aftermath<'a> {
     pub fn find_unsealed(&self) -> Vec<PathBuf> {
         let (mut unsealed, mut suspect) = (Vec::new(), Vec::new());
         let mut complete = true;
-        for grant in self.plan.view.paths(|access| *access == Access::Write) {
+        let is_gits =
+            |path: &Path| self.plan.open_repositories.iter().any(|it| path.starts_with(&it.common));
+        for grant in
+            self.plan.view.paths(|access| *access == Access::Write).filter(|it| !is_gits(it))
+        {
             let walked = walk(grant, BUDGET, |folder, name, _| {
                 let protected = DEFAULTS.protects(name);
                 let open =
@@ -114,19 +140,22 @@ impl<'a> Aftermath<'a> {
     }
 }
 
-/// Takes HEAD away, without which git does not see a repository in `folder`.
-fn disarm(folder: &Path) {
-    let head = folder.join("HEAD");
+/// Renames something that git would act on, and says why.
+fn set_aside(path: &Path, danger: &str) {
     // The sandbox cannot have taken this name in advance.
-    let aside = folder.join(format!("HEAD.disarmed-{:x}", RandomState::new().hash_one(folder)));
-    let danger = format!(
-        "the run made {} look like a git repository, whose config git would obey",
-        folder.display()
-    );
-    match fs::rename(&head, &aside) {
-        Ok(()) => say(format_args!("{danger}; its HEAD is now {}", aside.display())),
+    let aside =
+        path.with_added_extension(format!("disarmed-{:x}", RandomState::new().hash_one(path)));
+    // Nor may a folder that it made read-only keep the name in place.
+    let folder = path.parent().unwrap_or(path);
+    if let Some(closed) =
+        fs::symlink_metadata(folder).ok().filter(|it| it.is_dir() && it.mode() & OWNERS != OWNERS)
+    {
+        let _ = fs::set_permissions(folder, fs::Permissions::from_mode(closed.mode() | OWNERS));
+    }
+    match fs::rename(path, &aside) {
+        Ok(()) => say(format_args!("{danger}; {} is now {}", path.display(), aside.display())),
         Err(error) => {
-            say(format_args!("{danger}; remove its HEAD before git runs there ({error})"))
+            say(format_args!("{danger}; remove {} before git runs there ({error})", path.display()))
         }
     }
 }

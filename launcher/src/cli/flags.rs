@@ -1,0 +1,143 @@
+//! The flags that make up a policy.
+
+use std::ffi::OsString;
+use std::path::PathBuf;
+
+use anyhow::Result;
+use clap::builder::PossibleValuesParser;
+use clap::{Arg, ArgAction, ArgMatches, Args, FromArgMatches};
+
+use crate::agent;
+use crate::policy::{Git, HostPattern, Network, Origin, Preset, Rule, Setting, Variable};
+
+#[derive(Args, Default)]
+#[command(next_help_heading = "Policy")]
+pub struct Flags {
+    /// Make a path readable
+    #[arg(short, value_name = "PATH", allow_hyphen_values = true)]
+    read: Vec<PathBuf>,
+    /// Make a path writable
+    #[arg(short, value_name = "PATH", allow_hyphen_values = true)]
+    write: Vec<PathBuf>,
+    /// Hide a path or a pattern, even inside a grant
+    #[arg(long, value_name = "PATH", allow_hyphen_values = true)]
+    deny: Vec<PathBuf>,
+    /// Keep a path or a pattern read-only, even inside a grant
+    #[arg(long, value_name = "PATH", allow_hyphen_values = true)]
+    deny_write: Vec<PathBuf>,
+    /// Pass or set one variable
+    #[arg(long, value_name = "NAME[=VALUE]")]
+    env: Vec<OsString>,
+    /// Allow a host; *.x.org covers subdomains, and no port means 80 and 443
+    #[arg(long, value_name = "HOST[:PORT]")]
+    allow_host: Vec<HostPattern>,
+    /// Refuse a host, whatever allows it
+    #[arg(long, value_name = "HOST[:PORT]")]
+    deny_host: Vec<HostPattern>,
+    /// Make one port of the host's loopback reachable
+    #[arg(long, value_name = "N", value_parser = clap::value_parser!(u16).range(1..))]
+    host_port: Vec<u16>,
+    /// How much network there is [default: filtered]
+    #[arg(long, value_name = "MODE")]
+    net: Option<Network>,
+    /// What git may do [default: read-only]
+    #[arg(long, value_name = "MODE")]
+    git: Option<Git>,
+    #[command(flatten)]
+    presets: Presets,
+    /// Use an agent's plan
+    #[arg(long = "as", value_name = "AGENT", value_parser = PossibleValuesParser::new(agent::names()))]
+    pub agent: Option<String>,
+    /// Add the rules of a config file
+    #[arg(long, value_name = "FILE")]
+    pub config: Vec<PathBuf>,
+    /// Show the plan, and run nothing
+    #[arg(long)]
+    pub print: bool,
+    /// Print only errors and warnings
+    #[arg(short)]
+    quiet: bool,
+}
+
+impl Flags {
+    /// Adds the flags that came after the subcommand. Of two modes, the stricter stands.
+    pub fn and(mut self, later: Self) -> Self {
+        self.read.extend(later.read);
+        self.write.extend(later.write);
+        self.deny.extend(later.deny);
+        self.deny_write.extend(later.deny_write);
+        self.env.extend(later.env);
+        self.allow_host.extend(later.allow_host);
+        self.deny_host.extend(later.deny_host);
+        self.host_port.extend(later.host_port);
+        self.presets.0.extend(later.presets.0);
+        self.config.extend(later.config);
+        self.net = self.net.max(later.net);
+        self.git = self.git.max(later.git);
+        self.agent = later.agent.or(self.agent);
+        self.print |= later.print;
+        self.quiet |= later.quiet;
+        self
+    }
+
+    pub fn settings(&self) -> Result<Vec<Rule<Setting>>> {
+        fn each<'a, T: Clone + 'a>(
+            values: impl IntoIterator<Item = &'a T>,
+            setting: fn(T) -> Setting,
+        ) -> Vec<Setting> {
+            values.into_iter().cloned().map(setting).collect()
+        }
+        let variables: Vec<_> =
+            self.env.iter().map(|text| Variable::parse(text)).collect::<Result<_>>()?;
+        let settings = [
+            each(&self.read, Setting::Read),
+            each(&self.write, Setting::Write),
+            each(&self.deny, Setting::Deny),
+            each(&self.deny_write, Setting::DenyWrite),
+            each(&variables, Setting::Env),
+            each(&self.allow_host, Setting::AllowHost),
+            each(&self.deny_host, Setting::DenyHost),
+            each(&self.host_port, Setting::HostPort),
+            each(&self.net, Setting::Net),
+            each(&self.git, Setting::Git),
+            each(&self.presets.0, |name| Setting::Preset(name, true)),
+            each(&self.agent, Setting::As),
+            each(self.quiet.then_some(&true), Setting::Quiet),
+        ];
+        let rule = |value: Setting| Rule { origin: Origin::Flag(value.flag()), value };
+        Ok(settings.into_iter().flatten().map(rule).collect())
+    }
+
+    /// Whether none was given that shapes a plan.
+    pub fn is_empty(&self) -> bool {
+        let is_quiet = |rule: &Rule<Setting>| matches!(rule.value, Setting::Quiet(_));
+        self.config.is_empty() && self.settings().is_ok_and(|all| all.iter().all(is_quiet))
+    }
+}
+
+/// A flag for each file in `profiles/presets`.
+#[derive(Default)]
+struct Presets(Vec<&'static str>);
+
+impl Args for Presets {
+    fn augment_args(command: clap::Command) -> clap::Command {
+        command.args(Preset::all().iter().map(|Preset { name, title, .. }| {
+            let help = format!("{title}'s toolchain, its registries and a private cache");
+            Arg::new(name).long(name).action(ArgAction::SetTrue).help(help)
+        }))
+    }
+
+    fn augment_args_for_update(command: clap::Command) -> clap::Command {
+        Self::augment_args(command)
+    }
+}
+
+impl FromArgMatches for Presets {
+    fn from_arg_matches(matches: &ArgMatches) -> clap::error::Result<Self> {
+        Ok(Self(Preset::names().filter(|name| matches.get_flag(name)).collect()))
+    }
+
+    fn update_from_arg_matches(&mut self, matches: &ArgMatches) -> clap::error::Result<()> {
+        Self::from_arg_matches(matches).map(|presets| *self = presets)
+    }
+}

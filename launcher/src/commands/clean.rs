@@ -1,0 +1,48 @@
+//! `clean`: removing what Blackwall keeps and can do without.
+
+use std::path::Path;
+
+use anyhow::{Context, Result};
+
+use super::configure::outside;
+use crate::agent;
+use crate::cli::CleanOptions;
+use crate::files::remove_all;
+use crate::message::print_lines;
+use crate::state::Caches;
+
+pub fn run(options: &CleanOptions) -> Result<()> {
+    let host = outside()?;
+    let verb = if options.print { "would remove" } else { "removing" };
+    let left = host.state.clear_abandoned(options.print);
+    print_lines(
+        left.iter().map(|path| format!("{verb} {} (left by a killed launch)", path.display())),
+    )?;
+    let mut found = !left.is_empty();
+    let mut remove = |path: &Path, what: &str| {
+        found = true;
+        print_lines([format!("{verb} {} ({what})", path.display())])?;
+        let removed = if options.print { Ok(()) } else { remove_all(path) };
+        removed.with_context(|| format!("cannot remove {}", path.display()))
+    };
+    let projects = if options.all {
+        host.state.project_folders()
+    } else {
+        vec![host.state.project_folder(&host.folder)]
+    };
+    for project in projects {
+        for set in Caches::sets_in(&project) {
+            match Caches::claim(set.clone())? {
+                Some(_claim) => remove(&set, "caches")?,
+                None => print_lines([format!("keeping {}: a sandbox is using it", set.display())])?,
+            }
+        }
+        for folder in agent::names()
+            .map(|name| project.join(name))
+            .filter(|it| options.history && it.exists())
+        {
+            remove(&folder, "an agent's conversations and login")?;
+        }
+    }
+    Ok(print_lines((!found).then_some("There is nothing to remove."))?)
+}

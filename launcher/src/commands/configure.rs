@@ -1,0 +1,138 @@
+//! `init`, `trust`, `allow` and `import`: the commands that write or vouch for a policy.
+
+use std::io::Write;
+use std::os::unix::fs::PermissionsExt;
+use std::path::Path;
+
+use anyhow::{Context, Result, ensure};
+
+use crate::cli::Flags;
+use crate::files::read_text;
+use crate::host::Host;
+use crate::message::{print, print_lines, say};
+use crate::plan::{Plan, Task};
+use crate::policy::config::{self, Config};
+use crate::policy::{self, HostPattern, Origin, PROJECT_FILE, Policy, Rule, Setting};
+
+/// The host, for a command that decides what sandboxes may do.
+pub fn outside() -> Result<Host> {
+    let host = Host::current()?;
+    ensure!(
+        host.variable("BLACKWALL").is_none(),
+        "this has no effect inside a sandbox; run it outside"
+    );
+    Ok(host)
+}
+
+pub fn init(user: bool) -> Result<()> {
+    let host = outside()?;
+    let path = if user { policy::user_file(&host) } else { host.folder.join(PROJECT_FILE) };
+    let name = host.short(&path);
+    ensure!(
+        !path.is_dir(),
+        "{name} is a folder, as it is while a sandbox runs here; end that, or run `blackwall clean`"
+    );
+    ensure!(path.symlink_metadata().is_err(), "{name} exists already; edit it");
+    let write = || {
+        let folder = path.parent().unwrap_or(&path);
+        std::fs::create_dir_all(folder)?;
+        let mut draft = tempfile::Builder::new()
+            .prefix(".blackwall-")
+            .permissions(PermissionsExt::from_mode(0o666))
+            .tempfile_in(folder)?;
+        draft.write_all(include_bytes!("../../profiles/template.toml"))?;
+        anyhow::Ok(draft.persist_noclobber(&path)?)
+    };
+    write().with_context(|| format!("cannot write {name}"))?;
+    say(format_args!("wrote {name}"));
+    Ok(())
+}
+
+pub fn trust(only_show: bool, revoke: bool) -> Result<()> {
+    let host = outside()?;
+    let mut files = policy::project_files(&host)?;
+    let user = policy::user_file(&host);
+    let real = host.trace(&user).real;
+    if host.is_in_project(&real) && real.is_file() {
+        files.push((user, read_text(&real)?));
+    }
+    ensure!(!files.is_empty(), "there is no {PROJECT_FILE} here; `blackwall init` writes one");
+    for (path, text) in files {
+        let name = host.short(&path);
+        if revoke {
+            host.state.distrust(&path)?;
+            print_lines([format!("{name} is no longer trusted.")])?;
+            continue;
+        }
+        let mut rules = Config::parse(&path, &text)?.rules;
+        rules.retain(|rule| !rule.value.tightens());
+        let heading = if rules.is_empty() { "widens nothing." } else { "widens the sandbox by:" };
+        print_lines([format!("{name} {heading}")])?;
+        let folder = path.parent().unwrap_or(&path);
+        print_lines(
+            rules.into_iter().map(|rule| format!("  {}", in_full(&host, folder, rule.value))),
+        )?;
+        if !only_show {
+            host.state.trust(&path, &text)?;
+            print_lines([
+                "It is trusted until it changes. `blackwall trust --revoke` takes that back.",
+            ])?;
+        }
+    }
+    Ok(())
+}
+
+/// A setting with nothing left out: a variable's value, and where a path really leads.
+fn in_full(host: &Host, base: &Path, mut setting: Setting) -> String {
+    let route = setting.path_mut().map(|path| host.trace_from(base, path));
+    let led = route
+        .filter(|route| !route.links.is_empty())
+        .map(|route| format!(" (leads to {})", route.real.display()));
+    match setting.argument() {
+        Some(argument) => {
+            format!("{} {}{}", setting.flag(), argument.display(), led.unwrap_or_default())
+        }
+        None => setting.to_string(),
+    }
+}
+
+pub fn allow(flags: &Flags, hosts: Vec<HostPattern>, reset: bool) -> Result<()> {
+    ensure!(
+        flags.config.is_empty() && !flags.print,
+        "`allow` saves rules, and takes neither --config nor --print"
+    );
+    let host = outside()?;
+    let by_name = hosts
+        .into_iter()
+        .map(|it| Rule { value: Setting::AllowHost(it), origin: Origin::Flag("allow".into()) });
+    let rules: Vec<_> = flags.settings()?.into_iter().chain(by_name).collect();
+    if !rules.is_empty() {
+        // What would stop the next launch is refused now.
+        let mut policy = Policy::default();
+        rules.iter().for_each(|rule| policy.add(rule.clone()));
+        Plan::resolve(&policy, &host, &Task::Command(Vec::new()))?;
+    }
+    if reset || !rules.is_empty() {
+        let settings: Vec<_> = rules.into_iter().map(|rule| rule.value).collect();
+        host.state.save_grants(&host.folder, &settings, reset)?;
+    }
+    let saved = host.state.saved_grants(&host.folder)?.rules;
+    let heading = if saved.is_empty() {
+        "Nothing is saved for this project."
+    } else {
+        "Saved for this project's next launches:"
+    };
+    Ok(print_lines(
+        [heading.to_owned()]
+            .into_iter()
+            .chain(saved.iter().map(|rule| format!("  {}", rule.value))),
+    )?)
+}
+
+pub fn import(file: &Path) -> Result<()> {
+    let host = Host::current()?;
+    let import = || policy::import::translate(&host, file, &read_text(&file.canonicalize()?)?);
+    let imported = import().with_context(|| format!("cannot import {}", file.display()))?;
+    imported.remarks.iter().for_each(say);
+    Ok(print(&config::render(&imported.settings)?)?)
+}

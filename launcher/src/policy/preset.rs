@@ -1,0 +1,102 @@
+//! A toolchain's preset, as the files in `profiles/presets` spell it.
+
+use std::collections::BTreeMap;
+use std::path::{Path, PathBuf};
+use std::sync::LazyLock;
+
+use serde::Deserialize;
+
+use crate::host::Host;
+
+/// Each file's name and text, gathered by the build script.
+const SOURCES: &[(&str, &str)] = include!(concat!(env!("OUT_DIR"), "/presets.rs"));
+
+static PRESETS: LazyLock<Vec<Preset>> = LazyLock::new(|| {
+    let parse = |(name, text): &(&'static str, &str)| Preset {
+        name,
+        ..toml::from_str(text).expect("the presets are valid")
+    };
+    SOURCES.iter().map(parse).collect()
+});
+
+#[derive(Default, Deserialize)]
+#[serde(default, deny_unknown_fields)]
+pub struct Preset {
+    #[serde(skip)]
+    pub name: &'static str,
+    pub title: String,
+    /// Files that mark a project as one of this kind.
+    pub markers: Vec<String>,
+    /// Programs that download what they run.
+    pub launchers: Vec<String>,
+    pub hosts: Vec<String>,
+    pub readable: Vec<Place>,
+    pub pass: Vec<String>,
+    /// Passed without their passwords. The hosts that they name are allowed.
+    pub mirror_variables: Vec<String>,
+    pub set: BTreeMap<String, String>,
+    /// By the name under which each is stored.
+    pub caches: BTreeMap<String, Cache>,
+    /// Files that exist only inside.
+    pub made: BTreeMap<PathBuf, String>,
+    pub settings: Vec<Settings>,
+}
+
+/// Where something may be. The first path counts that starts with no variable, or with one that is set.
+#[derive(Deserialize)]
+pub struct Place(Vec<String>);
+
+#[derive(Deserialize)]
+#[serde(deny_unknown_fields)]
+pub struct Cache {
+    pub at: Place,
+    /// Where the tool looks inside, if not at the host's path.
+    pub inside: Option<PathBuf>,
+    /// The variable that tells the tool where it is.
+    pub variable: Option<String>,
+    /// Whether it starts with what the host's holds.
+    #[serde(default)]
+    pub warm: bool,
+}
+
+/// One of the user's files, of which a part carries over. Keys are globs, with dots between levels.
+#[derive(Deserialize)]
+#[serde(deny_unknown_fields)]
+pub struct Settings {
+    pub from: Place,
+    pub to: Option<PathBuf>,
+    pub format: Format,
+    /// Keys that name a registry.
+    pub mirrors: Vec<String>,
+    #[serde(default)]
+    pub keep: Vec<String>,
+}
+
+#[derive(Clone, Copy, Deserialize)]
+#[serde(rename_all = "lowercase")]
+pub enum Format {
+    Toml,
+    Ini,
+}
+
+impl Preset {
+    pub fn names() -> impl Iterator<Item = &'static str> {
+        SOURCES.iter().map(|(name, _)| *name)
+    }
+
+    pub fn all() -> &'static [Self] {
+        &PRESETS
+    }
+}
+
+impl Place {
+    pub fn on(&self, host: &Host) -> Option<PathBuf> {
+        self.0.iter().find_map(|path| match path.strip_prefix('$') {
+            None => Some(path.into()),
+            Some(rest) => {
+                let (name, below) = rest.split_once('/').unwrap_or((rest, ""));
+                Some(host.path_in(name)?.iter().chain(Path::new(below)).collect())
+            }
+        })
+    }
+}

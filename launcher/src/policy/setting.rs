@@ -1,0 +1,151 @@
+//! One thing that a flag, or a key of a config file, can say.
+
+use std::ffi::{OsStr, OsString};
+use std::fmt;
+use std::os::unix::ffi::OsStrExt;
+use std::path::PathBuf;
+
+use anyhow::{Result, ensure};
+use clap::ValueEnum;
+
+use super::HostPattern;
+
+#[derive(Clone, Debug, PartialEq)]
+pub enum Setting {
+    Read(PathBuf),
+    Write(PathBuf),
+    Deny(PathBuf),
+    DenyWrite(PathBuf),
+    Env(Variable),
+    AllowHost(HostPattern),
+    DenyHost(HostPattern),
+    HostPort(u16),
+    Net(Network),
+    Git(Git),
+    Preset(&'static str, bool),
+    As(String),
+    Quiet(bool),
+}
+
+/// The stricter mode is the greater.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, ValueEnum)]
+pub enum Network {
+    #[default]
+    Filtered,
+    None,
+}
+
+/// The stricter mode is the greater.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, ValueEnum)]
+pub enum Git {
+    Commit,
+    #[default]
+    ReadOnly,
+}
+
+#[derive(Clone, Debug, PartialEq)]
+pub struct Variable {
+    pub name: OsString,
+    /// `None` passes the launching environment's value.
+    pub value: Option<OsString>,
+}
+
+impl Variable {
+    pub fn parse(text: &OsStr) -> Result<Self> {
+        let mut parts = text.as_bytes().splitn(2, |byte| *byte == b'=');
+        let mut next = || parts.next().map(|part| OsStr::from_bytes(part).to_owned());
+        let (name, value) = (next().unwrap_or_default(), next());
+        ensure!(!name.is_empty(), "--env needs a name: --env NAME, or --env NAME=VALUE");
+        Ok(Self { name, value })
+    }
+}
+
+impl Setting {
+    pub fn key(&self) -> &'static str {
+        match self {
+            Self::Read(_) => "read",
+            Self::Write(_) => "write",
+            Self::Deny(_) => "deny",
+            Self::DenyWrite(_) => "deny-write",
+            Self::Env(_) => "env",
+            Self::AllowHost(_) => "allow-host",
+            Self::DenyHost(_) => "deny-host",
+            Self::HostPort(_) => "host-port",
+            Self::Net(_) => "net",
+            Self::Git(_) => "git",
+            Self::Preset(name, _) => name,
+            Self::As(_) => "as",
+            Self::Quiet(_) => "quiet",
+        }
+    }
+
+    pub fn flag(&self) -> String {
+        match self {
+            Self::Read(_) | Self::Write(_) | Self::Quiet(_) => format!("-{:.1}", self.key()),
+            _ => format!("--{}", self.key()),
+        }
+    }
+
+    /// What follows the flag, if anything does.
+    pub fn argument(&self) -> Option<OsString> {
+        Some(match self {
+            Self::Read(path) | Self::Write(path) | Self::Deny(path) | Self::DenyWrite(path) => {
+                path.into()
+            }
+            Self::Env(Variable { name, value }) => {
+                [name].into_iter().chain(value).cloned().collect::<Vec<_>>().join("=".as_ref())
+            }
+            Self::AllowHost(pattern) | Self::DenyHost(pattern) => pattern.to_string().into(),
+            Self::HostPort(port) => port.to_string().into(),
+            Self::Net(mode) => mode.to_possible_value()?.get_name().into(),
+            Self::Git(mode) => mode.to_possible_value()?.get_name().into(),
+            Self::As(agent) => agent.into(),
+            Self::Preset(..) | Self::Quiet(_) => return None,
+        })
+    }
+
+    pub fn path_mut(&mut self) -> Option<&mut PathBuf> {
+        match self {
+            Self::Read(path) | Self::Write(path) | Self::Deny(path) | Self::DenyWrite(path) => {
+                Some(path)
+            }
+            _ => None,
+        }
+    }
+
+    /// Whether its key holds a list, to which each source adds.
+    pub fn is_listed(&self) -> bool {
+        !matches!(
+            self,
+            Self::Net(_) | Self::Git(_) | Self::Preset(..) | Self::As(_) | Self::Quiet(_)
+        )
+    }
+
+    /// Whether it can only take away, whatever else the policy says.
+    pub fn tightens(&self) -> bool {
+        matches!(
+            self,
+            Self::Deny(_)
+                | Self::DenyWrite(_)
+                | Self::DenyHost(_)
+                | Self::Net(Network::None)
+                | Self::Git(Git::ReadOnly)
+                | Self::Preset(_, false)
+                | Self::Quiet(false)
+        )
+    }
+}
+
+/// As a flag, with a variable's value left out.
+impl fmt::Display for Setting {
+    fn fmt(&self, out: &mut fmt::Formatter) -> fmt::Result {
+        match (self, self.argument()) {
+            (Self::Env(variable), _) => write!(out, "--env {}", variable.name.display()),
+            (Self::Preset(_, false) | Self::Quiet(false), _) => {
+                write!(out, "{} = false", self.key())
+            }
+            (_, Some(argument)) => write!(out, "{} {}", self.flag(), argument.display()),
+            (_, None) => out.write_str(&self.flag()),
+        }
+    }
+}

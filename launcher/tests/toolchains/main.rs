@@ -1,0 +1,69 @@
+//! Real toolchains inside the sandbox, with no flags. docs/development.md says how to run these.
+
+mod packages;
+mod programs;
+#[path = "../support/mod.rs"]
+mod support;
+
+use std::path::Path;
+
+use assert_cmd::assert::{Assert, OutputAssertExt};
+use libtest_mimic::{Arguments, Trial};
+
+use support::{BLACKWALL, SYSTEM_PATH, Scratch};
+
+/// Further folders, as in PATH, that hold the tools.
+const TOOLS: &str = "BLACKWALL_TEST_TOOLS";
+
+fn main() {
+    let trials = [
+        ("cargo_installs_builds_and_tests", packages::cargo as fn()),
+        ("npm_installs_and_tests", || packages::node("npm")),
+        ("pnpm_installs_and_tests", || packages::node("pnpm")),
+        ("pip_installs_and_tests", packages::pip),
+        ("uv_installs_and_tests", packages::uv),
+        ("go_installs_builds_and_tests", packages::go),
+        ("an_empty_folder_can_be_scaffolded", programs::scaffolding),
+        ("jj_reads_its_repository", programs::jj),
+        ("pre_commit_runs_from_a_commit", programs::pre_commit),
+        ("python_and_node_start_processes_and_bind_sockets", programs::processes),
+        ("headless_chromium_renders_a_page", programs::chromium),
+        ("mises_shims_resolve", programs::mise),
+    ];
+    let installed = std::env::var_os(TOOLS).is_some();
+    if installed {
+        support::network::leave();
+    }
+    let trials = trials.map(|(name, test)| {
+        let trial = Trial::test(name, move || {
+            test();
+            Ok(())
+        });
+        trial.with_ignored_flag(!installed)
+    });
+    libtest_mimic::run(&Arguments::from_args(), trials.into()).exit();
+}
+
+fn with_tools(scratch: &Scratch, prefix: &[&str], script: &str) -> Assert {
+    let rust = Path::new(env!("CARGO")).parent().unwrap().display();
+    let own = scratch.home.display();
+    let path = format!(
+        "{own}/.local/share/mise/shims:{rust}:{}:{SYSTEM_PATH}",
+        std::env::var(TOOLS).unwrap()
+    );
+    scratch
+        .command("timeout")
+        .env("PATH", path)
+        .arg("200")
+        .args(prefix)
+        .args(["sh", "-ec", script])
+        .assert()
+}
+
+fn outside(scratch: &Scratch, script: &str) -> Assert {
+    with_tools(scratch, &[], script).success()
+}
+
+fn inside(scratch: &Scratch, script: &str) -> Assert {
+    with_tools(scratch, &[BLACKWALL, "run", "--"], script).success()
+}
