@@ -1,23 +1,35 @@
-//! Embeds every agent and preset in `profiles`, so that adding one touches no Rust.
+//! Embeds the defaults and every agent and preset in `profiles`, so that adding one touches no Rust.
+//!
+//! They are embedded as JSON, which each launch parses several times faster than TOML.
 
+use std::error::Error;
 use std::path::{Path, PathBuf};
-use std::{env, fs, io};
+use std::{env, fs};
 
-fn main() -> io::Result<()> {
-    ["agents", "presets"].into_iter().try_for_each(embed)
+type Result<T> = std::result::Result<T, Box<dyn Error>>;
+
+fn main() -> Result<()> {
+    println!("cargo::rerun-if-changed=profiles");
+    let output = PathBuf::from(env::var_os("OUT_DIR").ok_or("cargo sets OUT_DIR")?);
+    fs::write(output.join("defaults.json"), as_json("profiles/defaults.toml".as_ref())?)?;
+    for kind in ["agents", "presets"] {
+        let mut rows = Vec::new();
+        for entry in Path::new("profiles").join(kind).read_dir()? {
+            let path = entry?.path();
+            if let Some(name) =
+                path.file_stem().filter(|_| path.extension() == Some("toml".as_ref()))
+            {
+                rows.push(format!("({name:?}, {:?})", as_json(&path)?));
+            }
+        }
+        rows.sort();
+        fs::write(output.join(format!("{kind}.rs")), format!("&[{}]", rows.join(",")))?;
+    }
+    Ok(())
 }
 
-fn embed(kind: &str) -> io::Result<()> {
-    let folder = Path::new("profiles").join(kind);
-    println!("cargo::rerun-if-changed={}", folder.display());
-    let mut rows = Vec::new();
-    for entry in folder.read_dir()? {
-        let path = entry?.path();
-        if let Some(name) = path.file_stem().filter(|_| path.extension() == Some("toml".as_ref())) {
-            rows.push(format!("({name:?}, {:?})", fs::read_to_string(&path)?));
-        }
-    }
-    rows.sort();
-    let output = PathBuf::from(env::var_os("OUT_DIR").expect("cargo sets OUT_DIR"));
-    fs::write(output.join(format!("{kind}.rs")), format!("&[{}]", rows.join(",")))
+fn as_json(path: &Path) -> Result<String> {
+    let table: toml::Table = toml::from_str(&fs::read_to_string(path)?)
+        .map_err(|error| format!("{}: {error}", path.display()))?;
+    Ok(serde_json::to_string(&table)?)
 }

@@ -1,10 +1,10 @@
 //! Reading and writing files that a sandbox may have tampered with.
 
-use std::fs::{self, File, Permissions};
+use std::fs::{File, Permissions};
 use std::io::{self, Read, Write};
-use std::os::fd::{AsFd, OwnedFd};
-use std::os::unix::fs::{MetadataExt, PermissionsExt};
-use std::path::Path;
+use std::os::fd::{AsFd, AsRawFd, OwnedFd};
+use std::os::unix::fs::PermissionsExt;
+use std::path::{Path, PathBuf};
 
 use rustix::fs::{CWD, Mode, OFlags, ResolveFlags};
 
@@ -74,22 +74,30 @@ pub fn save(path: &Path, contents: &[u8], mode: u32) -> io::Result<()> {
     Ok(())
 }
 
+/// Gives a folder's owner all rights to it again. Its path must be real.
+pub fn open_up(folder: &Path) -> io::Result<()> {
+    let folder = open_real(folder, OFlags::PATH | OFlags::DIRECTORY)?;
+    let mode = Mode::from_raw_mode(rustix::fs::fstat(&folder)?.st_mode);
+    if !mode.contains(Mode::RWXU) {
+        rustix::fs::chmod(path_of(&folder), mode | Mode::RWXU)?;
+    }
+    Ok(())
+}
+
+/// A path to an open folder, which no link that is planted later can bend.
+pub fn path_of(folder: impl AsFd) -> PathBuf {
+    format!("/proc/self/fd/{}", folder.as_fd().as_raw_fd()).into()
+}
+
 /// Removes a folder whole. Go makes its modules read-only, and an overlay closes its own folder.
 pub fn remove_all(top: &Path) -> io::Result<()> {
-    let mut folders = vec![top.to_owned()];
+    let mut folders = vec![top.canonicalize()?];
     while let Some(folder) = folders.pop() {
-        let found = folder.symlink_metadata()?;
-        if found.is_dir() {
-            if found.mode() & 0o700 != 0o700 {
-                fs::set_permissions(&folder, Permissions::from_mode(0o700))?;
-            }
-            let entries = folder.read_dir()?.flatten();
-            folders.extend(
-                entries
-                    .filter(|it| it.file_type().is_ok_and(|kind| kind.is_dir()))
-                    .map(|it| it.path()),
-            );
-        }
+        open_up(&folder)?;
+        let entries = folder.read_dir()?.flatten();
+        folders.extend(
+            entries.filter(|it| it.file_type().is_ok_and(|kind| kind.is_dir())).map(|it| it.path()),
+        );
     }
-    fs::remove_dir_all(top)
+    std::fs::remove_dir_all(top)
 }

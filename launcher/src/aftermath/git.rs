@@ -2,11 +2,13 @@
 
 use std::collections::BTreeSet;
 use std::fs;
-use std::os::unix::fs::{MetadataExt, PermissionsExt};
+use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
 
-use super::{BUDGET, OWNERS, set_aside};
-use crate::files::read_real;
+use rustix::fs::{Access, AtFlags};
+
+use super::{BUDGET, at_name, set_aside};
+use crate::files::{open_up, read_real};
 use crate::message::say;
 use crate::plan::{End, OpenRepository, Route, is_harmless, read_index, walk};
 use crate::state::placeholder;
@@ -36,8 +38,7 @@ impl<'a> Watch<'a> {
                 target.display()
             );
             // Under any other name below `refs` or `logs`, git would still come upon it.
-            match fs::remove_file(link)
-                .or_else(|_| open_up(link).and_then(|()| fs::remove_file(link)))
+            match at_name(link, |folder, name| rustix::fs::unlinkat(folder, name, AtFlags::empty()))
             {
                 Ok(()) => say(format_args!("{danger}; {} was removed", link.display())),
                 Err(_) => set_aside(link, &danger),
@@ -89,14 +90,6 @@ fn stamp(folder: &Path) -> Option<(u64, i64, i64)> {
     fs::metadata(folder.join("index")).ok().map(|it| (it.ino(), it.ctime(), it.ctime_nsec()))
 }
 
-fn open_up(path: &Path) -> std::io::Result<()> {
-    let folder = path.parent().unwrap_or(path);
-    fs::set_permissions(
-        folder,
-        fs::Permissions::from_mode(fs::symlink_metadata(folder)?.mode() | OWNERS),
-    )
-}
-
 /// The links, and whether that is all of them.
 fn links_in(git: &Path) -> (BTreeSet<(PathBuf, PathBuf)>, bool) {
     let (mut links, objects) = (BTreeSet::new(), git.join("objects"));
@@ -106,13 +99,8 @@ fn links_in(git: &Path) -> (BTreeSet<(PathBuf, PathBuf)>, bool) {
             links.extend(path.read_link().ok().map(|target| (path.clone(), target)));
         }
         // Git can write in a folder that cannot be listed.
-        if let Some(found) = kind
-            .is_dir()
-            .then(|| path.symlink_metadata().ok())
-            .flatten()
-            .filter(|it| it.mode() & 0o500 != 0o500)
-        {
-            let _ = fs::set_permissions(&path, fs::Permissions::from_mode(found.mode() | OWNERS));
+        if kind.is_dir() && rustix::fs::access(&path, Access::READ_OK | Access::EXEC_OK).is_err() {
+            let _ = open_up(&path);
         }
         // Git never opens an object to write it, and a submodule's folder has its own watch.
         !(folder == objects && name.len() == 2 || folder == git && name == "modules")

@@ -2,12 +2,18 @@
 
 mod git;
 
+use std::ffi::OsStr;
 use std::fs::{self, Metadata};
 use std::hash::{BuildHasher, RandomState};
-use std::os::unix::fs::{MetadataExt, PermissionsExt};
+use std::io;
+use std::os::fd::OwnedFd;
+use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
 use std::time::{SystemTime, UNIX_EPOCH};
 
+use rustix::fs::OFlags;
+
+use crate::files::{open_real, open_up};
 use crate::message::say;
 use crate::plan::{Access, DEFAULTS, Plan, has_repository, looks_bare, walk};
 use crate::state::placeholder;
@@ -145,17 +151,21 @@ fn set_aside(path: &Path, danger: &str) {
     // The sandbox cannot have taken this name in advance.
     let aside =
         path.with_added_extension(format!("disarmed-{:x}", RandomState::new().hash_one(path)));
-    // Nor may a folder that it made read-only keep the name in place.
-    let folder = path.parent().unwrap_or(path);
-    if let Some(closed) =
-        fs::symlink_metadata(folder).ok().filter(|it| it.is_dir() && it.mode() & OWNERS != OWNERS)
-    {
-        let _ = fs::set_permissions(folder, fs::Permissions::from_mode(closed.mode() | OWNERS));
-    }
-    match fs::rename(path, &aside) {
+    let new_name = aside.file_name().unwrap_or_default();
+    match at_name(path, |folder, name| rustix::fs::renameat(folder, name, folder, new_name)) {
         Ok(()) => say(format_args!("{danger}; {} is now {}", path.display(), aside.display())),
         Err(error) => {
             say(format_args!("{danger}; remove {} before git runs there ({error})", path.display()))
         }
     }
+}
+
+/// Acts on a name in a folder that the run may have closed, and that another run may be swapping.
+fn at_name(
+    path: &Path,
+    act: impl Fn(&OwnedFd, &OsStr) -> rustix::io::Result<()>,
+) -> io::Result<()> {
+    let (folder, name) = path.parent().zip(path.file_name()).ok_or(io::ErrorKind::InvalidInput)?;
+    let _ = open_up(folder);
+    Ok(act(&open_real(folder, OFlags::PATH | OFlags::DIRECTORY)?, name)?)
 }

@@ -2,7 +2,7 @@
 
 use std::fs::{self, File};
 use std::io::{self, BufRead, BufReader, Read};
-use std::os::fd::{AsRawFd, OwnedFd};
+use std::os::fd::OwnedFd;
 use std::path::{Path, PathBuf};
 use std::time::SystemTime;
 
@@ -11,7 +11,7 @@ use rustix::fs::{Mode, OFlags};
 use serde_json::Value;
 
 use super::Agent;
-use crate::files::{open_real, open_real_at};
+use crate::files::{open_real, open_real_at, path_of};
 use crate::plan::walk;
 
 const BUDGET: usize = 500_000;
@@ -68,7 +68,7 @@ fn copy(source: &Path, private: &Path, name: &Path) -> Result<()> {
             return Ok(());
         }
     }
-    let through = PathBuf::from(format!("/proc/self/fd/{}", folder.as_raw_fd()));
+    let through = path_of(&folder);
     let mut draft = tempfile::Builder::new().prefix(".blackwall-").tempfile_in(&through)?;
     io::copy(&mut File::open(source)?, draft.as_file_mut())?;
     // The agent takes the latest for the one to continue.

@@ -9,13 +9,13 @@ use serde::Deserialize;
 
 use crate::host::Host;
 
-/// Each file's name and text, gathered by the build script.
+/// Each file's name and content, gathered by the build script.
 const SOURCES: &[(&str, &str)] = include!(concat!(env!("OUT_DIR"), "/agents.rs"));
 
 static PROFILES: LazyLock<Vec<Profile>> = LazyLock::new(|| {
     let parse = |(name, text): &(&'static str, &str)| Profile {
         name,
-        ..toml::from_str(text).expect("the profiles are valid")
+        ..serde_json::from_str(text).expect("the profiles are valid")
     };
     SOURCES.iter().map(parse).collect()
 });

@@ -33,6 +33,7 @@ struct Line {
 }
 
 #[derive(Subcommand)]
+#[command(defer = true)]
 pub enum Command {
     #[command(skip)]
     Agent { name: String, arguments: Vec<OsString> },

@@ -42,6 +42,10 @@ pub fn run(options: &CleanOptions) -> Result<()> {
             .filter(|it| options.history && it.exists())
         {
             remove(&folder, "an agent's conversations and login")?;
+            if !options.print {
+                // The conversations from outside are then copied in again.
+                let _ = std::fs::remove_file(folder.with_extension("history"));
+            }
         }
     }
     Ok(print_lines((!found).then_some("There is nothing to remove."))?)

@@ -121,7 +121,7 @@ impl Planner<'_> {
         for link in entries.filter(|entry| entry.file_type().is_ok_and(|kind| kind.is_symlink())) {
             let mut route = Route::to(&link.path());
             if self.check_links(&route).is_ok() {
-                route.links.remove(0);
+                route.links.retain(|it| it.at != link.path());
                 self.offer(&route, origin.clone());
             }
         }

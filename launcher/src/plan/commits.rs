@@ -3,6 +3,8 @@
 use std::collections::BTreeSet;
 use std::path::{Path, PathBuf};
 
+use anyhow::Result;
+
 use super::git::Repository;
 use super::{Access, DEFAULTS, OWN_FOLDER, Planner, Route, Task};
 
@@ -20,17 +22,24 @@ impl Planner<'_> {
         &mut self,
         repository: &Repository,
         submodules: &BTreeSet<PathBuf>,
-    ) {
-        let Some(rule) = self.policy.git.as_ref().filter(|_| self.policy.may_commit()) else {
-            return;
-        };
+    ) -> Result<()> {
         let (folder, common) = (repository.folder.real.clone(), repository.common().real);
-        if !self.may_open(repository, &common) {
-            return;
-        }
+        let rule = self.policy.git.as_ref().filter(|_| self.policy.may_commit());
+        let Some(rule) = rule.filter(|_| self.may_open(repository, &common)) else { return Ok(()) };
         let mut newly = vec![common.clone(), folder.clone()];
         newly.dedup();
         newly.retain(|it| !self.is_open_for_commits(it));
+        // With a worktree's objects, the main work tree's index is open too.
+        let main = common.parent().and_then(Repository::at).filter(|it| it.folder.real == common);
+        if let Some(main) = main.filter(|_| newly.len() == 2) {
+            let (submodules, folder) = (self.submodules(&main, &common)?, common.clone());
+            self.plan.open_repositories.push(OpenRepository {
+                work_tree: main.work_tree,
+                folder,
+                common: common.clone(),
+                submodules,
+            });
+        }
         let (work_tree, submodules) = (repository.work_tree.clone(), submodules.clone());
         self.plan.open_repositories.push(OpenRepository {
             work_tree,
@@ -54,6 +63,7 @@ impl Planner<'_> {
                 self.seal(&Route::from(&opened, name));
             }
         }
+        Ok(())
     }
 
     /// A pointer in the project may be forged, and must not make anything else writable.

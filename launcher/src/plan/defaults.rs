@@ -6,9 +6,10 @@ use std::sync::LazyLock;
 
 use serde::Deserialize;
 
-pub static DEFAULTS: LazyLock<Defaults> = LazyLock::new(|| {
-    toml::from_str(include_str!("../../profiles/defaults.toml")).expect("the defaults are valid")
-});
+const SOURCE: &str = include_str!(concat!(env!("OUT_DIR"), "/defaults.json"));
+
+pub static DEFAULTS: LazyLock<Defaults> =
+    LazyLock::new(|| serde_json::from_str(SOURCE).expect("the defaults are valid"));
 
 #[derive(Deserialize)]
 #[serde(deny_unknown_fields)]

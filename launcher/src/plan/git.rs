@@ -110,7 +110,7 @@ impl Planner<'_> {
         }
         let common = repository.common();
         let submodules = self.submodules(repository, &common.real)?;
-        self.open_for_commits(repository, &submodules);
+        self.open_for_commits(repository, &submodules)?;
         self.seal(&repository.folder);
         self.seal(&common);
         self.seal_with_links(&Route::from(&common.real, "hooks".as_ref()));

@@ -99,13 +99,14 @@ impl Plan {
         planner.grant_project()?;
         planner.grant_requested()?;
         let repository = planner.grant_repository();
-        planner.grant_toolchains();
-        planner.grant_command(task);
         planner.pass_environment();
         planner.carry_git_settings(repository.as_ref());
         planner.allow_requested_hosts();
         planner.add_scratch_cache();
         planner.apply_presets()?;
+        // A private cache may have covered these.
+        planner.grant_toolchains();
+        planner.grant_command(task);
         if let Some(profile) = profile {
             planner.admit_agent(profile, task)?;
         }

@@ -1,6 +1,7 @@
 //! What a preset adds: its toolchain, its registries, and caches that are private to the project.
 
-use std::path::Path;
+use std::os::unix::fs::MetadataExt;
+use std::path::{Path, PathBuf};
 
 use anyhow::Result;
 
@@ -79,7 +80,12 @@ impl Planner<'_> {
             return;
         }
         let warm = self.users_own(&path).filter(|route| cache.warm && route.end == End::Folder);
-        let warm = warm.map(|route| route.real).filter(|warm| !self.host.is_home_or_above(warm));
+        // An overlay cannot copy another user's files.
+        let is_own =
+            |warm: &PathBuf| warm.metadata().is_ok_and(|found| found.uid() == self.host.uid);
+        let warm = warm
+            .map(|route| route.real)
+            .filter(|warm| !self.host.is_home_or_above(warm) && is_own(warm));
         self.show(&inside, Access::Cache { name, warm }, origin.clone());
     }
 

@@ -8,13 +8,13 @@ use serde::Deserialize;
 
 use crate::host::Host;
 
-/// Each file's name and text, gathered by the build script.
+/// Each file's name and content, gathered by the build script.
 const SOURCES: &[(&str, &str)] = include!(concat!(env!("OUT_DIR"), "/presets.rs"));
 
 static PRESETS: LazyLock<Vec<Preset>> = LazyLock::new(|| {
     let parse = |(name, text): &(&'static str, &str)| Preset {
         name,
-        ..toml::from_str(text).expect("the presets are valid")
+        ..serde_json::from_str(text).expect("the presets are valid")
     };
     SOURCES.iter().map(parse).collect()
 });

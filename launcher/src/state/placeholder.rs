@@ -5,14 +5,14 @@
 //! names must be files, which then say what their absence would.
 
 use std::io::{self, Write};
-use std::os::fd::{AsFd, AsRawFd, BorrowedFd, OwnedFd};
+use std::os::fd::{AsFd, BorrowedFd, OwnedFd};
 use std::path::Path;
 use std::time::Duration;
 
 use rustix::fs::{self, AtFlags, FileType, FlockOperation, Mode, OFlags, Stat};
 use rustix::io::Errno;
 
-use crate::files::{open_real, open_real_at, read_real};
+use crate::files::{open_real, open_real_at, path_of, read_real};
 
 const MARK: Mode = Mode::SVTX.union(Mode::RWXU);
 const FILE_MARK: Mode =
@@ -48,12 +48,12 @@ fn text_for(name: &Path) -> Option<&'static str> {
 fn make(folder: BorrowedFd, name: &Path) -> Result<(), Errno> {
     let Some(text) = text_for(name) else { return fs::mkdirat(folder, name, MARK) };
     // Git may look at any moment, so the file gets its name only when it is whole.
-    let through = format!("/proc/self/fd/{}", folder.as_raw_fd());
+    let through = path_of(folder);
     let make = || {
         let mut draft = tempfile::Builder::new().prefix(".blackwall-").tempfile_in(&through)?;
         draft.write_all(text.as_bytes())?;
         fs::fchmod(&draft, FILE_MARK)?;
-        draft.persist_noclobber(Path::new(&through).join(name))?;
+        draft.persist_noclobber(through.join(name))?;
         io::Result::Ok(())
     };
     make().map_err(|error| Errno::from_io_error(&error).unwrap_or(Errno::ACCESS))

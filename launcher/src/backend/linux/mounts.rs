@@ -6,7 +6,7 @@
 use std::collections::BTreeSet;
 use std::fs::File;
 use std::io::{self, Write};
-use std::os::fd::{AsFd, AsRawFd, OwnedFd};
+use std::os::fd::{AsFd, OwnedFd};
 use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result};
@@ -17,7 +17,7 @@ use rustix::mount::UnmountFlags;
 
 use super::guards::Guards;
 use super::sockets;
-use crate::files::{SETTINGS_LIMIT, open_real, open_real_at, read_real_at};
+use crate::files::{SETTINGS_LIMIT, open_real, open_real_at, path_of, read_real_at};
 use crate::plan::{Access, OWN_FOLDER, Plan, View};
 
 const DEVICES: [&str; 6] = ["null", "zero", "full", "random", "urandom", "tty"];
@@ -216,7 +216,7 @@ impl Builder<'_> {
             let open = |path| open_real(path, OFlags::PATH | OFlags::DIRECTORY);
             let layers = [open(lower)?, open(&upper)?, open(&work)?];
             let [lower, upper, work] =
-                layers.each_ref().map(|fd| format!("/proc/self/fd/{}", fd.as_raw_fd()));
+                layers.each_ref().map(|fd| path_of(fd).display().to_string());
             let options = [
                 ("lowerdir", &*lower),
                 ("upperdir", &upper),

@@ -106,8 +106,8 @@ impl Target for Own<'_> {
         if self.policy.agent.as_ref().is_some_and(|agent| agent != plan) {
             return Err(format!("it is about the plan for {plan}"));
         }
-        if !self.policy.has_network() && !(grants.hosts.is_empty() && grants.host_ports.is_empty())
-        {
+        let needs_network = !(grants.hosts.is_empty() && grants.host_ports.is_empty());
+        if needs_network && !self.policy.has_network() {
             return Err("it needs an allowed host, and --net none has none".to_owned());
         }
         if self.policy.may_commit() && grants.commits == Some(false) {

@@ -94,7 +94,7 @@ impl Importer<'_> {
             self.remark(format_args!("no equivalent: the host's {name} cannot be granted"));
         } else {
             if SHARED_CACHES.iter().any(|it| homely.starts_with(it)) {
-                self.remark(format_args!("{name} is kept, but programs outside trust that cache; a preset gives a private one"));
+                self.remark(format_args!("{name} is kept, but programs outside trust that cache, and the audit may fail it; a preset gives a private one"));
             }
             self.add(Setting::Write(path));
         }
