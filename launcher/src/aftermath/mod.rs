@@ -97,7 +97,9 @@ impl<'a> Aftermath<'a> {
                 let open =
                     || Some(folder.join(name)).filter(|path| self.plan.view.is_writable(path));
                 if protected {
-                    unsealed.extend(open().filter(|path| !placeholder::stands_at(path)));
+                    unsealed.extend(
+                        open().filter(|path| !placeholder::stands_at(path) && !is_gits(path)),
+                    );
                 } else if name == "HEAD" && looks_bare(folder) {
                     suspect.extend(open());
                 }

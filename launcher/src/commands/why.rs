@@ -212,11 +212,17 @@ fn of_path(plan: &Plan, policy: &Policy, host: &Host, route: &Route) -> Answer {
             origin,
             grant,
         ),
-        Access::Cache { .. } => answer(
-            "private: writes are kept for this project, and never reach the host's",
+        Access::Cache { warm: None, .. } => answer(
+            "absent: a cache that is private to the project stands there",
             rule("cache"),
             origin,
-            format!("-w {} gives the host's own", quote(at)),
+            grant,
+        ),
+        Access::Cache { .. } => answer(
+            "readable, and writes go to a copy that is private to the project",
+            rule("cache"),
+            origin,
+            format!("-w {0} gives the host's own, and --deny {0} hides it", quote(at)),
         ),
         Access::Mapped { .. } => answer(
             "private: the agent's state for this project stands there",

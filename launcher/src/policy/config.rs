@@ -158,7 +158,7 @@ fn setting(key: &str, value: &DeValue) -> Result<Option<Setting>> {
 }
 
 fn choice<T: ValueEnum>(key: &str, text: &str) -> Result<T> {
-    T::from_str(text, false).map_err(|_| {
+    T::from_str(text, true).map_err(|_| {
         let names = T::value_variants().iter().filter_map(T::to_possible_value);
         let names: Vec<_> = names.map(|name| format!("\"{}\"", name.get_name())).collect();
         anyhow!("`{key}` takes {}", names.join(" or "))

@@ -9,7 +9,6 @@ mod support;
 use std::process::Command;
 
 use assert_cmd::prelude::*;
-use libtest_mimic::{Arguments, Trial};
 use serde_json::json;
 
 use model::{Model, Step};
@@ -34,19 +33,7 @@ fn main() {
         ("claude_refreshes_its_token_on_either_side", logins::claude),
         ("codex_refreshes_its_token_on_either_side", logins::codex),
     ];
-    let installed = std::env::var_os(AGENTS).is_some();
-    if installed {
-        support::network::leave();
-        logins::prepare();
-    }
-    let trials = trials.map(|(name, test)| {
-        let trial = Trial::test(name, move || {
-            test();
-            Ok(())
-        });
-        trial.with_ignored_flag(!installed)
-    });
-    libtest_mimic::run(&Arguments::from_args(), trials.into()).exit();
+    support::network::run_sealed(AGENTS, logins::prepare, &trials);
 }
 
 fn furnished() -> Scratch {

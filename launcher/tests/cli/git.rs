@@ -148,3 +148,10 @@ fn git_on_the_host_works_beside_two_sandboxes_that_may_commit() {
     second.end().success().stderr(contains("blackwall:").not());
     scratch.on_host("find ~ -perm -1000").stdout("");
 }
+
+#[test]
+fn a_shell_that_commits_ends_with_no_warning() {
+    let scratch = started();
+    let mut shell = assert_cmd::Command::from_std(scratch.blackwall(&["--git", "commit", "shell"]));
+    shell.write_stdin(DAY).assert().success().stderr("");
+}

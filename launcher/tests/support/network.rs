@@ -5,9 +5,27 @@ use std::net::TcpStream;
 
 use blackwall_sys::netlink;
 use blackwall_sys::process::{self, Namespaces};
+use libtest_mimic::{Arguments, Trial};
+
+/// Runs `tests` with no way out, after `prepare`. Unless `variable` is set, they are ignored.
+pub fn run_sealed(variable: &str, prepare: fn(), tests: &[(&str, fn())]) {
+    let installed = std::env::var_os(variable).is_some();
+    if installed {
+        leave();
+        prepare();
+    }
+    let trials = tests.iter().map(|&(name, test)| {
+        let trial = Trial::test(name, move || {
+            test();
+            Ok(())
+        });
+        trial.with_ignored_flag(!installed)
+    });
+    libtest_mimic::run(&Arguments::from_args(), trials.collect()).exit();
+}
 
 /// Goes on as an ordinary user, in a network that is checked to have no way out.
-pub fn leave() {
+fn leave() {
     let (uid, gid) = (rustix::process::getuid().as_raw(), rustix::process::getgid().as_raw());
     if let Some(child) =
         process::fork(Namespaces::NEWUSER | Namespaces::NEWNET | Namespaces::NEWNS).unwrap()

@@ -8,7 +8,6 @@ mod support;
 use std::path::Path;
 
 use assert_cmd::assert::{Assert, OutputAssertExt};
-use libtest_mimic::{Arguments, Trial};
 
 use support::{BLACKWALL, SYSTEM_PATH, Scratch};
 
@@ -30,18 +29,7 @@ fn main() {
         ("headless_chromium_renders_a_page", programs::chromium),
         ("mises_shims_resolve", programs::mise),
     ];
-    let installed = std::env::var_os(TOOLS).is_some();
-    if installed {
-        support::network::leave();
-    }
-    let trials = trials.map(|(name, test)| {
-        let trial = Trial::test(name, move || {
-            test();
-            Ok(())
-        });
-        trial.with_ignored_flag(!installed)
-    });
-    libtest_mimic::run(&Arguments::from_args(), trials.into()).exit();
+    support::network::run_sealed(TOOLS, || (), &trials);
 }
 
 fn with_tools(scratch: &Scratch, prefix: &[&str], script: &str) -> Assert {

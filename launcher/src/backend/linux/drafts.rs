@@ -9,7 +9,8 @@ use std::path::{Path, PathBuf};
 use blackwall_reports::text::clip;
 use blackwall_sys::mount;
 
-use super::mounts::{READ_ONLY, Root};
+use super::mounts::READ_ONLY;
+use super::root::Root;
 use crate::files::{SETTINGS_LIMIT, read_real};
 use crate::message::some_of;
 use crate::plan::OWN_FOLDER;

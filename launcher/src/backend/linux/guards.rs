@@ -17,7 +17,8 @@ use rustix::fs::{self, AtFlags, FlockOperation, StatxAttributes, StatxFlags};
 use rustix::io::Errno;
 
 use super::drafts;
-use super::mounts::{READ_ONLY, Root, WRITABLE};
+use super::mounts::{READ_ONLY, WRITABLE};
+use super::root::Root;
 use crate::plan::Access;
 use crate::state::placeholder::{self, Claim};
 

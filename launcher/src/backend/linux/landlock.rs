@@ -9,7 +9,7 @@ use landlock::{
 };
 use rustix::fs::{self, FileType, OFlags};
 
-use super::mounts::kind_of;
+use super::root::kind_of;
 use crate::files::open_real;
 use crate::plan::{Access, View};
 

@@ -14,6 +14,7 @@ mod landlock;
 mod listing;
 mod mounts;
 mod network;
+mod root;
 mod seccomp;
 mod sockets;
 mod supervisor;

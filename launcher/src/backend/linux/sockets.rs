@@ -7,7 +7,7 @@ use std::path::PathBuf;
 
 use anyhow::Result;
 
-use super::mounts::{Root, kind_of};
+use super::root::{Root, kind_of};
 use crate::plan::{Route, View};
 
 /// The paths of the sockets that are bound on the host.
