@@ -63,6 +63,10 @@ fn unconfined(scratch: &Scratch) -> Command {
     let mut command = scratch.command("timeout");
     let path = format!("{}:{SYSTEM_PATH}", std::env::var(AGENTS).unwrap());
     command.arg("120").env("PATH", path).env("SHELL", "/bin/bash");
+    // Outside the sandbox, the agents would share the machine's /tmp with other users' runs.
+    for name in ["TMPDIR", "CLAUDE_CODE_TMPDIR"] {
+        command.env(name, scratch.home.parent().unwrap());
+    }
     command
 }
 
