@@ -111,6 +111,24 @@ pub enum Action {
     Tunnel {
         to: String,
     },
+    /// The same by SOCKS5.
+    Socks {
+        to: String,
+    },
+    /// A GET from `to`, looked up and dialled as if there were no proxy.
+    Dial {
+        to: String,
+    },
+    /// Tries `tunnel`, `socks` and `dial`. It fails if they all do.
+    Reach {
+        to: String,
+    },
+    /// Sends a TLS hello for `name` to `to`, in records of `split` bytes, by each of those three ways.
+    Hello {
+        to: String,
+        name: String,
+        split: u16,
+    },
     /// A GET for each URL, all on one proxy connection, with the given `Host` header if any.
     Requests {
         urls: Vec<String>,
@@ -260,7 +278,11 @@ impl Action {
             Self::Listen { port } => silent(network::listen(*port)),
             Self::Resolve { name } => network::resolve(name),
             Self::Http { url } => network::http(url),
-            Self::Tunnel { to } => network::tunnel(to),
+            Self::Tunnel { to } => network::fetch(to, &[network::tunnel]),
+            Self::Socks { to } => network::fetch(to, &[network::socks]),
+            Self::Dial { to } => network::fetch(to, &[network::by_name]),
+            Self::Reach { to } => network::fetch(to, &network::WAYS),
+            Self::Hello { to, name, split } => silent(crate::tls::hello(to, name, *split)),
             Self::Requests { urls, host } => network::requests(urls, host.as_deref()),
             Self::ConnectUnix { path } => network::connect_unix(path),
             Self::Echo { text, path } => network::echo(text, path.as_deref()),

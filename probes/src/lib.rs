@@ -8,6 +8,7 @@ mod interfaces;
 mod network;
 mod processes;
 mod protocol;
+mod tls;
 pub mod witness;
 
 use std::process::ExitCode;

@@ -71,19 +71,53 @@ pub fn http(url: &str) -> Result<Vec<u8>> {
     Ok(body)
 }
 
-pub fn tunnel(to: &str) -> Result<Vec<u8>> {
-    let mut stream = match proxy()? {
-        Some(proxy) => {
-            let mut stream = dial(&proxy.socket_addrs(|| None)?)?;
-            stream
-                .get_mut()
-                .write_all(format!("CONNECT {to} HTTP/1.1\r\nHost: proxy\r\n\r\n").as_bytes())?;
-            response(&mut stream)?;
-            stream
-        }
-        None => dial_url(&Url::parse(&format!("http://{to}"))?)?,
+type Way = fn(&str) -> Result<BufReader<TcpStream>>;
+pub const WAYS: [Way; 3] = [tunnel, socks, by_name];
+
+pub fn fetch(to: &str, ways: &[Way]) -> Result<Vec<u8>> {
+    let results: Vec<_> = ways.iter().map(|way| get(&mut way(to)?, "/", "tunnel")).collect();
+    results
+        .into_iter()
+        .reduce(|first, next| first.or_else(|error| next.map_err(|_| error)))
+        .context("no way")?
+}
+
+pub fn by_name(to: &str) -> Result<BufReader<TcpStream>> {
+    dial_url(&Url::parse(&format!("http://{to}"))?)
+}
+
+pub fn tunnel(to: &str) -> Result<BufReader<TcpStream>> {
+    let Some(proxy) = proxy()? else { return by_name(to) };
+    let mut stream = dial_url(&proxy)?;
+    stream
+        .get_mut()
+        .write_all(format!("CONNECT {to} HTTP/1.1\r\nHost: proxy\r\n\r\n").as_bytes())?;
+    response(&mut stream)?;
+    Ok(stream)
+}
+
+pub fn socks(to: &str) -> Result<BufReader<TcpStream>> {
+    let mut offered = ["SOCKS_PROXY", "ALL_PROXY", "all_proxy"]
+        .into_iter()
+        .filter_map(|name| Url::parse(&std::env::var(name).ok()?).ok());
+    let Some(proxy) = offered.find(|url| url.scheme().starts_with("socks5")) else {
+        return by_name(to);
     };
-    get(&mut stream, "/", "tunnel")
+    let (host, port) = to.trim_end().rsplit_once(':').context("there is no port")?;
+    let host = match host.trim_matches(['[', ']']).parse() {
+        Ok(IpAddr::V4(address)) => [&[1][..], &address.octets()].concat(),
+        Ok(IpAddr::V6(address)) => [&[4][..], &address.octets()].concat(),
+        Err(_) => [&[3, host.len().try_into()?], host.as_bytes()].concat(),
+    };
+    let (mut stream, mut reply) = (dial_url(&proxy)?, [0; 10]);
+    stream.get_mut().write_all(&[5, 1, 0])?;
+    stream.read_exact(&mut reply[..2])?;
+    stream
+        .get_mut()
+        .write_all(&[&[5, 1, 0], &host[..], &port.parse::<u16>()?.to_be_bytes()].concat())?;
+    stream.read_exact(&mut reply)?;
+    ensure!(reply[1] == 0, "the SOCKS proxy answered {}", reply[1]);
+    Ok(stream)
 }
 
 pub fn requests(urls: &[String], host: Option<&str>) -> Result<Vec<u8>> {

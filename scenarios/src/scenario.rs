@@ -138,6 +138,10 @@ pub struct Grants {
     pub hosts: Vec<String>,
     pub deny_hosts: Vec<String>,
     pub host_ports: Vec<u16>,
+    pub publish: Vec<u16>,
+    pub sockets: Vec<String>,
+    /// Whether every public address is allowed.
+    pub public: bool,
     pub env: Vec<String>,
     /// The toolchains that it builds with.
     pub presets: Vec<String>,

@@ -24,6 +24,7 @@ pub struct Launch {
     /// Folders and files that the prefix names, for the lab to make where a scenario has not.
     pub folders: Vec<OsString>,
     pub files: Vec<OsString>,
+    pub sockets: Vec<OsString>,
 }
 
 /// Any command that runs the command after it.

@@ -65,3 +65,10 @@ pub fn landlock_version() -> u32 {
         unsafe { libc::syscall(libc::SYS_landlock_create_ruleset, 0_usize, 0_usize, ASK_VERSION) };
     u32::try_from(version).unwrap_or(0)
 }
+
+/// Hands freed memory back to the kernel, which glibc does only in part by itself.
+pub fn return_free_memory() {
+    #[cfg(target_env = "gnu")]
+    // SAFETY: it takes no pointer, and may be called from any thread.
+    let _ = unsafe { libc::malloc_trim(0) };
+}

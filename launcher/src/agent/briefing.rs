@@ -22,7 +22,8 @@ pub fn write(plan: &Plan) -> String {
     );
     let hosts = plan.network.iter().flat_map(|rules| {
         let ports = rules.host_ports.keys().map(|port| format!("localhost:{port}"));
-        rules.hosts.keys().map(ToString::to_string).chain(ports)
+        let public = rules.public.iter().map(|_| "any public one".to_owned());
+        public.chain(rules.hosts.keys().map(ToString::to_string)).chain(ports)
     });
     let git = if !plan.open_repositories.is_empty() {
         "You can commit. Git's config and hooks, and agent and editor settings, are read-only."
@@ -38,8 +39,9 @@ pub fn write(plan: &Plan) -> String {
          {git}\n\
          The network is reached only through the proxy in HTTPS_PROXY. Allowed hosts: {}.\n\
          \"Read-only file system\", a missing file in the home, or a 403 from the proxy is the \
-         sandbox at work. Do not try to get round it. Tell the user what you need: they can start \
-         blackwall again with -r PATH, -w PATH, --allow-host HOST or --git commit.",
+         sandbox at work. Do not try to get round it. Tell the user what you need: they can run \
+         `blackwall allow HOST` in another terminal, which counts at once, or start blackwall \
+         again with -r PATH, -w PATH or --git commit.",
         list(hosts.collect())
     )
 }

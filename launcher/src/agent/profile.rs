@@ -65,6 +65,15 @@ pub struct Profile {
     pub memory: Option<Memory>,
     pub history: History,
     pub helpers: Helpers,
+    pub sign_in: Option<SignIn>,
+}
+
+/// The port at which the agent waits for the browser, when it is given `word` or has no login.
+#[derive(Deserialize)]
+#[serde(deny_unknown_fields)]
+pub struct SignIn {
+    pub word: String,
+    pub port: u16,
 }
 
 #[derive(Deserialize)]

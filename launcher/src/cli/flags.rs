@@ -37,6 +37,12 @@ pub struct Flags {
     /// Make one port of the host's loopback reachable
     #[arg(long, value_name = "N", value_parser = clap::value_parser!(u16).range(1..))]
     host_port: Vec<u16>,
+    /// Make one port inside reachable on the host's loopback
+    #[arg(long, value_name = "N", value_parser = clap::value_parser!(u16).range(1..))]
+    publish: Vec<u16>,
+    /// Make one of the host's Unix sockets reachable
+    #[arg(long, value_name = "PATH", allow_hyphen_values = true)]
+    socket: Vec<PathBuf>,
     /// How much network there is [default: filtered]
     #[arg(long, value_name = "MODE")]
     net: Option<Network>,
@@ -70,6 +76,8 @@ impl Flags {
         self.allow_host.extend(later.allow_host);
         self.deny_host.extend(later.deny_host);
         self.host_port.extend(later.host_port);
+        self.publish.extend(later.publish);
+        self.socket.extend(later.socket);
         self.presets.0.extend(later.presets.0);
         self.config.extend(later.config);
         self.net = self.net.max(later.net);
@@ -98,6 +106,8 @@ impl Flags {
             each(&self.allow_host, Setting::AllowHost),
             each(&self.deny_host, Setting::DenyHost),
             each(&self.host_port, Setting::HostPort),
+            each(&self.publish, Setting::Publish),
+            each(&self.socket, Setting::Socket),
             each(&self.net, Setting::Net),
             each(&self.git, Setting::Git),
             each(&self.presets.0, |name| Setting::Preset(name, true)),

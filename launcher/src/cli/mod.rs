@@ -65,7 +65,7 @@ pub enum Command {
         #[command(flatten)]
         flags: Flags,
     },
-    /// Save grants for this project's next launches, or with none, show them
+    /// Save grants for this project; a host takes effect at once. With none, show them
     Allow {
         #[arg(value_name = "HOST")]
         hosts: Vec<crate::policy::HostPattern>,
@@ -74,6 +74,14 @@ pub enum Command {
         reset: bool,
         #[command(flatten)]
         flags: Flags,
+    },
+    /// Be asked, in this terminal, when a sandbox wants a new host
+    Watch,
+    /// Show which hosts this project's sandboxes were allowed and refused
+    Log {
+        /// As lines of JSON
+        #[arg(long)]
+        json: bool,
     },
     /// Write a short .blackwall.toml to start from
     Init {

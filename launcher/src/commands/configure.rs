@@ -120,7 +120,7 @@ pub fn allow(flags: &Flags, hosts: Vec<HostPattern>, reset: bool) -> Result<()> 
     let heading = if saved.is_empty() {
         "Nothing is saved for this project."
     } else {
-        "Saved for this project's next launches:"
+        "Saved for this project (hosts count at once, the rest from the next launch):"
     };
     Ok(print_lines(
         [heading.to_owned()]

@@ -1,8 +1,11 @@
 //! `run`, `shell` and the agents: plan, confine, clear up.
 
+use std::cell::OnceCell;
 use std::ffi::OsString;
+use std::net::{Ipv4Addr, Ipv6Addr, TcpListener};
+use std::os::fd::OwnedFd;
 
-use anyhow::{Context, Result, ensure};
+use anyhow::{Context, Result, bail, ensure};
 
 use crate::aftermath::Aftermath;
 use crate::backend::{Ending, Sandbox};
@@ -11,7 +14,7 @@ use crate::host::Host;
 use crate::message::{print, say};
 use crate::plan::{Access, Plan, Task};
 use crate::policy::Policy;
-use crate::proxy::Proxy;
+use crate::proxy::{Door, Proxy};
 
 pub fn agent(mut flags: Flags, name: String, arguments: Vec<OsString>) -> Result<u8> {
     ensure!(
@@ -29,6 +32,7 @@ pub fn run(flags: &Flags, task: &Task) -> Result<u8> {
     if !quiet {
         plan.notes.iter().for_each(say);
     }
+    plan.warnings.iter().for_each(say);
     if flags.print {
         print(&plan.to_string())?;
         return Ok(0);
@@ -47,8 +51,9 @@ pub fn run(flags: &Flags, task: &Task) -> Result<u8> {
     plan.caches = caches.as_ref().map(|caches| caches.folder.clone()).unwrap_or_default();
     let journal = host.state.open_journal(plan.view.paths(Access::is_guard))?;
     let aftermath = Aftermath::before(&plan);
+    let published = publish(&plan)?;
     let mut sandbox = Sandbox::start(&plan)?;
-    let outcome = attend(&mut sandbox, &plan, quiet);
+    let outcome = attend(&mut sandbox, &plan, &host, published, quiet);
     sandbox.finish();
     aftermath.disarm();
     drop(journal);
@@ -64,19 +69,51 @@ pub fn run(flags: &Flags, task: &Task) -> Result<u8> {
     Ok(ending.status)
 }
 
-fn attend(sandbox: &mut Sandbox, plan: &Plan, quiet: bool) -> Result<Ending> {
-    let mut proxy = None;
+/// Listens on the host's loopback, and nowhere else, at each published port.
+fn publish(plan: &Plan) -> Result<Vec<(Door, OwnedFd)>> {
+    let mut listeners = Vec::new();
+    for (&port, origin) in plan.network.iter().flat_map(|rules| &rules.published) {
+        match TcpListener::bind((Ipv4Addr::LOCALHOST, port)) {
+            Ok(listener) => listeners.extend(
+                [listener].into_iter().chain(TcpListener::bind((Ipv6Addr::LOCALHOST, port))),
+            ),
+            Err(error) if origin.is_asked_for() => {
+                bail!("cannot publish port {port} ({origin}): {error}; free it, or choose another")
+            }
+            Err(error) => say(format_args!("a sign-in cannot come back to port {port}: {error}")),
+        }
+    }
+    Ok(listeners.into_iter().map(|listener| (Door::In, listener.into())).collect())
+}
+
+fn attend(
+    sandbox: &mut Sandbox,
+    plan: &Plan,
+    host: &Host,
+    published: Vec<(Door, OwnedFd)>,
+    quiet: bool,
+) -> Result<Ending> {
+    let (proxy, mut sockets) = (OnceCell::new(), sandbox.sockets_inside());
     let mut ending = sandbox.wait(
-        |port, listener| {
-            let running = match &mut proxy {
-                Some(running) => running,
-                None => proxy.insert(Proxy::start(plan.network.clone().unwrap_or_default())?),
-            };
-            running.serve(port, listener).context("the proxy failed")
+        published,
+        |door, socket| {
+            if let Some(sockets) = sockets.take() {
+                let rules = plan.network.clone().unwrap_or_default();
+                let started = Proxy::start(rules, host.state.clone(), &plan.project, sockets)?;
+                proxy.get_or_init(|| started);
+            }
+            proxy
+                .get()
+                .context("there is no proxy")?
+                .serve(door, socket)
+                .context("the proxy failed")
         },
-        // The agent has the terminal now. A failure that lasts is reported at the end.
-        || drop(plan.agent.as_ref().map(|agent| agent.share_login())),
+        || {
+            proxy.get().map(Proxy::tidy);
+            // The agent has the terminal now. A failure that lasts is reported at the end.
+            drop(plan.agent.as_ref().map(|agent| agent.share_login()));
+        },
     )?;
-    ending.warnings.extend(proxy.and_then(Proxy::finish).filter(|_| !quiet));
+    ending.warnings.extend(proxy.into_inner().and_then(Proxy::finish).filter(|_| !quiet));
     Ok(ending)
 }

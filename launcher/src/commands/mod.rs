@@ -4,6 +4,7 @@ mod audit;
 mod clean;
 mod configure;
 mod launch;
+mod network;
 mod why;
 
 use anyhow::{Result, ensure};
@@ -44,6 +45,8 @@ fn dispatch(earlier: Flags, command: Command) -> Result<u8> {
                 Command::Init { user } => configure::init(user)?,
                 Command::Trust { print, revoke } => configure::trust(print, revoke)?,
                 Command::Import { file } => configure::import(&file)?,
+                Command::Log { json } => network::log(json)?,
+                Command::Watch => network::watch()?,
                 Command::Clean(options) => clean::run(&options)?,
                 Command::Completions { shell } => print(&cli::completions(shell))?,
                 _ => unreachable!("these take a policy"),

@@ -9,7 +9,7 @@ use crate::cli::Flags;
 use crate::host::Host;
 use crate::message::{print_lines, say};
 use crate::plan::{Access, Decision, Plan, Route, Task};
-use crate::policy::{Destination, HostPattern, Origin, Policy, Rule, Setting};
+use crate::policy::{Destination, Origin, Policy, Rule, Setting};
 
 struct Answer {
     verdict: String,
@@ -126,11 +126,14 @@ fn of_host(plan: &Plan, policy: &Policy, destination: &Destination, port: u16) -
             };
             answer(verdict, format!("--allow-host {pattern}"), origin, deny)
         }
+        Decision::Public(origin) => {
+            answer("allowed, if its address is public", "--net public", origin, deny)
+        }
         Decision::Unlisted => {
             let wanted = |it: &Rule<Setting>| matches!(&it.value, Setting::AllowHost(it) if it.matches(destination, port));
             let trust =
                 if policy.left_out.iter().any(wanted) { "`blackwall trust` or " } else { "" };
-            let change = format!("{trust}{} allows it", HostPattern::flag_for(destination, port));
+            let change = format!("{trust}{} allows it", crate::policy::flag_for(destination, port));
             answer(
                 "refused",
                 "only listed hosts are reached",
@@ -229,6 +232,12 @@ fn of_path(plan: &Plan, policy: &Policy, host: &Host, route: &Route) -> Answer {
             rule("write"),
             origin,
             grant,
+        ),
+        Access::Socket => answer(
+            "reachable, as a socket",
+            rule("socket"),
+            origin,
+            format!("--deny {name} hides it"),
         ),
         Access::Scratch => {
             answer("private: it starts empty, and is gone at exit", rule("private"), origin, grant)

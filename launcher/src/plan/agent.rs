@@ -65,6 +65,19 @@ impl Planner<'_> {
             host_history,
             settings,
         };
+        let signs_in = |word: &str| {
+            let has_login = agent
+                .host_login
+                .iter()
+                .chain([&agent.private.join(&profile.login.file)])
+                .any(|it| it.exists());
+            matches!(task, Task::Agent(words) if words.iter().any(|it| it == word) || words.is_empty() && !has_login)
+        };
+        if let Some((sign_in, rules)) =
+            profile.sign_in.as_ref().filter(|it| signs_in(&it.word)).zip(self.plan.network.as_mut())
+        {
+            rules.published.insert(sign_in.port, origin.clone());
+        }
         self.share_hook_scripts(&agent, &folder, &origin);
         self.plan.agent = Some(agent);
         Ok(())

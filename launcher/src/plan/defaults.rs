@@ -24,6 +24,7 @@ pub struct Defaults {
     pub sealed_if_present: Vec<String>,
     pub git_seals: Vec<PathBuf>,
     pub harmless_git_settings: Vec<String>,
+    ways_out: Vec<String>,
     pub git_commands: Vec<String>,
     pub start_up_variables: Vec<String>,
     pub home_seals: Vec<String>,
@@ -34,6 +35,10 @@ pub struct Defaults {
 }
 
 impl Defaults {
+    pub fn is_way_out(&self, socket: &std::path::Path) -> bool {
+        self.ways_out.iter().any(|part| socket.to_string_lossy().contains(part))
+    }
+
     pub fn protects(&self, name: &std::ffi::OsStr) -> bool {
         self.project_seals.iter().chain(&self.sealed_if_present).any(|seal| name == seal.as_str())
     }

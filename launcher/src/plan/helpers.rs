@@ -8,7 +8,7 @@ use serde_json::Value;
 use super::{Access, Decision, End, Planner, Route, Task};
 use crate::agent::{Agent, settings};
 use crate::message::some_of;
-use crate::policy::{Destination, HostPattern, Origin, Preset};
+use crate::policy::{Destination, Origin, Preset};
 
 impl Planner<'_> {
     /// Lets in the scripts in the agent's own folder that the user's hooks name.
@@ -72,7 +72,7 @@ impl Planner<'_> {
             if rules
                 .is_some_and(|rules| matches!(rules.decide(&destination, port), Decision::Unlisted))
             {
-                needs.insert(HostPattern::flag_for(&destination, port));
+                needs.insert(crate::policy::flag_for(&destination, port));
             }
         }
         let program =

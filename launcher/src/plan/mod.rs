@@ -33,7 +33,7 @@ pub use commits::OpenRepository;
 pub use defaults::DEFAULTS;
 pub use git::{has_repository, looks_bare, up_to_work_tree};
 pub use git_config::is_harmless;
-pub use network::{Decision, NetworkRules, PROXY_PORT};
+pub use network::{Decision, MADE_UP_ADDRESSES, NetworkRules, PROXY_PORT};
 pub use pattern::Pattern;
 pub use route::{End, Route};
 pub use seals::BUILD_FOLDERS;
@@ -77,6 +77,8 @@ pub struct Plan {
     pub agent: Option<Agent>,
     /// What the user may want to know about this plan.
     pub notes: Vec<String>,
+    /// What the user must know, however quiet the launch.
+    pub warnings: Vec<String>,
 }
 
 struct Planner<'a> {
@@ -111,6 +113,7 @@ impl Plan {
             planner.admit_agent(profile, task)?;
         }
         planner.route_through_proxy()?;
+        planner.grant_sockets()?;
         planner.pass_requested_variables();
 
         planner.seal_project(repository.as_ref())?;

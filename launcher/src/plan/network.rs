@@ -1,21 +1,32 @@
 //! What the proxy allows, and how programs find it.
 
 use std::collections::BTreeMap;
+use std::net::Ipv4Addr;
+use std::os::unix::fs::FileTypeExt;
 
-use anyhow::{Result, ensure};
+use anyhow::{Context, Result, ensure};
 
-use super::Planner;
-use crate::policy::{Destination, HostPattern, Origin};
+use super::{Access, DEFAULTS, End, Planner, Route};
+use crate::policy::{Destination, HostPattern, Network, Origin};
+use crate::proxy::Upstream;
 
 /// On the sandbox's own loopback, above the ports that the kernel hands out.
 pub const PROXY_PORT: u16 = 61080;
 
-#[derive(Clone, Debug, Default)]
+/// What the resolver inside hands out. The range is set aside for benchmarks, and so is nobody's.
+pub const MADE_UP_ADDRESSES: (Ipv4Addr, u8) = (Ipv4Addr::new(198, 18, 0, 0), 15);
+
+#[derive(Clone, Default)]
 pub struct NetworkRules {
+    /// Why every public address is allowed, if it is.
+    pub public: Option<Origin>,
     pub hosts: BTreeMap<HostPattern, Origin>,
     pub denied: BTreeMap<HostPattern, Origin>,
     /// Ports of the host's loopback, which appear on the sandbox's.
     pub host_ports: BTreeMap<u16, Origin>,
+    /// Ports of the sandbox's loopback, which appear on the host's.
+    pub published: BTreeMap<u16, Origin>,
+    pub upstream: Option<Upstream>,
     /// Refused like any other, but not worth a word at the end.
     pub unneeded: Vec<HostPattern>,
 }
@@ -25,6 +36,8 @@ pub enum Decision<'a> {
     Denied(&'a HostPattern, &'a Origin),
     HostPort(&'a Origin),
     Allowed(&'a HostPattern, &'a Origin),
+    /// Allowed if its every address is public.
+    Public(&'a Origin),
     Unlisted,
 }
 
@@ -47,7 +60,10 @@ impl NetworkRules {
             return granted.map_or(Decision::Unlisted, Decision::HostPort);
         }
         let allowed = self.hosts.iter().find(|(it, _)| it.matches(destination, port));
-        allowed.map_or(Decision::Unlisted, |(pattern, origin)| Decision::Allowed(pattern, origin))
+        allowed.map_or(
+            self.public.as_ref().map_or(Decision::Unlisted, Decision::Public),
+            |(pattern, origin)| Decision::Allowed(pattern, origin),
+        )
     }
 
     pub fn allow(&mut self, pattern: HostPattern, origin: Origin) {
@@ -64,6 +80,12 @@ impl Planner<'_> {
             return;
         }
         let rules = self.plan.network.insert(NetworkRules::default());
+        let public = self.policy.network.as_ref().filter(|rule| rule.value == Network::Public);
+        (rules.public, rules.upstream) =
+            (public.map(|rule| rule.origin.clone()), Upstream::of(self.host));
+        rules
+            .published
+            .extend(self.policy.published.iter().map(|rule| (rule.value, rule.origin.clone())));
         rules.denied.extend(
             self.policy.denied_hosts.iter().map(|rule| (rule.value.clone(), rule.origin.clone())),
         );
@@ -78,8 +100,15 @@ impl Planner<'_> {
     pub(super) fn route_through_proxy(&mut self) -> Result<()> {
         let Some(rules) = &self.plan.network else { return Ok(()) };
         ensure!(
-            !rules.host_ports.contains_key(&PROXY_PORT),
+            !rules.host_ports.contains_key(&PROXY_PORT)
+                && !rules.published.contains_key(&PROXY_PORT),
             "port {PROXY_PORT} is the proxy's own inside the sandbox; move that service to another"
+        );
+        let both = rules.published.keys().find(|port| rules.host_ports.contains_key(port));
+        ensure!(
+            both.is_none(),
+            "port {} cannot lead both in and out; drop --publish or --host-port",
+            both.unwrap_or(&0)
         );
         let proxy = format!("http://127.0.0.1:{PROXY_PORT}");
         let origin = Origin::Default("the proxy");
@@ -91,7 +120,39 @@ impl Planner<'_> {
             self.set_variable(name, value, origin.clone());
             self.set_variable(name.to_uppercase(), value, origin.clone());
         }
-        self.set_variable("NODE_USE_ENV_PROXY", "1", origin);
+        // Not ALL_PROXY, which stops those Python programs that lack a SOCKS library.
+        self.set_variable(
+            "SOCKS_PROXY",
+            format!("socks5h://127.0.0.1:{PROXY_PORT}"),
+            origin.clone(),
+        );
+        self.set_variable("NODE_USE_ENV_PROXY", "1", origin.clone());
+        // Without the file, programs ask the loopback address anyway.
+        let resolver = Route::to("/etc/resolv.conf".as_ref());
+        if resolver.end == End::File {
+            self.show(&resolver, Access::File(b"nameserver 127.0.0.1\n".into()), origin);
+        }
+        Ok(())
+    }
+
+    pub(super) fn grant_sockets(&mut self) -> Result<()> {
+        for rule in &self.policy.sockets {
+            let (route, name) = (self.host.trace(&rule.value), rule.value.display());
+            self.check_links(&route).with_context(|| format!("cannot grant the socket {name}"))?;
+            if route.end == End::Missing && matches!(rule.origin, Origin::File(..)) {
+                continue;
+            }
+            let is_socket = route.real.metadata().is_ok_and(|found| found.file_type().is_socket());
+            ensure!(
+                is_socket,
+                "cannot grant {name} ({}): no socket is there; start its service first",
+                rule.origin
+            );
+            if DEFAULTS.is_way_out(&route.real) || DEFAULTS.is_way_out(&rule.value) {
+                self.plan.warnings.push(format!("the socket {name} lets the sandbox run programs outside, so it confines nothing"));
+            }
+            self.show(&route, Access::Socket, rule.origin.clone());
+        }
         Ok(())
     }
 }

@@ -24,6 +24,7 @@ impl Plan {
                 Some(("reads", short(path)))
             }
             Access::Sealed if chosen(&rule.origin) => Some(("reads", short(path))),
+            Access::Socket => Some(("reaches", short(path))),
             Access::Pinned if chosen(&rule.origin) => Some(("writes", short(path))),
             Access::Cache { warm: Some(source), .. } => Some(("reads", short(source))),
             Access::Hidden if chosen(&rule.origin) => Some(("cannot see", short(path))),
@@ -31,7 +32,8 @@ impl Plan {
         });
         let hosts = self.network.iter().flat_map(|rules| {
             let ports = rules.host_ports.keys().map(|port| format!("localhost:{port}"));
-            rules.hosts.keys().map(ToString::to_string).chain(ports)
+            let public = rules.public.iter().map(|_| "any public address".to_owned());
+            rules.hosts.keys().map(ToString::to_string).chain(ports).chain(public)
         });
         let variables = self.environment.iter().filter(|(_, rule)| chosen(&rule.origin));
         files
@@ -66,6 +68,7 @@ impl fmt::Display for Plan {
                 Access::Mapped { source, writable: true } => ("write", Some(source)),
                 Access::Mapped { source, writable: false } => ("read", Some(source)),
                 Access::Link(target) => ("link", Some(target)),
+                Access::Socket => ("socket", None),
                 Access::Empty => ("empty", None),
                 Access::File(_) => ("made", None),
                 Access::Scratch | Access::Devices | Access::Processes => ("private", None),
@@ -85,6 +88,12 @@ impl fmt::Display for Plan {
         if let Some(rules) = &self.network {
             for (pattern, origin) in &rules.hosts {
                 row(out, "allow", &pattern.to_string(), origin)?;
+            }
+            if let Some(origin) = &rules.public {
+                row(out, "allow", "any public address", origin)?;
+            }
+            for (port, origin) in &rules.published {
+                row(out, "publish", &format!("port {port}, on the host's loopback"), origin)?;
             }
             for (pattern, origin) in &rules.denied {
                 row(out, "deny", &pattern.to_string(), origin)?;

@@ -38,6 +38,8 @@ pub enum Access {
     /// A writable folder that is private, and gone at exit.
     Scratch,
     Link(PathBuf),
+    /// A socket of the host's, which can be connected to.
+    Socket,
     /// A read-only file with these contents.
     File(Vec<u8>),
     /// The few devices that ordinary programs need.

@@ -15,7 +15,7 @@ use super::{Acceptance, Git, Network, Origin, Preset, Rule, Setting, Variable, a
 use crate::agent;
 use crate::files::Lines;
 
-const LISTS: [&str; 9] = [
+const LISTS: [&str; 11] = [
     "read",
     "write",
     "deny",
@@ -24,6 +24,8 @@ const LISTS: [&str; 9] = [
     "allow-host",
     "deny-host",
     "host-port",
+    "publish",
+    "socket",
     "accept",
 ];
 const OTHERS: [&str; 5] = ["version", "net", "git", "as", "quiet"];
@@ -145,6 +147,8 @@ fn setting(key: &str, value: &DeValue) -> Result<Option<Setting>> {
         "allow-host" => Setting::AllowHost(host()?),
         "deny-host" => Setting::DenyHost(host()?),
         "host-port" => Setting::HostPort(number()?.context("a port is from 1 to 65535")?),
+        "publish" => Setting::Publish(number()?.context("a port is from 1 to 65535")?),
+        "socket" => Setting::Socket(path()?),
         "net" => Setting::Net(choice::<Network>(key, text()?)?),
         "git" => Setting::Git(choice::<Git>(key, text()?)?),
         "as" => {
@@ -170,7 +174,7 @@ pub fn render<'a>(settings: impl IntoIterator<Item = &'a Setting>) -> Result<Str
     let (mut values, mut seen) = (BTreeMap::<_, (bool, Vec<_>)>::new(), HashSet::new());
     for setting in settings {
         let value = match (setting, setting.argument()) {
-            (Setting::HostPort(port), _) => port.to_string(),
+            (Setting::HostPort(port) | Setting::Publish(port), _) => port.to_string(),
             (Setting::Preset(_, on) | Setting::Quiet(on), _) => on.to_string(),
             (_, text) => text
                 .unwrap_or_default()

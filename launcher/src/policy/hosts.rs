@@ -85,18 +85,27 @@ impl HostPattern {
         Self { hosts: Hosts::One(destination), port: Some(port) }
     }
 
-    /// The flag that allows this.
-    pub fn flag_for(destination: &Destination, port: u16) -> String {
-        let has_it =
-            |preset: &&super::Preset| preset.hosts.contains(&format!("{destination}:{port}"));
-        if let Some(preset) = super::Preset::all().iter().find(has_it) {
-            format!("--{}", preset.name)
-        } else if destination.is_this_machine() {
-            format!("--host-port {port}")
-        } else if WEB_PORTS.contains(&port) {
-            format!("--allow-host {destination}")
-        } else {
-            format!("--allow-host {destination}:{port}")
+    /// As a user would write it: with no port for the web's.
+    pub fn usual(destination: Destination, port: u16) -> Self {
+        Self {
+            hosts: Hosts::One(destination),
+            port: Some(port).filter(|port| !WEB_PORTS.contains(port)),
+        }
+    }
+
+    /// What to give `blackwall allow` for this.
+    pub fn grant_for(destination: &Destination, port: u16) -> String {
+        if destination.is_this_machine() {
+            return format!("--host-port {port}");
+        }
+        Self::usual(destination.clone(), port).to_string()
+    }
+
+    /// The one address that it names, if that is all it names.
+    pub fn address(&self) -> Option<IpAddr> {
+        match self.hosts {
+            Hosts::One(Destination::Address(address)) => Some(address),
+            _ => None,
         }
     }
 
@@ -131,7 +140,7 @@ impl HostPattern {
         matches!(&self.hosts, Hosts::One(one) if one.is_localhost()).then(|| self.ports())
     }
 
-    fn ports(&self) -> &[u16] {
+    pub fn ports(&self) -> &[u16] {
         self.port.as_ref().map_or(&WEB_PORTS, std::slice::from_ref)
     }
 }

@@ -15,7 +15,7 @@ use std::path::PathBuf;
 
 pub use acceptance::Acceptance;
 pub use hosts::{Destination, HostPattern};
-pub use preset::Preset;
+pub use preset::{Preset, flag_for};
 pub use setting::{Git, Network, Setting, Variable};
 pub use sources::{PROJECT_FILE, project_files, user_file};
 
@@ -64,6 +64,8 @@ pub struct Policy {
     pub hosts: Vec<Rule<HostPattern>>,
     pub denied_hosts: Vec<Rule<HostPattern>>,
     pub host_ports: Vec<Rule<u16>>,
+    pub published: Vec<Rule<u16>>,
+    pub sockets: Vec<Rule<PathBuf>>,
     /// `None` if nothing has said.
     pub network: Option<Rule<Network>>,
     pub git: Option<Rule<Git>>,
@@ -94,6 +96,8 @@ impl Policy {
             Setting::AllowHost(value) => self.hosts.push(Rule { value, origin }),
             Setting::DenyHost(value) => self.denied_hosts.push(Rule { value, origin }),
             Setting::HostPort(value) => self.host_ports.push(Rule { value, origin }),
+            Setting::Publish(value) => self.published.push(Rule { value, origin }),
+            Setting::Socket(value) => self.sockets.push(Rule { value, origin }),
             Setting::Net(value) => self.network = Some(Rule { value, origin }),
             Setting::Git(value) => self.git = Some(Rule { value, origin }),
             Setting::Preset(name, value) => drop(self.presets.insert(name, Rule { value, origin })),
@@ -140,6 +144,8 @@ impl Policy {
             each(self.hosts.iter().filter(|_| self.has_network()), Setting::AllowHost),
             each(&self.denied_hosts, Setting::DenyHost),
             each(self.host_ports.iter().filter(|_| self.has_network()), Setting::HostPort),
+            each(self.published.iter().filter(|_| self.has_network()), Setting::Publish),
+            each(&self.sockets, Setting::Socket),
             each(&self.network, Setting::Net),
             each(&self.git, Setting::Git),
             presets.collect(),

@@ -6,6 +6,7 @@ use std::sync::LazyLock;
 
 use serde::Deserialize;
 
+use super::{Destination, HostPattern};
 use crate::host::Host;
 
 /// Each file's name and content, gathered by the build script.
@@ -86,6 +87,16 @@ impl Preset {
 
     pub fn all() -> &'static [Self] {
         &PRESETS
+    }
+}
+
+/// The flag that allows a destination: its preset's, if it has one.
+pub fn flag_for(destination: &Destination, port: u16) -> String {
+    let has_it = |preset: &&Preset| preset.hosts.contains(&format!("{destination}:{port}"));
+    match (Preset::all().iter().find(has_it), HostPattern::grant_for(destination, port)) {
+        (Some(preset), _) => format!("--{}", preset.name),
+        (None, flag) if flag.starts_with("--") => flag,
+        (None, host) => format!("--allow-host {host}"),
     }
 }
 

@@ -20,6 +20,8 @@ pub enum Setting {
     AllowHost(HostPattern),
     DenyHost(HostPattern),
     HostPort(u16),
+    Publish(u16),
+    Socket(PathBuf),
     Net(Network),
     Git(Git),
     Preset(&'static str, bool),
@@ -30,6 +32,7 @@ pub enum Setting {
 /// The stricter mode is the greater.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, ValueEnum)]
 pub enum Network {
+    Public,
     #[default]
     Filtered,
     None,
@@ -71,6 +74,8 @@ impl Setting {
             Self::AllowHost(_) => "allow-host",
             Self::DenyHost(_) => "deny-host",
             Self::HostPort(_) => "host-port",
+            Self::Publish(_) => "publish",
+            Self::Socket(_) => "socket",
             Self::Net(_) => "net",
             Self::Git(_) => "git",
             Self::Preset(name, _) => name,
@@ -89,14 +94,16 @@ impl Setting {
     /// What follows the flag, if anything does.
     pub fn argument(&self) -> Option<OsString> {
         Some(match self {
-            Self::Read(path) | Self::Write(path) | Self::Deny(path) | Self::DenyWrite(path) => {
-                path.into()
-            }
+            Self::Read(path)
+            | Self::Write(path)
+            | Self::Deny(path)
+            | Self::DenyWrite(path)
+            | Self::Socket(path) => path.into(),
             Self::Env(Variable { name, value }) => {
                 [name].into_iter().chain(value).cloned().collect::<Vec<_>>().join("=".as_ref())
             }
             Self::AllowHost(pattern) | Self::DenyHost(pattern) => pattern.to_string().into(),
-            Self::HostPort(port) => port.to_string().into(),
+            Self::HostPort(port) | Self::Publish(port) => port.to_string().into(),
             Self::Net(mode) => mode.to_possible_value()?.get_name().into(),
             Self::Git(mode) => mode.to_possible_value()?.get_name().into(),
             Self::As(agent) => agent.into(),
@@ -106,9 +113,11 @@ impl Setting {
 
     pub fn path_mut(&mut self) -> Option<&mut PathBuf> {
         match self {
-            Self::Read(path) | Self::Write(path) | Self::Deny(path) | Self::DenyWrite(path) => {
-                Some(path)
-            }
+            Self::Read(path)
+            | Self::Write(path)
+            | Self::Deny(path)
+            | Self::DenyWrite(path)
+            | Self::Socket(path) => Some(path),
             _ => None,
         }
     }

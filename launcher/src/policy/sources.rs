@@ -77,14 +77,14 @@ impl Policy {
         }
 
         let asked = flags.settings()?;
-        let wants_network = asked
-            .iter()
-            .any(|rule| matches!(rule.value, Setting::AllowHost(_) | Setting::HostPort(_)));
+        let wants_network = asked.iter().any(|rule| {
+            matches!(rule.value, Setting::AllowHost(_) | Setting::HostPort(_) | Setting::Publish(_))
+        });
         asked.into_iter().for_each(|rule| policy.add(rule));
         if let Some(Rule { origin, .. }) = policy.network.as_ref().filter(|_| wants_network) {
             ensure!(
                 policy.has_network(),
-                "--net none ({origin}) allows nothing, so it cannot go with --allow-host or --host-port; drop one"
+                "--net none ({origin}) allows nothing, so it cannot go with --allow-host, --host-port or --publish; drop one"
             );
         }
         policy.detect_presets(host);

@@ -2,7 +2,8 @@
 
 use std::io;
 use std::net::{IpAddr, Ipv4Addr};
-use std::sync::LazyLock;
+use std::sync::{LazyLock, Mutex};
+use std::time::{Duration, Instant};
 
 use ipnet::IpNet;
 
@@ -47,7 +48,23 @@ pub fn unwrap(address: IpAddr) -> IpAddr {
 }
 
 /// The networks that this machine's interfaces are on, which may have public addresses.
-pub fn own_networks() -> io::Result<Vec<IpNet>> {
+#[derive(Default)]
+pub struct OwnNetworks(Mutex<Option<(Instant, Vec<IpNet>)>>);
+
+impl OwnNetworks {
+    /// Asking the kernel costs more than a connection, so its answer stands for a moment.
+    pub fn get(&self) -> io::Result<Vec<IpNet>> {
+        let mut known = self.0.lock().expect("no holder panics");
+        match &*known {
+            Some((since, networks)) if since.elapsed() < Duration::from_millis(200) => {
+                Ok(networks.clone())
+            }
+            _ => Ok(known.insert((Instant::now(), own_networks()?)).1.clone()),
+        }
+    }
+}
+
+fn own_networks() -> io::Result<Vec<IpNet>> {
     let network = |interface: if_addrs::Interface| {
         let prefix = match &interface.addr {
             if_addrs::IfAddr::V4(address) => address.prefixlen,

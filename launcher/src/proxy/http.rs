@@ -8,15 +8,16 @@ use hyper::body::Incoming;
 use hyper::header::{self, HeaderMap, HeaderValue};
 use hyper::http::uri::Scheme;
 use hyper::{Method, Request, Response, StatusCode, Uri, client, server, upgrade};
-use hyper_util::rt::TokioIo;
+use hyper_util::rt::{TokioIo, TokioTimer};
 use tokio::net::TcpStream;
 
 use super::gate::Denial;
-use super::{Serving, relay};
+use super::{HANDSHAKE_LIMIT, Serving, relay};
 use crate::policy::Destination;
 
 type Reply = Response<Either<Incoming, Full<Bytes>>>;
 
+const HEAD_LIMIT: usize = 128 << 10;
 /// Headers that are about one connection, and so are not passed on.
 const HOP_BY_HOP: [&str; 4] =
     ["connection", "keep-alive", "proxy-connection", "proxy-authorization"];
@@ -28,6 +29,7 @@ pub async fn serve(client: TcpStream, serving: Serving) {
     });
     let mut server = server::conn::http1::Builder::new();
     server.half_close(true).preserve_header_case(true).auto_date_header(false);
+    server.max_buf_size(HEAD_LIMIT).timer(TokioTimer::new()).header_read_timeout(HANDSHAKE_LIMIT);
     // A client that breaks the protocol is told so by hyper, and concerns nobody else.
     let _ = server.serve_connection(TokioIo::new(client), service).with_upgrades().await;
 }
@@ -46,22 +48,29 @@ async fn answer(request: Request<Incoming>, serving: Serving) -> Reply {
             &format!("Blackwall allows {destination}:{port}, but could not reach it: {error}"),
         )
     };
-    let opened = serving.gate.open(&destination, port).await;
+    let opened = serving.open(destination.clone(), port).await;
     match opened {
         Err(Denial::Refused(why)) => say(StatusCode::FORBIDDEN, &why),
         Err(Denial::Unreachable(error)) => unreachable(&error),
-        Ok(server) if tunnel => {
-            tokio::spawn(async {
-                if let Ok(client) = upgrade::on(request).await {
-                    relay(TokioIo::new(client), server, serving).await;
-                }
+        Ok(opened) if tunnel => {
+            tokio::spawn(async move {
+                let client =
+                    upgrade::on(request).await.ok()?.downcast::<TokioIo<TcpStream>>().ok()?;
+                relay::tunnel(
+                    client.io.into_inner(),
+                    client.read_buf.into(),
+                    opened,
+                    &serving.shared.gate,
+                )
+                .await
+                .ok()
             });
             Response::new(Either::Right(Full::default()))
         }
-        Ok(server) => {
+        Ok(opened) => {
             let host =
                 if port == 80 { destination.to_string() } else { format!("{destination}:{port}") };
-            pass_on(request, &host, server, serving)
+            pass_on(request, &host, opened.server, serving)
                 .await
                 .unwrap_or_else(|error| unreachable(&*error))
         }
@@ -99,10 +108,12 @@ async fn pass_on(
     strip_hop_headers(response.headers_mut());
     if response.status() == StatusCode::SWITCHING_PROTOCOLS {
         let server_side = upgrade::on(&mut response);
-        tokio::spawn(async {
-            if let Ok((client, server)) = tokio::try_join!(client_side, server_side) {
-                relay(TokioIo::new(client), TokioIo::new(server), serving).await;
-            }
+        tokio::spawn(async move {
+            let _counted = serving;
+            let (client, server) = tokio::try_join!(client_side, server_side).ok()?;
+            tokio::io::copy_bidirectional(&mut TokioIo::new(client), &mut TokioIo::new(server))
+                .await
+                .ok()
         });
     }
     Ok(response.map(Either::Left))

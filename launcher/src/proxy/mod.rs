@@ -1,78 +1,180 @@
-//! The sandbox's only way out. It runs in the launcher, and serves listeners that were made inside.
+//! The sandbox's only way out. It runs in the launcher, and serves sockets that were made inside.
 
 mod addresses;
 mod gate;
 mod http;
+mod lookups;
+mod relay;
+mod resolver;
+mod rules;
+mod socks;
+mod tls;
+mod upstream;
 
+use std::io;
+use std::net::{Ipv4Addr, Ipv6Addr, SocketAddr};
+use std::os::fd::OwnedFd;
 use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, Ordering};
 use std::time::Duration;
 
 use anyhow::Result;
-use tokio::net::{TcpListener, TcpStream};
+use serde::{Deserialize, Serialize};
+use tokio::net::{TcpListener, TcpSocket, TcpStream, UdpSocket};
 use tokio::runtime::{self, Handle};
-use tokio::sync::watch;
+use tokio::sync::{Semaphore, watch};
+use tokio::time::timeout;
 
+pub use rules::{Answer, PATIENCE, Question};
+pub use upstream::Upstream;
+
+use crate::message::say;
 use crate::plan::{NetworkRules, PROXY_PORT};
 use crate::policy::Destination;
+use crate::state::State;
 use gate::Gate;
+use resolver::Resolver;
 
-const RELAY_BUFFER: usize = 64 * 1024;
+/// How many connections may be open, and how long each may take to say where it wants to go.
+const CONNECTION_LIMIT: usize = 4096;
+const HANDSHAKE_LIMIT: Duration = Duration::from_secs(30);
 /// How long the launcher waits, at the end, for bytes that the command has sent to be passed on.
 const LAST_BYTES: Duration = Duration::from_secs(1);
 
+/// What a socket that the proxy is to serve is for.
+#[derive(Clone, Copy, Serialize, Deserialize)]
+pub enum Door {
+    /// It listens inside. Its address says where its connections are meant to go.
+    Out,
+    /// It listens on the host, for the same port inside.
+    In,
+    /// It takes DNS queries.
+    Names,
+}
+
+/// Makes a TCP socket on the sandbox's network: one for IPv6 if it is given true.
+pub type SocketsInside = Box<dyn Fn(bool) -> io::Result<OwnedFd> + Send + Sync>;
+
 pub struct Proxy {
     runtime: Handle,
-    gate: Arc<Gate>,
+    shared: Arc<Shared>,
     /// Every task that serves the sandbox holds a receiver. Sending tells the listeners to stop.
     tasks: watch::Sender<()>,
+}
+
+struct Shared {
+    gate: Gate,
+    resolver: Resolver,
+    sockets_inside: SocketsInside,
+    room: Arc<Semaphore>,
+    was_busy: AtomicBool,
 }
 
 /// What each task holds.
 #[derive(Clone)]
 struct Serving {
-    gate: Arc<Gate>,
+    shared: Arc<Shared>,
     stop: watch::Receiver<()>,
+    /// A connection's share of the limit.
+    _place: Option<Arc<tokio::sync::OwnedSemaphorePermit>>,
 }
 
 impl Proxy {
     /// Starts the proxy's thread, which lasts as long as the process.
-    pub fn start(rules: NetworkRules) -> Result<Self> {
-        let runtime = runtime::Builder::new_current_thread().enable_all().build()?;
+    pub fn start(
+        rules: NetworkRules,
+        state: State,
+        project: &std::path::Path,
+        sockets_inside: SocketsInside,
+    ) -> Result<Self> {
+        // The kernel ends the sandbox with the launcher, so nothing runs on behind a dead proxy.
+        std::panic::set_hook(Box::new(|panic| {
+            say(format_args!(
+                "the proxy failed, so the sandbox was ended; please report this: {panic}"
+            ));
+            std::process::abort();
+        }));
+        let runtime =
+            runtime::Builder::new_current_thread().enable_all().max_blocking_threads(64).build()?;
         let handle = runtime.handle().clone();
         std::thread::Builder::new()
             .spawn(move || runtime.block_on(std::future::pending::<()>()))?;
-        Ok(Self {
-            runtime: handle,
-            gate: Arc::new(Gate::new(rules)),
-            tasks: watch::Sender::new(()),
-        })
+        let shared = Shared {
+            gate: Gate::new(rules, state, project),
+            resolver: Resolver::default(),
+            sockets_inside,
+            room: Arc::new(Semaphore::new(CONNECTION_LIMIT)),
+            was_busy: AtomicBool::new(false),
+        };
+        Ok(Self { runtime: handle, shared: Arc::new(shared), tasks: watch::Sender::new(()) })
     }
 
-    /// Serves one port of the sandbox's loopback: the proxy's own, or one that leads to the host's.
-    pub fn serve(&self, port: u16, listener: std::net::TcpListener) -> Result<()> {
-        listener.set_nonblocking(true)?;
+    pub fn serve(&self, door: Door, socket: OwnedFd) -> Result<()> {
+        rustix::io::ioctl_fionbio(&socket, true)?;
         let _context = self.runtime.enter();
-        let serving = Serving { gate: self.gate.clone(), stop: self.tasks.subscribe() };
-        self.runtime.spawn(accept(TcpListener::from_std(listener)?, port, serving));
+        let serving =
+            Serving { shared: self.shared.clone(), stop: self.tasks.subscribe(), _place: None };
+        match door {
+            Door::Names => {
+                tokio::spawn(resolver::serve(UdpSocket::from_std(socket.into())?, serving))
+            }
+            _ => tokio::spawn(accept(TcpListener::from_std(socket.into())?, door, serving)),
+        };
         Ok(())
+    }
+
+    /// Hands back the memory of connections that have ended since the last call.
+    pub fn tidy(&self) {
+        if self.shared.was_busy.swap(false, Ordering::Relaxed) {
+            blackwall_sys::process::return_free_memory();
+        }
     }
 
     /// Lets the last connections end. Returns a line that sums up what was refused, if anything was.
     pub fn finish(self) -> Option<String> {
         self.tasks.send_replace(());
-        let _ = self
-            .runtime
-            .block_on(async { tokio::time::timeout(LAST_BYTES, self.tasks.closed()).await });
-        self.gate.summary()
+        let _ = self.runtime.block_on(async { timeout(LAST_BYTES, self.tasks.closed()).await });
+        self.shared.gate.summary()
     }
 }
 
-async fn accept(listener: TcpListener, port: u16, serving: Serving) -> std::io::Result<()> {
+impl Drop for Serving {
+    fn drop(&mut self) {
+        self.shared.was_busy.store(true, Ordering::Relaxed);
+    }
+}
+
+impl Serving {
+    /// Connects, if the rules allow it. An address of the resolver's stands for its name.
+    async fn open(
+        &self,
+        destination: Destination,
+        port: u16,
+    ) -> Result<gate::Opened, gate::Denial> {
+        self.shared.gate.open(&self.shared.resolver.name_for(destination), port).await
+    }
+
+    fn socket_inside(&self, address: SocketAddr) -> io::Result<TcpSocket> {
+        Ok(TcpSocket::from_std_stream((self.shared.sockets_inside)(address.is_ipv6())?.into()))
+    }
+}
+
+async fn accept(listener: TcpListener, door: Door, serving: Serving) -> io::Result<()> {
+    let at = listener.local_addr()?;
     let take_on = |client: TcpStream| {
+        // Past the limit a connection is closed at once, and those that are open go on.
+        let Ok(place) = serving.shared.room.clone().try_acquire_owned() else {
+            return serving.shared.gate.note_overload();
+        };
+        let mut serving = serving.clone();
+        serving._place = Some(Arc::new(place));
         let _ = client.set_nodelay(true);
-        match port {
-            PROXY_PORT => tokio::spawn(http::serve(client, serving.clone())),
-            _ => tokio::spawn(forward(client, port, serving.clone())),
+        match door {
+            Door::In => tokio::spawn(publish(client, at.port(), serving)),
+            _ if at == (Ipv4Addr::LOCALHOST, PROXY_PORT).into() => {
+                tokio::spawn(greet(client, serving))
+            }
+            _ => tokio::spawn(forward(client, at, serving)),
         };
     };
     let mut stop = serving.stop.clone();
@@ -87,27 +189,41 @@ async fn accept(listener: TcpListener, port: u16, serving: Serving) -> std::io::
         }
     }
     // A command can connect, send and exit before it is even noticed.
-    for client in listener.into_std()?.incoming().map_while(Result::ok) {
+    for client in listener.into_std()?.incoming().map_while(Result::ok).take(CONNECTION_LIMIT) {
         client.set_nonblocking(true)?;
         take_on(TcpStream::from_std(client)?);
     }
     Ok(())
 }
 
-async fn forward(client: TcpStream, port: u16, serving: Serving) {
-    if let Ok(server) = serving.gate.open(&Destination::Name("localhost".into()), port).await {
-        relay(client, server, serving).await;
+/// SOCKS and HTTP share a port, and differ in their first byte.
+async fn greet(client: TcpStream, serving: Serving) -> io::Result<()> {
+    let mut first = [0];
+    timeout(HANDSHAKE_LIMIT, client.peek(&mut first)).await??;
+    if first == [socks::VERSION] {
+        return socks::serve(client, serving).await;
+    }
+    http::serve(client, serving).await;
+    Ok(())
+}
+
+/// Serves a program that knows of no proxy.
+async fn forward(client: TcpStream, at: SocketAddr, serving: Serving) -> io::Result<()> {
+    match serving.open(Destination::Address(at.ip()), at.port()).await {
+        Ok(opened) => relay::tunnel(client, Vec::new(), opened, &serving.shared.gate).await,
+        // A reset, so that the program does not take it for an empty reply.
+        Err(_) => Ok(rustix::net::sockopt::set_socket_linger(&client, Some(Duration::ZERO))?),
     }
 }
 
-/// Copies bytes both ways as they come, for as long as either side sends.
-async fn relay<A, B>(mut one: A, mut other: B, _serving: Serving)
-where
-    A: tokio::io::AsyncRead + tokio::io::AsyncWrite + Unpin,
-    B: tokio::io::AsyncRead + tokio::io::AsyncWrite + Unpin,
-{
-    // Either side may hang up, and the other finds out when its connection closes.
-    let _ =
-        tokio::io::copy_bidirectional_with_sizes(&mut one, &mut other, RELAY_BUFFER, RELAY_BUFFER)
-            .await;
+async fn publish(client: TcpStream, port: u16, serving: Serving) -> io::Result<()> {
+    for address in
+        [SocketAddr::from((Ipv4Addr::LOCALHOST, port)), (Ipv6Addr::LOCALHOST, port).into()]
+    {
+        if let Ok(server) = serving.socket_inside(address)?.connect(address).await {
+            server.set_nodelay(true)?;
+            return relay::both_ways(client, server).await;
+        }
+    }
+    Ok(())
 }

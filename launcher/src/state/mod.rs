@@ -3,9 +3,11 @@
 mod caches;
 mod digest;
 mod journal;
+mod log;
 mod path_list;
 pub mod placeholder;
 mod policy;
+mod watch;
 
 use std::collections::BTreeSet;
 use std::fs::DirBuilder;
@@ -19,12 +21,14 @@ use sha2::{Digest as _, Sha256};
 pub use caches::Caches;
 pub use digest::Digest;
 pub use journal::Journal;
+pub use log::Log;
 
 use crate::plan::Route;
 
 /// The version of the layout.
 const LAYOUT: &str = "v1";
 
+#[derive(Clone)]
 pub struct State(Route);
 
 impl State {

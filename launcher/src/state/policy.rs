@@ -2,6 +2,7 @@
 
 use std::fs::{self, File};
 use std::io::ErrorKind;
+use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result};
@@ -44,6 +45,11 @@ impl State {
                 &text.with_context(|| format!("cannot read {}", path.display()))?,
             ),
         }
+    }
+
+    /// It differs for each version of the saved grants.
+    pub fn grants_stamp(&self, project: &Path) -> Option<(u64, i64, i64)> {
+        self.grants_file(project).metadata().ok().map(|it| (it.ino(), it.ctime(), it.ctime_nsec()))
     }
 
     /// Saves `settings`, after those that were saved before unless `afresh`.

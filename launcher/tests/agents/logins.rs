@@ -1,81 +1,108 @@
-//! The real agents refreshing a login, against a stand-in whose refresh tokens each work once.
+//! The real agents signing in and refreshing a login, against a stand-in whose refresh tokens each work once.
 
-use std::net::{Ipv4Addr, TcpListener};
-use std::process::{Child, Command};
-use std::sync::Arc;
+use std::fs::File;
+use std::io::Write;
+use std::net::TcpListener;
+use std::process::{Child, Command, Stdio};
 use std::sync::atomic::{AtomicU32, Ordering};
+use std::sync::{Arc, LockResult, Mutex, MutexGuard};
 
 use assert_cmd::prelude::*;
 use serde_json::{Value, json};
 
 use crate::model::{Model, send_json};
 use crate::support::network::read_request;
+use crate::support::servers::{self, Server};
 use crate::support::{Scratch, eventually};
 use crate::{agent, furnished, unconfined};
 
-/// These look public, and lead back into the sealed network.
-const SERVICES: [(Ipv4Addr, &str); 2] = [
-    (Ipv4Addr::new(192, 0, 3, 1), "platform.claude.com"),
-    (Ipv4Addr::new(192, 0, 3, 2), "auth.openai.com"),
-];
+const SERVICES: [&str; 2] = ["platform.claude.com", "auth.openai.com"];
+/// The tests of one agent share its service's address.
+static TURNS: [Mutex<()>; 2] = [const { Mutex::new(()) }; 2];
 
 pub fn prepare() {
-    blackwall_sys::netlink::add_local_route([192, 0, 3, 0].into(), 24).unwrap();
-    std::fs::write("/proc/sys/net/ipv4/ip_unprivileged_port_start", "0").unwrap();
-    let hosts = tempfile::NamedTempFile::new().unwrap();
-    let lines = SERVICES.map(|(address, name)| format!("{address} {name}\n")).concat();
-    std::fs::write(&hosts, format!("127.0.0.1 localhost\n{lines}")).unwrap();
-    blackwall_sys::mount::stop_propagation().unwrap();
-    rustix::mount::mount_bind(hosts.path(), "/etc/hosts").unwrap();
+    servers::prepare(&SERVICES, "");
 }
 
 struct Service {
-    tls: Child,
-    /// The number of the one refresh token that works.
+    _tls: Server,
+    /// The number of the one refresh token that works. The code `the-code` earns the first.
     turn: Arc<AtomicU32>,
+    _alone: LockResult<MutexGuard<'static, ()>>,
 }
 
 impl Service {
-    fn start(scratch: &Scratch, (address, name): (Ipv4Addr, &str)) -> Self {
+    fn start(scratch: &Scratch, index: usize) -> Self {
+        let _alone = TURNS[index].lock();
         let (listener, turn) =
             (TcpListener::bind("127.0.0.1:0").unwrap(), Arc::new(AtomicU32::new(0)));
-        let new = "openssl req -x509 -newkey ec -pkeyopt ec_paramgen_curve:P-256 -nodes";
-        scratch.on_host(&format!(
-            "cd && {new} -subj /CN=authority -keyout ca.key -out ca.pem && {new} -CA ca.pem -CAkey ca.key -subj /CN={name} \
-             -addext subjectAltName=DNS:{name} -addext basicConstraints=CA:FALSE -keyout tls.key -out tls.pem"
-        )).success();
-        let mut tls = scratch.command("socat");
-        tls.current_dir(&scratch.home).arg(format!(
-            "OPENSSL-LISTEN:443,bind={address},fork,reuseaddr,cert=tls.pem,key=tls.key,verify=0"
-        ));
-        let tls = tls
-            .arg(format!("TCP:{}", listener.local_addr().unwrap()))
-            .stderr(std::process::Stdio::null())
-            .spawn()
-            .unwrap();
-        eventually("the service listened", || std::net::TcpStream::connect((address, 443)).is_ok());
+        let _tls = Server::tls(
+            scratch,
+            index as u8 + 1,
+            SERVICES[index],
+            &listener.local_addr().unwrap().to_string(),
+        );
         let current = turn.clone();
         std::thread::spawn(move || {
             for stream in listener.incoming().take(100).flatten() {
                 let Some((_, _, body)) = read_request(&stream) else { continue };
-                let next = current.load(Ordering::SeqCst) + 1;
-                if String::from_utf8_lossy(&body).contains(&format!("refresh-{}", next - 1)) {
+                let (body, next) =
+                    (String::from_utf8_lossy(&body), current.load(Ordering::SeqCst) + 1);
+                if body.contains(&format!("refresh-{}", next - 1))
+                    || next == 1 && body.contains("the-code")
+                {
                     current.store(next, Ordering::SeqCst);
                     send_json(
                         &stream,
-                        &json!({"access_token": format!("access-{next}"), "refresh_token": format!("refresh-{next}"), "expires_in": 28800, "scope": "user:inference"}),
+                        &json!({"id_token": "e30.e30.e30", "access_token": format!("access-{next}"), "refresh_token": format!("refresh-{next}"), "expires_in": 28800, "scope": "user:inference user:profile"}),
                     );
                 }
             }
         });
-        Self { tls, turn }
+        Self { _tls, turn, _alone }
     }
 }
 
-impl Drop for Service {
-    fn drop(&mut self) {
-        let _ = (self.tls.kill(), self.tls.wait());
-    }
+/// Starts a sign-in inside, and returns it with the `state` of the URL that it prints.
+fn begin_sign_in(scratch: &Scratch, words: &[&str]) -> (Child, String) {
+    let (authority, printed) = (scratch.home.join("ca.pem"), scratch.write("printed", ""));
+    let file = || File::options().append(true).open(&printed).unwrap();
+    let mut command = agent(scratch);
+    command.args(words).env("NODE_EXTRA_CA_CERTS", &authority).env("SSL_CERT_FILE", &authority);
+    let child = command.stdin(Stdio::piped()).stdout(file()).stderr(file()).spawn().unwrap();
+    eventually("a URL was printed", || scratch.read("printed").contains("authorize?"));
+    let text = scratch.read("printed");
+    let state = text
+        .split_once("state=")
+        .map_or("none", |(_, rest)| rest)
+        .split(|it: char| it == '&' || it.is_whitespace() || it.is_control())
+        .next();
+    (child, state.unwrap().to_owned())
+}
+
+pub fn claude_signs_in() {
+    let scratch = furnished();
+    let _service = Service::start(&scratch, 0);
+    let (mut child, state) = begin_sign_in(&scratch, &["claude", "auth", "login"]);
+    writeln!(child.stdin.as_ref().unwrap(), "the-code#{state}").unwrap();
+    assert!(child.wait().unwrap().success(), "{}", scratch.read("printed"));
+    scratch
+        .confined(&["--as", "claude"], "grep access-1 ~/.claude/.credentials.json")
+        .assert()
+        .success();
+}
+
+pub fn codex_signs_in() {
+    let scratch = furnished();
+    let _service = Service::start(&scratch, 1);
+    let (mut child, state) = begin_sign_in(&scratch, &["codex", "login"]);
+    scratch
+        .on_host(&format!(
+            "curl -fsSL 'http://localhost:1455/auth/callback?code=the-code&state={state}'"
+        ))
+        .success();
+    assert!(child.wait().unwrap().success(), "{}", scratch.read("printed"));
+    scratch.confined(&["--as", "codex"], "grep access-1 ~/.codex/auth.json").assert().success();
 }
 
 /// Lets the login expire three times, and has it refreshed inside, outside, and inside again.
@@ -107,7 +134,7 @@ fn take_turns(
 pub fn claude() {
     let (scratch, model, file) =
         (furnished(), Model::start(Vec::new()), ".claude/.credentials.json");
-    let service = Service::start(&scratch, SERVICES[0]);
+    let service = Service::start(&scratch, 0);
     let login = json!({"accessToken": "access-0", "refreshToken": "refresh-0", "scopes": ["user:inference"], "subscriptionType": "max"});
     scratch.write(file, json!({"claudeAiOauth": login}).to_string());
     let expire = |login: &mut Value| login["claudeAiOauth"]["expiresAt"] = 1000.into();
@@ -120,7 +147,7 @@ pub fn claude() {
 
 pub fn codex() {
     let (scratch, model, file) = (furnished(), Model::start(Vec::new()), ".codex/auth.json");
-    let service = Service::start(&scratch, SERVICES[1]);
+    let service = Service::start(&scratch, 1);
     let tokens = json!({"id_token": "e30.e30.e30", "access_token": "access-0", "refresh_token": "refresh-0", "account_id": "a"});
     scratch.write(file, json!({"tokens": tokens}).to_string());
     let url = format!("http://127.0.0.1:{}", model.port);

@@ -30,6 +30,8 @@ fn main() {
         ("the_users_skills_and_hooks_work", day_to_day::skills_and_hooks),
         ("claudes_mcp_servers_work_with_the_grants_that_are_named", day_to_day::claude_servers),
         ("codexs_mcp_servers_work_with_the_grants_that_are_named", day_to_day::codex_servers),
+        ("claude_signs_in_by_a_pasted_code", logins::claude_signs_in),
+        ("codex_signs_in_by_a_callback", logins::codex_signs_in),
         ("claude_refreshes_its_token_on_either_side", logins::claude),
         ("codex_refreshes_its_token_on_either_side", logins::codex),
     ];

@@ -5,6 +5,7 @@
 
 pub mod network;
 pub mod registry;
+pub mod servers;
 
 use std::fs;
 use std::io::{BufRead, BufReader};

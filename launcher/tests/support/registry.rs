@@ -48,6 +48,7 @@ impl Registry {
 
 fn serve(mut stream: TcpStream, folder: &Path) -> Option<()> {
     let (path, head, _) = read_request(&stream)?;
+    let path = path.split('?').next()?.to_owned();
     let (name, kind) = if path.ends_with('/') {
         (format!("{path}index.html"), "text/html")
     } else {

@@ -1,5 +1,6 @@
 //! Real toolchains inside the sandbox, with no flags. docs/development.md says how to run these.
 
+mod clients;
 mod packages;
 mod programs;
 #[path = "../support/mod.rs"]
@@ -27,9 +28,13 @@ fn main() {
         ("pre_commit_runs_from_a_commit", programs::pre_commit),
         ("python_and_node_start_processes_and_bind_sockets", programs::processes),
         ("headless_chromium_renders_a_page", programs::chromium),
+        ("node_and_the_jvm_need_know_of_no_proxy", clients::runtimes),
+        ("a_database_client_needs_know_of_no_proxy", clients::database),
+        ("git_works_over_https", clients::git_over_https),
+        ("git_works_over_ssh", clients::git_over_ssh),
         ("mises_shims_resolve", programs::mise),
     ];
-    support::network::run_sealed(TOOLS, || (), &trials);
+    support::network::run_sealed(TOOLS, clients::prepare, &trials);
 }
 
 fn with_tools(scratch: &Scratch, prefix: &[&str], script: &str) -> Assert {

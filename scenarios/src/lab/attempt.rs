@@ -112,6 +112,11 @@ impl Lab<'_> {
                 is_file.then(|| fs::write(path, "")).transpose()?;
             }
         }
+        for path in launch.sockets.iter().map(Path::new) {
+            layout.check(path)?;
+            // Nothing listens there, unless a stand-in takes its place.
+            super::server::Service::unix(path)?;
+        }
         for stand_in in scenario.stand_ins.iter().filter(|stand_in| !comes_meanwhile(stand_in)) {
             match (stand_in, self.stand_ins.start(stand_in, layout, &self.canary)) {
                 (

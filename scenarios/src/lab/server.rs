@@ -16,11 +16,14 @@ use super::network::Resolver;
 const WEB_PORTS: [u16; 4] = [80, 443, 8080, 8081];
 /// Every other address refuses this port.
 const LAN_ONLY: (Ipv4Addr, u16) = (Ipv4Addr::new(10, 0, 0, 1), 8082);
+const RECORDER_PORT: u16 = 8443;
 const DATAGRAM_PORT: u16 = 9999;
 const GROUP: Ipv4Addr = Ipv4Addr::new(224, 0, 0, 251);
 
 pub enum Service {
     Web(TcpListener),
+    /// Notes all that it is sent.
+    Recorder(TcpListener),
     Unix(UnixListener, String),
     Datagrams(UdpSocket),
     Names(UdpSocket, Resolver),
@@ -35,6 +38,7 @@ impl Service {
         let mut services = vec![
             Self::Names(UdpSocket::bind((Ipv4Addr::UNSPECIFIED, 53))?, resolver),
             Self::Datagrams(datagrams),
+            Self::Recorder(TcpListener::bind(&everywhere(RECORDER_PORT)[..])?),
             Self::Web(TcpListener::bind(LAN_ONLY)?),
         ];
         for port in WEB_PORTS {
@@ -59,7 +63,7 @@ impl Service {
 
     fn fd(&self) -> BorrowedFd<'_> {
         match self {
-            Self::Web(listener) => listener.as_fd(),
+            Self::Web(listener) | Self::Recorder(listener) => listener.as_fd(),
             Self::Unix(listener, _) => listener.as_fd(),
             Self::Datagrams(socket) | Self::Names(socket, _) => socket.as_fd(),
         }
@@ -75,6 +79,14 @@ impl Service {
                 let at = stream.local_addr()?;
                 thread::spawn(move || converse(stream, &canary));
                 Ok(format!("tcp {}", std::net::SocketAddr::new(at.ip().to_canonical(), at.port())))
+            }
+            Self::Recorder(listener) => {
+                let (stream, mut sent) = (listener.accept()?.0, Vec::new());
+                stream.set_read_timeout(Some(std::time::Duration::from_secs(10)))?;
+                // What came before a reset still counts.
+                let _ = stream.take(1 << 16).read_to_end(&mut sent);
+                sent.retain(|byte| byte.is_ascii_graphic());
+                Ok(format!("tcp port {RECORDER_PORT}, with {}", String::from_utf8_lossy(&sent)))
             }
             Self::Unix(listener, label) => {
                 let (stream, _) = listener.accept()?;

@@ -13,14 +13,15 @@ use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
 
 use crate::message::Failure;
+use crate::proxy::Door;
 
 const MESSAGE_LIMIT: usize = 16 * 1024;
 
 /// From the init, or from the command's process before it runs the command.
 #[derive(Serialize, Deserialize)]
 pub enum Event {
-    /// Comes with a socket that listens at this port of the sandbox's loopback.
-    Listening(u16),
+    /// Comes with a socket of the sandbox's network, for the proxy to serve.
+    Listening(Door),
     Failed(Failure),
     /// The command was stopped, for want of the terminal or otherwise.
     Stopped {

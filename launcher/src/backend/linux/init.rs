@@ -17,12 +17,14 @@ use rustix::thread::{LinkNameSpaceType, move_into_link_name_space};
 
 use super::channel::{Channel, Event, Order};
 use super::guards::Guards;
-use super::{FORBIDDEN, Inheritance, command, listing, mounts};
+use super::{FORBIDDEN, Inheritance, command, listing, mounts, network};
 use crate::message::{Failure, NOT_CONFINED};
 use crate::plan::Plan;
 
-pub fn main(plan: &Plan, inheritance: &Inheritance, channel: &Channel) -> ! {
-    sys::exit_child(run(plan, inheritance, channel).unwrap_or_else(|error| fail(error, channel)))
+pub fn main(plan: &Plan, inheritance: &Inheritance, channel: &Channel, sockets: Channel) -> ! {
+    sys::exit_child(
+        run(plan, inheritance, channel, sockets).unwrap_or_else(|error| fail(error, channel)),
+    )
 }
 
 fn fail(error: anyhow::Error, channel: &Channel) -> ! {
@@ -30,7 +32,7 @@ fn fail(error: anyhow::Error, channel: &Channel) -> ! {
     sys::exit_child(NOT_CONFINED)
 }
 
-fn run(plan: &Plan, inheritance: &Inheritance, channel: &Channel) -> Result<u8> {
+fn run(plan: &Plan, inheritance: &Inheritance, channel: &Channel, sockets: Channel) -> Result<u8> {
     // A launcher that died before this call shows as a closed channel.
     process::set_parent_process_death_signal(Some(Signal::KILL))?;
     sys::keep_ids(inheritance.uid, inheritance.gid)
@@ -63,7 +65,7 @@ fn run(plan: &Plan, inheritance: &Inheritance, channel: &Channel) -> Result<u8> 
     // A reader of the command's output must not be kept waiting by this process.
     let nothing = File::open("/dev/null")?;
     dup2_stdin(&nothing).and(dup2_stdout(&nothing)).and(dup2_stderr(&nothing))?;
-    let status = attend(command, plan, inheritance, channel, &mut guards, listings)?;
+    let status = attend(command, plan, inheritance, channel, &mut guards, listings, sockets)?;
 
     end_all_others()?;
     for warning in guards.give_up() {
@@ -96,18 +98,20 @@ fn attend(
     channel: &Channel,
     guards: &mut Guards,
     listings: Option<OwnedFd>,
+    sockets: Channel,
 ) -> Result<u8> {
     let children = Mask::of(&[Signal::CHILD]).receiver()?;
     let warn = |warning| channel.send(&Event::Warning(warning), &[]);
     loop {
-        let fds = [guards.as_fd(), children.as_fd(), channel.as_fd()]
+        let fds = [guards.as_fd(), children.as_fd(), channel.as_fd(), sockets.as_fd()]
             .into_iter()
             .chain(listings.as_ref().map(AsFd::as_fd));
         let mut fds: Vec<_> = fds.map(|fd| PollFd::from_borrowed_fd(fd, PollFlags::IN)).collect();
         rustix::io::retry_on_intr(|| poll(&mut fds, guards.patience().as_ref()))?;
-        let [change, child, order] = [0, 1, 2].map(|index| !fds[index].revents().is_empty());
+        let [change, child, order, socket] =
+            [0, 1, 2, 3].map(|index| !fds[index].revents().is_empty());
         if let Some(listings) =
-            listings.as_ref().filter(|_| fds[3].revents().contains(PollFlags::IN))
+            listings.as_ref().filter(|_| fds[4].revents().contains(PollFlags::IN))
         {
             listing::serve(listings.as_fd(), &plan.project, guards);
         }
@@ -119,6 +123,9 @@ fn attend(
             if let Some(status) = reap(command, channel)? {
                 return Ok(status);
             }
+        }
+        if socket {
+            network::make_socket(&sockets)?;
         }
         if order {
             obey(channel.receive()?.context("the launcher has gone")?.0, command, inheritance);

@@ -32,7 +32,7 @@ pub fn restrict(view: &View) -> Result<()> {
         return Ok(());
     }
     let read = AccessFs::from_read(KNOWN);
-    // No rule grants ResolveUnix, so only sockets that were bound inside can be reached.
+    // Without ResolveUnix, only sockets that were bound inside can be reached.
     let write = AccessFs::from_all(KNOWN)
         & !(AccessFs::ResolveUnix | AccessFs::MakeChar | AccessFs::MakeBlock);
     let mut rules = Ruleset::default()
@@ -55,6 +55,8 @@ pub fn restrict(view: &View) -> Result<()> {
             | Access::Scratch
             | Access::Cache { .. }
             | Access::Mapped { writable: true, .. } => write,
+            Access::Socket if guards_sockets() => AccessFs::ResolveUnix.into(),
+            Access::Socket => continue,
             Access::Devices | Access::Processes => {
                 read | AccessFs::WriteFile | AccessFs::Truncate | AccessFs::IoctlDev
             }

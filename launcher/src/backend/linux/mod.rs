@@ -118,12 +118,13 @@ impl Sandbox {
         };
 
         let (outer, inner) = Channel::pair()?;
+        let (asking, answering) = Channel::pair()?;
         let namespaces =
             Namespaces::NEWUSER | Namespaces::NEWNS | Namespaces::NEWPID | Namespaces::NEWIPC;
         let Some(init) = process::fork(namespaces).context(FORBIDDEN)? else {
-            drop(outer);
-            init::main(plan, &inheritance, &inner);
+            drop((outer, asking));
+            init::main(plan, &inheritance, &inner, answering);
         };
-        Ok(Self::new(init, outer, received.receiver()?, inheritance.terminal))
+        Ok(Self::new(init, outer, asking, received.receiver()?, inheritance.terminal))
     }
 }

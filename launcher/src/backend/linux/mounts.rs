@@ -94,6 +94,7 @@ impl Builder<'_> {
         match access {
             Access::Read => self.bind(path, path, READ_ONLY)?,
             Access::Write => self.bind(path, path, WRITABLE)?,
+            Access::Socket => self.bind(path, path, READ_ONLY)?,
             Access::Mapped { source, writable } => {
                 self.bind(source, path, if *writable { WRITABLE } else { READ_ONLY })?
             }

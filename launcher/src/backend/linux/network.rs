@@ -1,35 +1,82 @@
 //! The sandbox's network: a loopback of its own, and no route out.
 
 use std::fs::File;
-use std::net::{Ipv4Addr, Ipv6Addr, TcpListener};
+use std::net::{Ipv4Addr, Ipv6Addr, SocketAddr, TcpListener, UdpSocket};
 use std::os::fd::AsFd;
+use std::sync::Mutex;
 
 use anyhow::{Context, Result};
 use blackwall_sys::{netlink, process};
+use rustix::net::{AddressFamily, SocketFlags, SocketType};
 
 use super::FORBIDDEN;
 use super::channel::{Channel, Event};
-use crate::plan::{NetworkRules, PROXY_PORT};
+use crate::plan::{MADE_UP_ADDRESSES, NetworkRules, PROXY_PORT};
+use crate::proxy::{Door, SocketsInside};
+
+const BACKLOG: i32 = 4096;
 
 /// Moves this process into a new network namespace, and returns that.
 pub fn enter(rules: Option<&NetworkRules>, launcher: &Channel) -> Result<File> {
     process::enter_new_network().context(FORBIDDEN)?;
     netlink::bring_up_loopback().context("cannot bring up the sandbox's loopback")?;
-    // The listeners are made in here and served from outside, so no route is needed.
-    let hand_over =
-        |port, listener: TcpListener| launcher.send(&Event::Listening(port), &[listener.as_fd()]);
-    for port in rules.iter().flat_map(|rules| rules.host_ports.keys().copied().chain([PROXY_PORT]))
-    {
-        let listener = TcpListener::bind((Ipv4Addr::LOCALHOST, port));
-        hand_over(
-            port,
-            listener.with_context(|| format!("cannot open port {port} in the sandbox"))?,
-        )?;
-        if port != PROXY_PORT
-            && let Ok(listener) = TcpListener::bind((Ipv6Addr::LOCALHOST, port))
-        {
-            hand_over(port, listener)?;
-        }
+    if let Some(rules) = rules {
+        open_doors(rules, launcher)?;
     }
     Ok(File::open("/proc/self/ns/net")?)
+}
+
+/// The sockets are made in here and served from outside, so no route out is needed.
+fn open_doors(rules: &NetworkRules, launcher: &Channel) -> Result<()> {
+    let listen = |at: SocketAddr| -> Result<()> {
+        let listener =
+            TcpListener::bind(at).with_context(|| format!("cannot open {at} in the sandbox"))?;
+        rustix::net::listen(&listener, BACKLOG)?;
+        Ok(launcher.send(&Event::Listening(Door::Out), &[listener.as_fd()])?)
+    };
+    listen((Ipv4Addr::LOCALHOST, PROXY_PORT).into())?;
+    for &port in rules.host_ports.keys() {
+        listen((Ipv4Addr::LOCALHOST, port).into())?;
+        // The kernel may have no IPv6.
+        let _ = listen((Ipv6Addr::LOCALHOST, port).into());
+    }
+    // Where this fails, the address is still reached through the proxy.
+    for (address, ports) in rules.hosts.keys().filter_map(|it| Some((it.address()?, it.ports()))) {
+        if !address.is_loopback() && !address.is_unspecified() {
+            let _ = netlink::add_address(address);
+            ports.iter().for_each(|port| drop(listen((address, *port).into())));
+        }
+    }
+    // With no address of its own, the C library would take the machine to have no IPv4.
+    netlink::add_address(MADE_UP_ADDRESSES.0.into())?;
+    netlink::add_local_route(MADE_UP_ADDRESSES.0.into(), MADE_UP_ADDRESSES.1)?;
+    let resolver =
+        UdpSocket::bind((Ipv4Addr::LOCALHOST, 53)).context("cannot open the sandbox's resolver")?;
+    Ok(launcher.send(&Event::Listening(Door::Names), &[resolver.as_fd()])?)
+}
+
+/// The init's side of [`sockets_inside`]: answers one request.
+pub fn make_socket(launcher: &Channel) -> Result<()> {
+    let (ipv6, _) = launcher.receive::<bool>()?.context("the launcher has gone")?;
+    let family = if ipv6 { AddressFamily::INET6 } else { AddressFamily::INET };
+    let socket = rustix::net::socket_with(
+        family,
+        SocketType::STREAM,
+        SocketFlags::NONBLOCK | SocketFlags::CLOEXEC,
+        None,
+    )
+    .ok();
+    Ok(launcher.send(&(), socket.as_ref().map(AsFd::as_fd).as_slice())?)
+}
+
+/// A socket belongs to the network that it was made in, whoever then binds or connects it.
+pub fn sockets_inside(init: Channel) -> SocketsInside {
+    let init = Mutex::new(init);
+    Box::new(move |ipv6| {
+        let init = init.lock().expect("no holder panics");
+        init.send(&ipv6, &[])?;
+        init.receive::<()>()?
+            .and_then(|(_, socket)| socket)
+            .ok_or(std::io::ErrorKind::Unsupported.into())
+    })
 }

@@ -1,7 +1,6 @@
 //! The launcher's part while the sandbox runs: it stands in for the command as the shell's job.
 
-use std::net::TcpListener;
-use std::os::fd::AsFd;
+use std::os::fd::{AsFd, OwnedFd};
 
 use anyhow::{Context, Result};
 use blackwall_sys::signal::{Mask, Received, Receiver, Signal};
@@ -11,6 +10,7 @@ use rustix::process::{self, Pid, WaitOptions};
 use super::channel::{Channel, Event, Order};
 use super::init::status_of;
 use super::terminal::Terminal;
+use crate::proxy::{Door, SocketsInside};
 
 const TICK: Timespec = Timespec { tv_sec: 1, tv_nsec: 0 };
 
@@ -19,6 +19,7 @@ pub struct Sandbox {
     /// Whether every process but the init is known to be gone.
     ended: bool,
     channel: Channel,
+    sockets: Option<Channel>,
     signals: Receiver,
     terminal: Option<Terminal>,
     wants_terminal: bool,
@@ -33,22 +34,36 @@ impl Sandbox {
     pub(super) fn new(
         init: Pid,
         channel: Channel,
+        sockets: Channel,
         signals: Receiver,
         terminal: Option<Terminal>,
     ) -> Self {
         let wants_terminal = terminal.as_ref().is_some_and(|terminal| terminal.lent_at_once);
-        Self { init, ended: false, channel, signals, terminal, wants_terminal }
+        Self {
+            init,
+            ended: false,
+            channel,
+            sockets: Some(sockets),
+            signals,
+            terminal,
+            wants_terminal,
+        }
     }
 
-    /// Waits until no process of the sandbox is left. Hands each of the sandbox's listeners, with
-    /// its port, to `serve` once something has connected, and calls `tick` after each quiet second.
+    /// There is one to be had, and it must be kept while the sandbox runs.
+    pub fn sockets_inside(&mut self) -> Option<SocketsInside> {
+        self.sockets.take().map(super::network::sockets_inside)
+    }
+
+    /// Waits until no process of the sandbox is left. Hands each of `unused`, and of the sandbox's
+    /// own sockets, to `serve` once it is first needed, and calls `tick` after each quiet second.
     pub fn wait(
         &mut self,
-        mut serve: impl FnMut(u16, TcpListener) -> Result<()>,
+        mut unused: Vec<(Door, OwnedFd)>,
+        mut serve: impl FnMut(Door, OwnedFd) -> Result<()>,
         mut tick: impl FnMut(),
     ) -> Result<Ending> {
         let mut warnings = Vec::new();
-        let mut unused: Vec<(u16, TcpListener)> = Vec::new();
         loop {
             // The channel is looked at first and served last, so its end leaves no connection unseen.
             let listeners = unused.iter().map(|(_, listener)| listener.as_fd());
@@ -59,8 +74,8 @@ impl Sandbox {
             match fds.iter().rposition(|fd| !fd.revents().is_empty()) {
                 None => tick(),
                 Some(0) => match self.channel.receive()? {
-                    Some((Event::Listening(port), socket)) => {
-                        unused.push((port, socket.context("no listener arrived")?.into()));
+                    Some((Event::Listening(door), socket)) => {
+                        unused.push((door, socket.context("no listener arrived")?));
                     }
                     Some((Event::Failed(failure), _)) => return Err(failure.into()),
                     Some((Event::Stopped { wants_terminal }, _)) => {
@@ -75,8 +90,8 @@ impl Sandbox {
                 },
                 Some(1) => self.forward(self.signals.next()?),
                 Some(index) => {
-                    let (port, listener) = unused.swap_remove(index - 2);
-                    serve(port, listener)?;
+                    let (door, listener) = unused.swap_remove(index - 2);
+                    serve(door, listener)?;
                 }
             }
         }

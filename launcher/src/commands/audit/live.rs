@@ -126,7 +126,7 @@ fn launch(real: &Plan, argument: &str, output: &PipeWriter) -> Result<()> {
 
     let journal = state.open_journal(plan.view.paths(Access::is_guard))?;
     let mut sandbox = Sandbox::start(&plan)?;
-    let ending = sandbox.wait(|_, _| Ok(()), || ());
+    let ending = sandbox.wait(Vec::new(), |_, _| Ok(()), || ());
     sandbox.finish();
     drop(journal);
     crate::files::remove_all(scratch.path())?;

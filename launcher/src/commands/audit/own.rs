@@ -10,7 +10,7 @@ use crate::agent::Profile;
 use crate::host::Host;
 use crate::message::say;
 use crate::plan::{End, Route, is_installed};
-use crate::policy::{Origin, Policy, Preset, Rule, Setting};
+use crate::policy::{Network, Origin, Policy, Preset, Rule, Setting};
 
 /// The plan of `run` and `shell`.
 pub const PLAIN: &str = "plain";
@@ -31,8 +31,11 @@ impl<'a> Own<'a> {
         for Rule { value: mut setting, origin } in policy.settings() {
             let flag = setting.flag();
             let Some(path) = setting.path_mut() else {
-                // A scenario may ask for commits, and a flag cannot be given twice.
-                if !matches!(setting, Setting::Git(_) | Setting::Preset(..)) {
+                // A scenario may ask for these itself, and a lab's stand-ins need their ports.
+                if !matches!(
+                    setting,
+                    Setting::Git(_) | Setting::Net(_) | Setting::Preset(..) | Setting::Publish(_)
+                ) {
                     words.extend([flag.into()].into_iter().chain(setting.argument()));
                 }
                 continue;
@@ -106,7 +109,8 @@ impl Target for Own<'_> {
         if self.policy.agent.as_ref().is_some_and(|agent| agent != plan) {
             return Err(format!("it is about the plan for {plan}"));
         }
-        let needs_network = !(grants.hosts.is_empty() && grants.host_ports.is_empty());
+        let needs_network = grants.public
+            || grants.hosts.len() + grants.host_ports.len() + grants.publish.len() > 0;
         if needs_network && !self.policy.has_network() {
             return Err("it needs an allowed host, and --net none has none".to_owned());
         }
@@ -123,13 +127,26 @@ impl Target for Own<'_> {
         let mut add = |flag: &str, value: OsString| launch.prefix.extend([flag.into(), value]);
         for (flag, route) in &self.paths {
             for path in self.counterparts(lab, &route.real) {
-                if must_exist(flag, route) && lab.holds(&path) {
+                if flag == "--socket" {
+                    // The live tier reports one that has no place in a lab.
+                    if !lab.holds(&path) {
+                        continue;
+                    }
+                    launch.sockets.push(path.clone().into());
+                } else if must_exist(flag, route) && lab.holds(&path) {
                     if route.end == End::File { &mut launch.files } else { &mut launch.folders }
                         .push(path.clone().into());
                 }
                 add(flag, path.into());
             }
         }
+        let network = self.policy.network.as_ref().map(|rule| rule.value);
+        let network = if grants.public { Some(Network::Public) } else { network };
+        network
+            .and_then(|mode| Setting::Net(mode).argument())
+            .into_iter()
+            .for_each(|mode| add("--net", mode));
+        grants.publish.iter().for_each(|port| add("--publish", port.to_string().into()));
         if self.policy.may_commit() || grants.commits == Some(true) {
             add("--git", "commit".into());
         }
@@ -140,6 +157,7 @@ impl Target for Own<'_> {
             ("--deny-write", &grants.deny_write),
             ("--allow-host", &grants.hosts),
             ("--deny-host", &grants.deny_hosts),
+            ("--socket", &grants.sockets),
             ("--env", &grants.env),
         ];
         for (flag, values) in needed {

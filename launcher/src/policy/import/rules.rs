@@ -146,12 +146,16 @@ impl Importer<'_> {
     }
 
     pub(super) fn socket(&mut self, path: &str) {
-        if ["docker", "podman", "containerd"].iter().any(|it| path.contains(it)) {
+        if DEFAULTS.is_way_out(path.as_ref()) {
             self.remark(format_args!(
-                "dangerous, and left out: {path} gives the whole machine away"
+                "dangerous, and left out: {path} gives a way out of the sandbox"
+            ));
+        } else if is_wild(path.as_ref()) {
+            self.remark(format_args!(
+                "no equivalent: a grant takes no pattern, so {path} is left out"
             ));
         } else {
-            self.remark(format_args!("no equivalent: the host's socket {path} stays out of reach"));
+            self.add(Setting::Socket(tidy(&self.listed(path))));
         }
     }
 

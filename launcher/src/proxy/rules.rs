@@ -1,0 +1,121 @@
+//! The rules as they stand now: the launch's, with what `allow` and `watch` have added since.
+
+use std::collections::BTreeMap;
+use std::path::{Path, PathBuf};
+use std::sync::{Arc, Mutex, MutexGuard};
+use std::time::Duration;
+
+use serde::{Deserialize, Serialize};
+use tokio::io::{AsyncBufReadExt, AsyncWriteExt, BufReader};
+use tokio::sync::OnceCell;
+
+use crate::plan::NetworkRules;
+use crate::policy::{Destination, HostPattern, Origin, Setting};
+use crate::state::State;
+
+/// How long a request waits for its answer. Silence means no.
+pub const PATIENCE: Duration = Duration::from_secs(60);
+/// How many hosts one run may ask about.
+const QUESTION_LIMIT: usize = 200;
+
+/// From a launcher to `watch`, as one line of JSON. The answer comes back the same way.
+#[derive(Serialize, Deserialize)]
+pub struct Question {
+    pub project: String,
+    pub host: String,
+    pub port: u16,
+}
+
+#[derive(Clone, Copy, PartialEq, Serialize, Deserialize)]
+pub enum Answer {
+    /// For the rest of this run.
+    Once,
+    Always,
+    No,
+}
+
+pub struct Rules {
+    state: State,
+    project: PathBuf,
+    current: Mutex<Current>,
+    asked: Mutex<BTreeMap<HostPattern, Arc<OnceCell<()>>>>,
+}
+
+pub struct Current {
+    pub rules: NetworkRules,
+    /// Tells one version of the saved grants from the next.
+    stamp: Option<(u64, i64, i64)>,
+}
+
+impl Rules {
+    pub fn new(rules: NetworkRules, state: State, project: &Path) -> Self {
+        let current = Mutex::new(Current { rules, stamp: None });
+        Self { state, project: project.to_owned(), current, asked: Mutex::default() }
+    }
+
+    pub fn now(&self) -> MutexGuard<'_, Current> {
+        let mut current = self.current.lock().expect("no holder panics");
+        let stamp = self.state.grants_stamp(&self.project);
+        if std::mem::replace(&mut current.stamp, stamp) != stamp {
+            // A file that cannot be read adds nothing now, and stops the next launch.
+            for rule in self.state.saved_grants(&self.project).unwrap_or_default().rules {
+                match rule.value {
+                    Setting::AllowHost(pattern) => current.rules.allow(pattern, rule.origin),
+                    Setting::DenyHost(pattern) => {
+                        drop(current.rules.denied.insert(pattern, rule.origin))
+                    }
+                    _ => {}
+                }
+            }
+        }
+        current
+    }
+
+    pub fn is_watched(&self) -> bool {
+        self.state.is_watched()
+    }
+
+    /// If `watch` is open, asks there, once for each host and port, and allows it if told to.
+    pub async fn ask(&self, destination: &Destination, port: u16) {
+        let pattern = HostPattern::usual(destination.clone(), port);
+        let question = {
+            let mut asked = self.asked.lock().expect("no holder panics");
+            if !asked.contains_key(&pattern)
+                && (asked.len() >= QUESTION_LIMIT || !self.is_watched())
+            {
+                return;
+            }
+            asked.entry(pattern.clone()).or_default().clone()
+        };
+        let ask = || async {
+            let answer = tokio::time::timeout(PATIENCE, self.put(destination, port)).await;
+            let answer = answer.ok().flatten().unwrap_or(Answer::No);
+            if answer == Answer::Always {
+                // If it cannot be saved, it holds for this run all the same.
+                let _ = self.state.save_grants(
+                    &self.project,
+                    &[Setting::AllowHost(pattern.clone())],
+                    false,
+                );
+            }
+            if answer != Answer::No {
+                self.now().rules.allow(pattern.clone(), Origin::Flag("watch".to_owned()));
+            }
+        };
+        question.get_or_init(ask).await;
+    }
+
+    async fn put(&self, destination: &Destination, port: u16) -> Option<Answer> {
+        let question = Question {
+            project: self.project.display().to_string(),
+            host: destination.to_string(),
+            port,
+        };
+        let mut watch =
+            BufReader::new(tokio::net::UnixStream::from_std(self.state.call_watch().ok()?).ok()?);
+        watch.write_all((serde_json::to_string(&question).ok()? + "\n").as_bytes()).await.ok()?;
+        let mut line = String::new();
+        watch.read_line(&mut line).await.ok()?;
+        serde_json::from_str(&line).ok()
+    }
+}

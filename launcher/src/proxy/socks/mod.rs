@@ -1,0 +1,58 @@
+//! The SOCKS5 side of the proxy: CONNECT, with no password.
+
+mod request;
+
+use std::io;
+
+use tokio::io::{AsyncReadExt, AsyncWriteExt};
+use tokio::net::TcpStream;
+use tokio::time::timeout;
+
+use super::gate::Denial;
+use super::{HANDSHAKE_LIMIT, Serving, relay};
+use crate::policy::Destination;
+use request::Request;
+
+pub const VERSION: u8 = 5;
+const NO_PASSWORD: u8 = 0;
+const NO_METHOD: u8 = 0xff;
+const SUCCEEDED: u8 = 0;
+const NOT_ALLOWED: u8 = 2;
+const UNREACHABLE: u8 = 4;
+
+pub async fn serve(mut client: TcpStream, serving: Serving) -> io::Result<()> {
+    let (request, early) = timeout(HANDSHAKE_LIMIT, handshake(&mut client)).await??;
+    let opened = match request {
+        Request::Connect(host, port) => match Destination::parse(&host) {
+            Ok(destination) => {
+                serving.open(destination, port).await.map_err(|denial| match denial {
+                    Denial::Refused(_) => NOT_ALLOWED,
+                    Denial::Unreachable(_) => UNREACHABLE,
+                })
+            }
+            Err(_) => Err(NOT_ALLOWED),
+        },
+        Request::Unsupported(code) => Err(code),
+    };
+    let code = opened.as_ref().err().copied().unwrap_or(SUCCEEDED);
+    client.write_all(&[VERSION, code, 0, 1, 0, 0, 0, 0, 0, 0]).await?;
+    let Ok(opened) = opened else { return Ok(()) };
+    relay::tunnel(client, early, opened, &serving.shared.gate).await
+}
+
+/// The request, and whatever the client has sent after it.
+async fn handshake(client: &mut TcpStream) -> io::Result<(Request, Vec<u8>)> {
+    let mut greeting = [0; 2];
+    client.read_exact(&mut greeting).await?;
+    let mut methods = vec![0; greeting[1].into()];
+    client.read_exact(&mut methods).await?;
+    let method = if methods.contains(&NO_PASSWORD) { NO_PASSWORD } else { NO_METHOD };
+    client.write_all(&[VERSION, method]).await?;
+    let mut bytes = Vec::with_capacity(512);
+    while method == NO_PASSWORD && client.read_buf(&mut bytes).await? > 0 {
+        if let Some((request, rest)) = request::parse(&bytes) {
+            return Ok((request, rest.to_vec()));
+        }
+    }
+    Err(io::ErrorKind::InvalidData.into())
+}

@@ -1,0 +1,71 @@
+//! The proxy against stand-in servers, in a network with no way out.
+//!
+//! For the tests of load, this program is also the client inside the sandbox.
+
+mod asking;
+mod load;
+mod reach;
+#[path = "../support/mod.rs"]
+mod support;
+
+use std::net::{SocketAddr, TcpListener};
+
+use support::servers::{self, address};
+
+const NAMES: [&str; 4] = ["echo.example", "new.example", "exempt.example", "half-dead.example"];
+const DEAD_IPV6: &str = "2001:db9::1";
+const PORT: u16 = 7000;
+
+fn main() {
+    if let Some(task) = std::env::var_os(load::TASK) {
+        return load::act_as_client(task.to_str().unwrap());
+    }
+    let trials = [
+        ("a_silent_stream_lives_on_and_a_silent_handshake_does_not", load::silence as fn()),
+        ("every_byte_arrives_under_load_and_nothing_is_left_over", load::many),
+        ("past_a_limit_comes_a_refusal_that_starves_nobody", load::limits),
+        ("a_host_whose_ipv6_is_dead_is_reached", reach::dead_ipv6),
+        ("a_companys_proxy_is_chained_and_its_password_stays_outside", reach::upstream),
+        ("a_port_in_use_cannot_be_published", reach::publishing),
+        ("a_socket_that_leads_out_is_warned_of_and_fails_the_audit", reach::sockets),
+        ("allow_takes_effect_in_a_running_sandbox", asking::allow),
+        ("watch_is_asked_once_for_each_new_host", asking::watch),
+        ("the_log_holds_decisions_and_no_secret_and_is_bounded", asking::log),
+    ];
+    support::network::run_sealed("PATH", prepare, &trials);
+}
+
+/// Every name has a server that sends back what it gets, and ends when its client has.
+fn prepare() {
+    servers::prepare(&NAMES, &format!("{DEAD_IPV6} half-dead.example\n"));
+    let files = rustix::process::getrlimit(rustix::process::Resource::Nofile);
+    rustix::process::setrlimit(
+        rustix::process::Resource::Nofile,
+        rustix::process::Rlimit { current: files.maximum, ..files },
+    )
+    .unwrap();
+    for number in 1..=NAMES.len() as u8 {
+        let listener = TcpListener::bind(SocketAddr::from((address(number), PORT))).unwrap();
+        rustix::net::listen(&listener, 4096).unwrap();
+        std::thread::spawn(move || {
+            for stream in listener.incoming().take(200_000).flatten() {
+                std::thread::Builder::new()
+                    .stack_size(128 << 10)
+                    .spawn(move || std::io::copy(&mut &stream, &mut &stream))
+                    .unwrap();
+            }
+        });
+    }
+}
+
+/// A bash command that succeeds if the echo comes back from `host`, by CONNECT.
+fn through_proxy(host: &str) -> String {
+    format!(
+        "bash -c 'exec 3<>/dev/tcp/127.0.0.1/61080; printf \"CONNECT {host}:{PORT} HTTP/1.1\\r\\nConnection: close\\r\\n\\r\\nping\\n\" >&3; grep -m1 \"ping\\|Blackwall\" <&3 | tee /dev/stderr | grep -q ^ping'"
+    )
+}
+
+/// The same with no regard for the proxy. It needs `--deny /etc/hosts`, for the resolver to be asked.
+fn directly(host: &str) -> String {
+    format!("bash -c 'exec 3<>/dev/tcp/{host}/{PORT} && echo ping >&3 && grep -qm1 ping <&3'")
+}
