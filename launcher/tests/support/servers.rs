@@ -6,6 +6,9 @@ use std::process::{Child, Command, Stdio};
 
 use super::{Scratch, eventually};
 
+/// Where the files that cover the system's are kept. A private file system is mounted there.
+const COVERS: &str = env!("CARGO_TARGET_TMPDIR");
+
 /// The address of the name with this number. It looks public, and leads back into this network.
 pub fn address(number: u8) -> Ipv4Addr {
     Ipv4Addr::new(192, 0, 3, number)
@@ -16,17 +19,15 @@ pub fn prepare(names: &[&str], more: &str) {
     blackwall_sys::netlink::add_local_route(address(0).into(), 24).unwrap();
     std::fs::write("/proc/sys/net/ipv4/ip_unprivileged_port_start", "0").unwrap();
     blackwall_sys::mount::stop_propagation().unwrap();
+    rustix::mount::mount("tmpfs", COVERS, "tmpfs", rustix::mount::MountFlags::empty(), None)
+        .unwrap();
     let lines: String =
         (1..).zip(names).map(|(number, name)| format!("{} {name}\n", address(number))).collect();
     cover("/etc/hosts", &format!("127.0.0.1 localhost\n{more}{lines}"));
 }
 
 pub fn cover(path: &str, text: &str) {
-    let file = Path::new(env!("CARGO_TARGET_TMPDIR")).join(format!(
-        "cover-{}{}",
-        std::process::id(),
-        path.replace('/', "-")
-    ));
+    let file = Path::new(COVERS).join(path.replace('/', "-"));
     // The file stays, since a mount of a removed one cannot be mounted on.
     std::fs::write(&file, text).unwrap();
     rustix::mount::mount_bind(&file, path).unwrap();

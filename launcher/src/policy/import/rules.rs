@@ -155,6 +155,9 @@ impl Importer<'_> {
                 "no equivalent: a grant takes no pattern, so {path} is left out"
             ));
         } else {
+            self.remark(format_args!(
+                "{path} is kept, on Linux too; check what its service will do"
+            ));
             self.add(Setting::Socket(tidy(&self.listed(path))));
         }
     }
