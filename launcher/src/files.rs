@@ -3,7 +3,7 @@
 use std::fs::{File, Permissions};
 use std::io::{self, Read, Write};
 use std::os::fd::{AsFd, AsRawFd, OwnedFd};
-use std::os::unix::fs::PermissionsExt;
+use std::os::unix::fs::{MetadataExt, PermissionsExt};
 use std::path::{Path, PathBuf};
 
 use rustix::fs::{CWD, Mode, OFlags, ResolveFlags};
@@ -45,6 +45,16 @@ pub fn read_real_at(folder: impl AsFd, path: &Path, limit: u64) -> io::Result<Ve
 pub fn read_text(path: &Path) -> io::Result<String> {
     String::from_utf8(read_real(path, SETTINGS_LIMIT)?)
         .map_err(|_| io::Error::new(io::ErrorKind::InvalidData, "it is not UTF-8; save it as that"))
+}
+
+/// Tells one version of a file from the next, by its inode and its time of change.
+#[derive(Clone, Copy, PartialEq)]
+pub struct Stamp(u64, i64, i64);
+
+impl Stamp {
+    pub fn of(path: &Path) -> Option<Self> {
+        path.metadata().ok().map(|it| Self(it.ino(), it.ctime(), it.ctime_nsec()))
+    }
 }
 
 /// Where each line of a text starts.

@@ -2,13 +2,12 @@
 
 use std::collections::BTreeSet;
 use std::fs;
-use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
 
 use rustix::fs::{Access, AtFlags};
 
 use super::{BUDGET, at_name, set_aside};
-use crate::files::{open_up, read_real};
+use crate::files::{Stamp, open_up, read_real};
 use crate::message::say;
 use crate::plan::{End, OpenRepository, Route, is_harmless, read_index, walk};
 use crate::state::placeholder;
@@ -20,13 +19,17 @@ pub struct Watch<'a> {
     repository: &'a OpenRepository,
     /// Each link in its git directory, and where that leads.
     links: BTreeSet<(PathBuf, PathBuf)>,
-    /// The index as it was, by its inode and its time of change.
-    index: Option<(u64, i64, i64)>,
+    /// The index as it was.
+    index: Option<Stamp>,
 }
 
 impl<'a> Watch<'a> {
     pub fn before(repository: &'a OpenRepository) -> Self {
-        Self { repository, links: links_in(&repository.common).0, index: stamp(&repository.folder) }
+        Self {
+            repository,
+            links: links_in(&repository.common).0,
+            index: Stamp::of(&repository.folder.join("index")),
+        }
     }
 
     pub fn disarm(&self) {
@@ -58,7 +61,7 @@ impl<'a> Watch<'a> {
     fn disarm_new_submodules(&self) {
         let OpenRepository { work_tree, folder, common, submodules } = self.repository;
         let index = folder.join("index");
-        if stamp(folder) == self.index || !index.is_file() {
+        if Stamp::of(&index) == self.index || !index.is_file() {
             return;
         }
         let Ok(now) = read_index(&index, common) else {
@@ -84,10 +87,6 @@ impl<'a> Watch<'a> {
             }
         }
     }
-}
-
-fn stamp(folder: &Path) -> Option<(u64, i64, i64)> {
-    fs::metadata(folder.join("index")).ok().map(|it| (it.ino(), it.ctime(), it.ctime_nsec()))
 }
 
 /// The links, and whether that is all of them.

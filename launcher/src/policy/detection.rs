@@ -17,11 +17,9 @@ impl Policy {
         let remembered = host.state.detected_presets(&host.folder);
         let mut markers = markers_at_top(host);
         let detected = remembered.clone().unwrap_or_else(|| {
-            markers.extend(
-                markers_below(&host.folder)
-                    .into_iter()
-                    .filter(|_| !host.is_home_or_above(&host.folder)),
-            );
+            if !host.is_home_or_above(&host.folder) {
+                markers.extend(markers_below(&host.folder));
+            }
             markers.keys().copied().filter(|name| predates_every_sandbox(host, name)).collect()
         });
         for name in

@@ -9,6 +9,7 @@ use serde::{Deserialize, Serialize};
 use tokio::io::{AsyncBufReadExt, AsyncWriteExt, BufReader};
 use tokio::sync::OnceCell;
 
+use crate::files::Stamp;
 use crate::plan::NetworkRules;
 use crate::policy::{Destination, HostPattern, Origin, Setting};
 use crate::state::State;
@@ -44,7 +45,7 @@ pub struct Rules {
 pub struct Current {
     pub rules: NetworkRules,
     /// Tells one version of the saved grants from the next.
-    stamp: Option<(u64, i64, i64)>,
+    stamp: Option<Stamp>,
 }
 
 impl Rules {

@@ -8,7 +8,7 @@ use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result};
 
-use super::{State, make_folder, unwritable};
+use super::{State, make_folder, paths_in, unwritable};
 
 pub struct Caches {
     /// For each cache it holds `NAME/upper`, and `NAME/work` for the overlay's own use.
@@ -28,14 +28,7 @@ impl Caches {
     }
 
     pub fn sets_in(project_folder: &Path) -> Vec<PathBuf> {
-        project_folder
-            .join("caches")
-            .read_dir()
-            .into_iter()
-            .flatten()
-            .flatten()
-            .map(|it| it.path())
-            .collect()
+        paths_in(&project_folder.join("caches"))
     }
 }
 

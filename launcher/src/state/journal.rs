@@ -6,7 +6,7 @@ use std::path::{Path, PathBuf};
 
 use tempfile::NamedTempFile;
 
-use super::{path_list, placeholder};
+use super::{path_list, paths_in, placeholder};
 
 /// Removes its placeholders, and then itself, when dropped.
 pub struct Journal {
@@ -37,7 +37,7 @@ impl Drop for Journal {
 /// Returns the placeholders that it removed, or with `pretend` those that it would try to.
 pub(super) fn clear_abandoned(folder: &Path, pretend: bool) -> Vec<PathBuf> {
     let mut placeholders = Vec::new();
-    for path in folder.read_dir().into_iter().flatten().flatten().map(|entry| entry.path()) {
+    for path in paths_in(folder) {
         let Ok(mut file) = File::open(&path) else { continue };
         let mut contents = Vec::new();
         if file.try_lock().is_err() || file.read_to_end(&mut contents).is_err() {

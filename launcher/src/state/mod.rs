@@ -50,13 +50,7 @@ impl State {
 
     /// The folder of every project that has one.
     pub fn project_folders(&self) -> Vec<PathBuf> {
-        self.part("projects")
-            .read_dir()
-            .into_iter()
-            .flatten()
-            .flatten()
-            .map(|it| it.path())
-            .collect()
+        paths_in(&self.part("projects"))
     }
 
     /// Clears up after launches that were killed. Returns what it removed, or with `pretend` would.
@@ -128,6 +122,11 @@ impl State {
 
 pub fn make_folder(path: &Path) -> Result<()> {
     DirBuilder::new().recursive(true).mode(0o700).create(path).with_context(|| unwritable(path))
+}
+
+/// What a folder holds, which is nothing if it has not been made yet.
+fn paths_in(folder: &Path) -> Vec<PathBuf> {
+    folder.read_dir().into_iter().flatten().flatten().map(|entry| entry.path()).collect()
 }
 
 fn store(record: &Path, contents: &[u8]) -> Result<()> {

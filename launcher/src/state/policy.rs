@@ -2,13 +2,12 @@
 
 use std::fs::{self, File};
 use std::io::ErrorKind;
-use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result};
 
 use super::{State, key, make_folder, path_list, store};
-use crate::files::read_text;
+use crate::files::{Stamp, read_text};
 use crate::policy::config::{self, Config};
 use crate::policy::{Preset, Setting};
 
@@ -48,8 +47,8 @@ impl State {
     }
 
     /// It differs for each version of the saved grants.
-    pub fn grants_stamp(&self, project: &Path) -> Option<(u64, i64, i64)> {
-        self.grants_file(project).metadata().ok().map(|it| (it.ino(), it.ctime(), it.ctime_nsec()))
+    pub fn grants_stamp(&self, project: &Path) -> Option<Stamp> {
+        Stamp::of(&self.grants_file(project))
     }
 
     /// Saves `settings`, after those that were saved before unless `afresh`.

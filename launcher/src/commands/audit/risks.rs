@@ -6,7 +6,7 @@ use std::sync::LazyLock;
 use blackwall_reports::Risk;
 use serde::Deserialize;
 
-use crate::plan::{Plan, walk};
+use crate::plan::{BUILD_FOLDERS, Plan, walk};
 use crate::policy::{Destination, HostPattern};
 
 /// How many of the project's names are looked at, and how many files are listed.
@@ -58,7 +58,7 @@ fn secret_files(plan: &Plan) -> Vec<Risk> {
         if kind.is_file() && is_secret(&text) && !is_sample(&text) {
             found.extend(Some(folder.join(name)).filter(|path| plan.view.shows(path)));
         }
-        ![".git", "node_modules", "target", ".venv"].contains(&&*text)
+        name != ".git" && !BUILD_FOLDERS.contains(&&*text)
     });
     found.truncate(LISTED);
     found.sort();
