@@ -11,7 +11,8 @@ use time::OffsetDateTime;
 
 use super::configure::outside;
 use crate::message::{print, print_lines, say};
-use crate::proxy::{Answer, PATIENCE, Question};
+use crate::proxy::PATIENCE;
+use crate::proxy::question::{self, Answer, LINE_LIMIT, Question};
 
 pub fn log(json: bool) -> Result<()> {
     let host = outside()?;
@@ -49,17 +50,17 @@ pub fn watch() -> Result<()> {
     let (listener, _only_one) = outside()?.state.open_watch()?;
     say(format_args!("a new host now waits here for {} s; Ctrl-C ends this", PATIENCE.as_secs()));
     for launcher in listener.incoming() {
-        let (mut launcher, mut line) = (launcher?, String::new());
+        let (mut launcher, mut line) = (launcher?, Vec::new());
         // A launcher that only wants to know whether this is open sends nothing.
-        let _ = BufReader::new((&launcher).take(1 << 16)).read_line(&mut line);
-        let Ok(Question { project, host, port }) = serde_json::from_str(&line) else { continue };
+        let _ = BufReader::new((&launcher).take(LINE_LIMIT)).read_until(b'\n', &mut line);
+        let Some(Question { project, host, port }) = question::from_line(&line) else { continue };
         // What was typed before a question is no answer to it.
         let _ = tcflush(std::io::stdin(), QueueSelector::IFlush);
         print(&plain(&format!(
             "{project} wants {host}:{port}. Allow it [o]nce, [a]lways, or [N]o? "
         )))?;
         let answer = read_answer(&launcher)?;
-        let told = writeln!(launcher, "{}", serde_json::to_string(&answer.unwrap_or(Answer::No))?);
+        let told = launcher.write_all(question::to_line(&answer.unwrap_or(Answer::No)).as_bytes());
         print_lines([match answer.filter(|_| told.is_ok()) {
             Some(Answer::Once) => "  allowed until this run ends",
             Some(Answer::Always) => "  allowed, and saved for that project",
@@ -83,11 +84,7 @@ fn read_answer(launcher: &UnixStream) -> Result<Option<Answer>> {
         if rustix::io::read(&stdin, &mut byte)? == 0 {
             bail!("the input has ended, so nothing more can be asked");
         }
-        line.push(byte[0].to_ascii_lowercase());
+        line.push(byte[0]);
     }
-    Ok(Some(match line.trim_ascii() {
-        b"o" | b"once" => Answer::Once,
-        b"a" | b"always" => Answer::Always,
-        _ => Answer::No,
-    }))
+    Ok(Some(Answer::typed(&line)))
 }

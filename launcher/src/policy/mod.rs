@@ -15,7 +15,7 @@ use std::path::PathBuf;
 
 pub use acceptance::Acceptance;
 pub use hosts::{Destination, HostPattern};
-pub use preset::{Preset, flag_for};
+pub use preset::{Preset, flag_for, grant_for};
 pub use setting::{Git, Network, Setting, Variable};
 pub use sources::{PROJECT_FILE, project_files, user_file};
 

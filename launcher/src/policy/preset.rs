@@ -90,14 +90,17 @@ impl Preset {
     }
 }
 
-/// The flag that allows a destination: its preset's, if it has one.
-pub fn flag_for(destination: &Destination, port: u16) -> String {
+/// What `blackwall allow` takes to allow a destination: its preset's flag, if it has one.
+pub fn grant_for(destination: &Destination, port: u16) -> String {
     let has_it = |preset: &&Preset| preset.hosts.contains(&format!("{destination}:{port}"));
-    match (Preset::all().iter().find(has_it), HostPattern::grant_for(destination, port)) {
-        (Some(preset), _) => format!("--{}", preset.name),
-        (None, flag) if flag.starts_with("--") => flag,
-        (None, host) => format!("--allow-host {host}"),
-    }
+    let preset = Preset::all().iter().find(has_it);
+    preset.map_or_else(|| HostPattern::grant_for(destination, port), |it| format!("--{}", it.name))
+}
+
+/// The same, as a launch takes it.
+pub fn flag_for(destination: &Destination, port: u16) -> String {
+    let grant = grant_for(destination, port);
+    if grant.starts_with("--") { grant } else { format!("--allow-host {grant}") }
 }
 
 impl Place {

@@ -7,7 +7,8 @@ use std::time::{Duration, Instant};
 
 use ipnet::IpNet;
 
-/// From IANA's special-purpose address registries, with multicast and Azure's host address.
+/// All of IANA's special-purpose address registries as of 2025-10-09, with multicast and Azure's
+/// host address.
 static SPECIAL: LazyLock<Vec<IpNet>> = LazyLock::new(|| {
     let ranges = [
         "0.0.0.0/8",
@@ -19,8 +20,11 @@ static SPECIAL: LazyLock<Vec<IpNet>> = LazyLock::new(|| {
         "172.16.0.0/12",
         "192.0.0.0/24",
         "192.0.2.0/24",
+        "192.31.196.0/24",
+        "192.52.193.0/24",
         "192.88.99.0/24",
         "192.168.0.0/16",
+        "192.175.48.0/24",
         "198.18.0.0/15",
         "198.51.100.0/24",
         "203.0.113.0/24",
@@ -32,6 +36,7 @@ static SPECIAL: LazyLock<Vec<IpNet>> = LazyLock::new(|| {
         "2001::/23",
         "2001:db8::/32",
         "2002::/16",
+        "2620:4f:8000::/48",
         "3fff::/20",
     ];
     ranges.iter().map(|range| range.parse().expect("the ranges are valid")).collect()
@@ -96,6 +101,7 @@ mod tests {
             "0.0.0.0",
             "100.100.100.200",
             "192.0.3.9",
+            "192.175.48.6",
             "255.255.255.255",
             "::",
             "::1",
@@ -104,6 +110,9 @@ mod tests {
             "fe80::1",
             "ff02::1",
             "2002:7f00:1::",
+            "2620:4f:8000::6",
+            "5f00::1",
+            "64:ff9b:1::1",
         ] {
             assert!(!public(text), "{text}");
         }

@@ -75,11 +75,14 @@ impl Gate {
     }
 
     pub async fn open(&self, destination: &Destination, port: u16) -> Result<Opened, Denial> {
-        let is_new = matches!(self.rules.now().rules.decide(destination, port), Decision::Unlisted);
-        if is_new && !destination.is_this_machine() {
+        let mut rules = self.rules.now();
+        if matches!(rules.decide(destination, port), Decision::Unlisted)
+            && !destination.is_this_machine()
+        {
             self.rules.ask(destination, port).await;
+            rules = self.rules.now();
         }
-        let is_host_port = self.check_name(destination, port)?;
+        let is_host_port = self.check_name(&rules, destination, port)?;
         let way = self
             .upstream
             .as_ref()
@@ -95,7 +98,7 @@ impl Gate {
                 .and_then(Result::ok)
                 .unwrap_or_default(),
         };
-        self.check_addresses(destination, port, &found)?;
+        self.check_addresses(&rules, destination, port, &found)?;
         self.log.add(&destination.to_string(), Some(port), None);
         let server = match way {
             Some(way) => timeout(HANDSHAKE_LIMIT, upstream::connect(&way, destination, port))
@@ -112,41 +115,42 @@ impl Gate {
     }
 
     /// Returns whether it is a granted port of the host's loopback.
-    fn check_name(&self, destination: &Destination, port: u16) -> Result<bool, Denial> {
-        let current = self.rules.now();
-        match current.rules.decide(destination, port) {
+    fn check_name(
+        &self,
+        rules: &NetworkRules,
+        destination: &Destination,
+        port: u16,
+    ) -> Result<bool, Denial> {
+        match rules.decide(destination, port) {
             Decision::Denied(pattern, _) => Err(self.deny(destination, port, pattern)),
-            Decision::Unlisted => Err(self.refuse(
-                &current.rules,
-                destination,
-                destination,
-                port,
-                "it is not an allowed host",
-            )),
+            Decision::Unlisted => {
+                Err(self.refuse(rules, destination, destination, port, "it is not an allowed host"))
+            }
             decision => Ok(matches!(decision, Decision::HostPort(_))),
         }
     }
 
     fn check_addresses(
         &self,
+        rules: &NetworkRules,
         destination: &Destination,
         port: u16,
         found: &[IpAddr],
     ) -> Result<(), Denial> {
-        let (current, own) = (self.rules.now(), self.own_networks.get()?);
+        let own = self.own_networks.get()?;
         let is_localhost = destination.is_localhost();
         for address in
             found.iter().map(|address| addresses::unwrap(*address)).filter(|_| !is_localhost)
         {
             let literal = Destination::Address(address);
-            match current.rules.decide(&literal, port) {
+            match rules.decide(&literal, port) {
                 Decision::Denied(pattern, _) => return Err(self.deny(destination, port, pattern)),
                 Decision::Unlisted | Decision::Public(_)
                     if !addresses::is_public(address, &own) =>
                 {
                     let why =
                         format!("it is at {address}, which is this machine or its private network");
-                    return Err(self.refuse(&current.rules, destination, &literal, port, &why));
+                    return Err(self.refuse(rules, destination, &literal, port, &why));
                 }
                 _ => {}
             }
@@ -156,8 +160,7 @@ impl Gate {
 
     /// The ports at which the resolver inside offers this name. With none, it is refused.
     pub fn ports_for(&self, name: &str) -> Vec<u16> {
-        let (destination, current) = (Destination::Name(name.to_owned()), self.rules.now());
-        let rules = &current.rules;
+        let (destination, rules) = (Destination::Name(name.to_owned()), &self.rules.now());
         let mut ports: Vec<_> = rules
             .hosts
             .keys()
@@ -207,7 +210,7 @@ impl Gate {
         let mut wanted = self.wanted.lock().expect("no holder panics");
         if wanted.len() < REFUSALS_KEPT && !rules.unneeded.iter().any(|it| it.matches(needed, port))
         {
-            wanted.insert(crate::policy::flag_for(needed, port).replace("--allow-host ", ""));
+            wanted.insert(crate::policy::grant_for(needed, port));
         }
     }
 

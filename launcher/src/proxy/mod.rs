@@ -4,6 +4,7 @@ mod addresses;
 mod gate;
 mod http;
 mod lookups;
+pub mod question;
 mod relay;
 mod resolver;
 mod rules;
@@ -25,7 +26,7 @@ use tokio::runtime::{self, Handle};
 use tokio::sync::{Semaphore, watch};
 use tokio::time::timeout;
 
-pub use rules::{Answer, PATIENCE, Question};
+pub use rules::PATIENCE;
 pub use upstream::Upstream;
 
 use crate::message::say;

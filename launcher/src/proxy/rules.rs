@@ -2,13 +2,13 @@
 
 use std::collections::BTreeMap;
 use std::path::{Path, PathBuf};
-use std::sync::{Arc, Mutex, MutexGuard};
+use std::sync::{Arc, Mutex};
 use std::time::Duration;
 
-use serde::{Deserialize, Serialize};
-use tokio::io::{AsyncBufReadExt, AsyncWriteExt, BufReader};
+use tokio::io::{AsyncBufReadExt, AsyncReadExt, AsyncWriteExt, BufReader};
 use tokio::sync::OnceCell;
 
+use super::question::{self, Answer, LINE_LIMIT, Question};
 use crate::files::Stamp;
 use crate::plan::NetworkRules;
 use crate::policy::{Destination, HostPattern, Origin, Setting};
@@ -19,57 +19,42 @@ pub const PATIENCE: Duration = Duration::from_secs(60);
 /// How many hosts one run may ask about.
 const QUESTION_LIMIT: usize = 200;
 
-/// From a launcher to `watch`, as one line of JSON. The answer comes back the same way.
-#[derive(Serialize, Deserialize)]
-pub struct Question {
-    pub project: String,
-    pub host: String,
-    pub port: u16,
-}
-
-#[derive(Clone, Copy, PartialEq, Serialize, Deserialize)]
-pub enum Answer {
-    /// For the rest of this run.
-    Once,
-    Always,
-    No,
-}
-
 pub struct Rules {
     state: State,
     project: PathBuf,
+    saved: PathBuf,
     current: Mutex<Current>,
     asked: Mutex<BTreeMap<HostPattern, Arc<OnceCell<()>>>>,
 }
 
-pub struct Current {
-    pub rules: NetworkRules,
+struct Current {
+    rules: Arc<NetworkRules>,
     /// Tells one version of the saved grants from the next.
     stamp: Option<Stamp>,
 }
 
 impl Rules {
     pub fn new(rules: NetworkRules, state: State, project: &Path) -> Self {
-        let current = Mutex::new(Current { rules, stamp: None });
-        Self { state, project: project.to_owned(), current, asked: Mutex::default() }
+        let current = Mutex::new(Current { rules: Arc::new(rules), stamp: None });
+        let saved = state.grants_file(project);
+        Self { state, project: project.to_owned(), saved, current, asked: Mutex::default() }
     }
 
-    pub fn now(&self) -> MutexGuard<'_, Current> {
+    pub fn now(&self) -> Arc<NetworkRules> {
         let mut current = self.current.lock().expect("no holder panics");
-        let stamp = self.state.grants_stamp(&self.project);
+        let stamp = Stamp::of(&self.saved);
         if std::mem::replace(&mut current.stamp, stamp) != stamp {
+            let rules = Arc::make_mut(&mut current.rules);
             // A file that cannot be read adds nothing now, and stops the next launch.
             for rule in self.state.saved_grants(&self.project).unwrap_or_default().rules {
                 match rule.value {
-                    Setting::AllowHost(pattern) => current.rules.allow(pattern, rule.origin),
-                    Setting::DenyHost(pattern) => {
-                        drop(current.rules.denied.insert(pattern, rule.origin))
-                    }
+                    Setting::AllowHost(pattern) => rules.allow(pattern, rule.origin),
+                    Setting::DenyHost(pattern) => drop(rules.denied.insert(pattern, rule.origin)),
                     _ => {}
                 }
             }
         }
-        current
+        current.rules.clone()
     }
 
     pub fn is_watched(&self) -> bool {
@@ -100,7 +85,9 @@ impl Rules {
                 );
             }
             if answer != Answer::No {
-                self.now().rules.allow(pattern.clone(), Origin::Flag("watch".to_owned()));
+                let mut current = self.current.lock().expect("no holder panics");
+                Arc::make_mut(&mut current.rules)
+                    .allow(pattern.clone(), Origin::Flag("watch".to_owned()));
             }
         };
         question.get_or_init(ask).await;
@@ -114,9 +101,9 @@ impl Rules {
         };
         let mut watch =
             BufReader::new(tokio::net::UnixStream::from_std(self.state.call_watch().ok()?).ok()?);
-        watch.write_all((serde_json::to_string(&question).ok()? + "\n").as_bytes()).await.ok()?;
-        let mut line = String::new();
-        watch.read_line(&mut line).await.ok()?;
-        serde_json::from_str(&line).ok()
+        watch.write_all(question::to_line(&question).as_bytes()).await.ok()?;
+        let mut line = Vec::new();
+        watch.take(LINE_LIMIT).read_until(b'\n', &mut line).await.ok()?;
+        question::from_line(&line)
     }
 }

@@ -7,7 +7,7 @@ use std::path::{Path, PathBuf};
 use anyhow::{Context, Result};
 
 use super::{State, key, make_folder, path_list, store};
-use crate::files::{Stamp, read_text};
+use crate::files::read_text;
 use crate::policy::config::{self, Config};
 use crate::policy::{Preset, Setting};
 
@@ -46,11 +46,6 @@ impl State {
         }
     }
 
-    /// It differs for each version of the saved grants.
-    pub fn grants_stamp(&self, project: &Path) -> Option<Stamp> {
-        Stamp::of(&self.grants_file(project))
-    }
-
     /// Saves `settings`, after those that were saved before unless `afresh`.
     pub fn save_grants(&self, project: &Path, settings: &[Setting], afresh: bool) -> Result<()> {
         let folder = self.project_folder(project);
@@ -76,7 +71,7 @@ impl State {
         )
     }
 
-    fn grants_file(&self, project: &Path) -> PathBuf {
+    pub fn grants_file(&self, project: &Path) -> PathBuf {
         self.project_folder(project).join("allowed.toml")
     }
 
