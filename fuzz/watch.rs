@@ -19,6 +19,7 @@ libfuzzer_sys::fuzz_target!(|bytes: &[u8]| {
     if let Some(answer) = from_line::<Answer>(bytes).filter(|_| !text.contains('\\')) {
         assert!(text.contains(&format!("\"{answer:?}\"")));
     }
-    let is_yes = ["o", "once", "a", "always"].iter().any(|yes| text.trim().eq_ignore_ascii_case(yes));
+    let is_yes =
+        ["o", "once", "a", "always"].iter().any(|yes| text.trim().eq_ignore_ascii_case(yes));
     assert!(is_yes || Answer::typed(bytes) == Answer::No);
 });

@@ -1,6 +1,7 @@
 //! The sandbox's only way out. It runs in the launcher, and serves sockets that were made inside.
 
 mod addresses;
+mod alert;
 mod gate;
 mod http;
 mod lookups;
@@ -162,6 +163,8 @@ impl Serving {
 
 async fn accept(listener: TcpListener, door: Door, serving: Serving) -> io::Result<()> {
     let at = listener.local_addr()?;
+    // Each connection inherits this.
+    rustix::net::sockopt::set_tcp_nodelay(&listener, true)?;
     let take_on = |client: TcpStream| {
         // Past the limit a connection is closed at once, and those that are open go on.
         let Ok(place) = serving.shared.room.clone().try_acquire_owned() else {
@@ -169,7 +172,7 @@ async fn accept(listener: TcpListener, door: Door, serving: Serving) -> io::Resu
         };
         let mut serving = serving.clone();
         serving._place = Some(Arc::new(place));
-        let _ = client.set_nodelay(true);
+        alert::stay_awake();
         match door {
             Door::In => tokio::spawn(publish(client, at.port(), serving)),
             _ if at == (Ipv4Addr::LOCALHOST, PROXY_PORT).into() => {
@@ -227,4 +230,32 @@ async fn publish(client: TcpStream, port: u16, serving: Serving) -> io::Result<(
         }
     }
     Ok(())
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    /// A failure ends the whole process, so this test starts itself again to have one.
+    #[test]
+    fn a_proxy_that_fails_ends_the_launcher_and_says_so() {
+        const AGAIN: &str = "BLACKWALL_TEST_FAILING_PROXY";
+        if let Some(folder) = std::env::var_os(AGAIN) {
+            let state = State::at(crate::plan::Route::to(folder.as_ref()));
+            let sockets = Box::new(|_| panic!("no socket"));
+            let proxy =
+                Proxy::start(NetworkRules::default(), state, "/".as_ref(), sockets).unwrap();
+            let listener = std::net::TcpListener::bind((Ipv4Addr::LOCALHOST, 0)).unwrap();
+            let client = std::net::TcpStream::connect(listener.local_addr().unwrap()).unwrap();
+            proxy.serve(Door::In, listener.into()).unwrap();
+            return drop(client.peek(&mut [0]));
+        }
+        let folder = tempfile::tempdir().unwrap();
+        let mut again = std::process::Command::new(std::env::current_exe().unwrap());
+        again.arg("a_proxy_that_fails").env(AGAIN, folder.path()).current_dir(&folder);
+        let output = again.output().unwrap();
+        let said = String::from_utf8_lossy(&output.stderr);
+        assert!(said.contains("the proxy failed, so the sandbox was ended"), "{said}");
+        assert_eq!(output.status.code(), None);
+    }
 }

@@ -32,6 +32,8 @@ fn open_doors(rules: &NetworkRules, launcher: &Channel) -> Result<()> {
         let listener =
             TcpListener::bind(at).with_context(|| format!("cannot open {at} in the sandbox"))?;
         rustix::net::listen(&listener, BACKLOG)?;
+        // Loopback loses nothing, and a sender that paces itself, as BBR does, is a third slower.
+        let _ = rustix::net::sockopt::set_tcp_congestion(&listener, "reno");
         Ok(launcher.send(&Event::Listening(Door::Out), &[listener.as_fd()])?)
     };
     listen((Ipv4Addr::LOCALHOST, PROXY_PORT).into())?;
