@@ -1,7 +1,7 @@
 //! `allow`, `watch` and `log`, beside a running sandbox.
 
 use std::io::{BufRead, BufReader, Write};
-use std::process::Stdio;
+use std::process::{Child, Stdio};
 
 use assert_cmd::prelude::*;
 use predicates::prelude::*;
@@ -22,8 +22,7 @@ pub fn allow() {
     session.end().stderr(contains(format!("`blackwall allow new.example:{PORT}` outside")));
 }
 
-pub fn watch() {
-    let scratch = Scratch::new();
+fn start_watch(scratch: &Scratch) -> Child {
     let mut watch = scratch
         .blackwall(&["watch"])
         .stdin(Stdio::piped())
@@ -32,6 +31,12 @@ pub fn watch() {
         .spawn()
         .unwrap();
     BufReader::new(watch.stderr.as_mut().unwrap()).read_line(&mut String::new()).unwrap();
+    watch
+}
+
+pub fn watch() {
+    let scratch = Scratch::new();
+    let mut watch = start_watch(&scratch);
     scratch.blackwall(&["watch"]).assert().code(2).stderr(contains("another"));
     write!(watch.stdin.as_ref().unwrap(), "once\nA\n\n").unwrap();
 
@@ -50,6 +55,19 @@ pub fn watch() {
     scratch.confined(&[], &through_proxy("echo.example")).assert().failure();
     let asked = String::from_utf8(watch.wait_with_output().unwrap().stdout).unwrap();
     assert_eq!(asked.matches("project wants ").count(), 4, "{asked}");
+}
+
+pub fn question_comes_first() {
+    let scratch = Scratch::new();
+    let mut watch = start_watch(&scratch);
+    let mut sandbox = scratch.confined(&[], &through_proxy("new.example")).spawn().unwrap();
+    let mut question = Vec::new();
+    BufReader::new(watch.stdout.as_mut().unwrap()).read_until(b'?', &mut question).unwrap();
+    assert!(String::from_utf8_lossy(&question).contains(&format!("wants new.example:{PORT}")));
+    writeln!(watch.stdin.as_ref().unwrap(), "o").unwrap();
+    let reached = sandbox.wait().unwrap().success();
+    watch.kill().and_then(|()| watch.wait()).unwrap();
+    assert!(reached);
 }
 
 pub fn log() {

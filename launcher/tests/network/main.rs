@@ -30,6 +30,7 @@ fn main() {
         ("a_socket_that_leads_out_is_warned_of_and_fails_the_audit", reach::sockets),
         ("allow_takes_effect_in_a_running_sandbox", asking::allow),
         ("watch_is_asked_once_for_each_new_host", asking::watch),
+        ("watch_shows_its_question_before_it_has_an_answer", asking::question_comes_first),
         ("the_log_holds_decisions_and_no_secret_and_is_bounded", asking::log),
     ];
     support::network::run_sealed("PATH", prepare, &trials);
