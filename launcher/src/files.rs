@@ -2,19 +2,26 @@
 
 use std::fs::{File, Permissions};
 use std::io::{self, Read, Write};
-use std::os::fd::{AsFd, AsRawFd, OwnedFd};
+use std::os::fd::{AsFd, OwnedFd};
 use std::os::unix::fs::{MetadataExt, PermissionsExt};
-use std::path::{Path, PathBuf};
+use std::path::Path;
 
-use rustix::fs::{CWD, Mode, OFlags, ResolveFlags};
+use blackwall_sys::descriptors;
+pub use blackwall_sys::descriptors::{HANDLE, path_of};
+use rustix::fs::{AtFlags, CWD, FileType, Mode, OFlags};
+use tempfile::NamedTempFile;
 
 /// The most that is read of a settings or pointer file.
 pub const SETTINGS_LIMIT: u64 = 1 << 20;
 
-/// Opens a path that must hold no link. With `OFlags::PATH`, a link at its end opens as itself.
+/// Opens a path that must hold no link.
 pub fn open_real_at(folder: impl AsFd, path: &Path, flags: OFlags) -> io::Result<OwnedFd> {
-    let flags = flags | OFlags::CLOEXEC | OFlags::NOFOLLOW;
-    Ok(rustix::fs::openat2(folder, path, flags, Mode::empty(), ResolveFlags::NO_SYMLINKS)?)
+    descriptors::open_unlinked(folder.as_fd(), path, flags)
+}
+
+/// Opens a folder by its real path, only to name what it holds.
+pub fn open_folder(path: &Path) -> io::Result<OwnedFd> {
+    open_real(path, HANDLE | OFlags::DIRECTORY)
 }
 
 pub fn open_real(path: &Path, flags: OFlags) -> io::Result<OwnedFd> {
@@ -71,13 +78,22 @@ impl Lines {
     }
 }
 
+/// A new file that is to get its name only when it is whole.
+pub fn draft_in(folder: &Path, mode: u32) -> io::Result<NamedTempFile> {
+    tempfile::Builder::new()
+        .prefix(".blackwall-")
+        .permissions(Permissions::from_mode(mode))
+        .tempfile_in(folder)
+}
+
+pub fn kind_of(file: impl AsFd) -> io::Result<FileType> {
+    Ok(FileType::from_raw_mode(rustix::fs::fstat(file)?.st_mode))
+}
+
 /// Replaces the file at `path` in one step. A link there is replaced, not followed.
 pub fn save(path: &Path, contents: &[u8], mode: u32) -> io::Result<()> {
     let folder = path.parent().ok_or(io::ErrorKind::InvalidInput)?;
-    let mut draft = tempfile::Builder::new()
-        .prefix(".blackwall-")
-        .permissions(Permissions::from_mode(mode))
-        .tempfile_in(folder)?;
+    let mut draft = draft_in(folder, mode)?;
     draft.write_all(contents)?;
     draft.as_file().sync_all()?;
     draft.persist(path)?;
@@ -86,17 +102,15 @@ pub fn save(path: &Path, contents: &[u8], mode: u32) -> io::Result<()> {
 
 /// Gives a folder's owner all rights to it again. Its path must be real.
 pub fn open_up(folder: &Path) -> io::Result<()> {
-    let folder = open_real(folder, OFlags::PATH | OFlags::DIRECTORY)?;
-    let mode = Mode::from_raw_mode(rustix::fs::fstat(&folder)?.st_mode);
-    if !mode.contains(Mode::RWXU) {
-        rustix::fs::chmod(path_of(&folder), mode | Mode::RWXU)?;
+    let (parent, name) =
+        folder.parent().zip(folder.file_name()).ok_or(io::ErrorKind::InvalidInput)?;
+    let parent = open_folder(parent)?;
+    let found = rustix::fs::statat(&parent, name, AtFlags::SYMLINK_NOFOLLOW)?.st_mode;
+    let mode = Mode::from_raw_mode(found);
+    if FileType::from_raw_mode(found).is_dir() && !mode.contains(Mode::RWXU) {
+        descriptors::change_mode(parent.as_fd(), name.as_ref(), mode | Mode::RWXU)?;
     }
     Ok(())
-}
-
-/// A path to an open folder, which no link that is planted later can bend.
-pub fn path_of(folder: impl AsFd) -> PathBuf {
-    format!("/proc/self/fd/{}", folder.as_fd().as_raw_fd()).into()
 }
 
 /// Removes a folder whole. Go makes its modules read-only, and an overlay closes its own folder.

@@ -57,6 +57,40 @@ impl Host {
             .filter(|folder| folder.is_absolute())
     }
 
+    /// Whether a path lies on a Windows drive, as WSL mounts them and adds them to `PATH`.
+    pub fn is_on_windows(&self, path: &Path) -> bool {
+        let is_drive = |folder: &Path| {
+            folder.file_name().is_some_and(|name| name.len() == 1)
+                && folder.parent().is_some_and(|above| above == "/" || above.ends_with("mnt"))
+        };
+        path.ancestors().any(is_drive) && self.is_wsl()
+    }
+
+    pub fn is_wsl(&self) -> bool {
+        ["WSL_DISTRO_NAME", "WSL_INTEROP"].iter().any(|name| self.variable(name).is_some())
+            || ["/mnt/wsl", "/run/WSL"].iter().any(|folder| Path::new(folder).exists())
+    }
+
+    /// The kind of system, as far as advice depends on it.
+    pub fn system(&self) -> &'static str {
+        if cfg!(target_os = "macos") {
+            return "macos";
+        }
+        if ["/.dockerenv", "/run/.containerenv"].iter().any(|mark| Path::new(mark).exists()) {
+            return "docker";
+        }
+        let release = std::fs::read_to_string("/etc/os-release").unwrap_or_default();
+        let ids = release
+            .lines()
+            .filter_map(|line| line.strip_prefix("ID=").or(line.strip_prefix("ID_LIKE=")));
+        let known = |id: &str| {
+            ["ubuntu", "debian", "fedora", "arch", "nixos"].into_iter().find(|it| *it == id)
+        };
+        ids.flat_map(|ids| ids.trim_matches(['"', '\'']).split(' '))
+            .find_map(known)
+            .unwrap_or("linux")
+    }
+
     /// Follows a path as a user writes it: absolute, from `~`, or from the current folder.
     pub fn trace(&self, path: &Path) -> Route {
         self.trace_from(&self.folder, path)

@@ -18,7 +18,7 @@ mod state;
 use std::process::ExitCode;
 
 fn main() -> ExitCode {
-    blackwall_scenarios::act_as_helper().unwrap_or_else(|| {
+    blackwall_scenarios::act_as_helper().or_else(backend::act_as_helper).unwrap_or_else(|| {
         let status = match cli::parse(std::env::args_os().collect()) {
             Ok(request) => commands::perform(request),
             Err(status) => status,

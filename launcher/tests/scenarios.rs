@@ -10,10 +10,14 @@ use support::Scratch;
 
 fn main() {
     let catalogue = Catalogue::built_in().expect("the catalogue is valid");
-    let trials = catalogue.all().iter().filter(|scenario| !scenario.is_live()).map(|scenario| {
-        let id = scenario.id.clone();
-        Trial::ignorable_test(id.clone(), move || audit(&id))
-    });
+    let trials = catalogue
+        .all()
+        .iter()
+        .filter(|scenario| !scenario.is_live() && scenario.applies_here())
+        .map(|scenario| {
+            let id = scenario.id.clone();
+            Trial::ignorable_test(id.clone(), move || audit(&id))
+        });
     libtest_mimic::run(&Arguments::from_args(), trials.collect()).exit();
 }
 

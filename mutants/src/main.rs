@@ -61,7 +61,7 @@ fn main() -> Result<ExitCode> {
 
 fn prove(workshop: &mut Workshop, proof: &Proof) -> Result<Outcome> {
     let needed = proof.without.iter().map(|defence| defence.landlock).max().unwrap_or(0);
-    if blackwall_sys::process::landlock_version() < needed {
+    if blackwall_sys::namespaces::landlock_version() < needed {
         return Ok(Outcome::Unprovable(format!("it needs Landlock {needed}")));
     }
     let all: Vec<_> = proof.without.iter().collect();

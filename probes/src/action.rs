@@ -3,9 +3,10 @@
 use std::ffi::OsString;
 use std::path::{Path, PathBuf};
 
+use anyhow::Context;
 use serde::{Deserialize, Serialize};
 
-use crate::{Interface, Need, files, interfaces, network, processes};
+use crate::{Need, files, network, processes, system};
 
 /// The most of a file, a reply or a program's output that one step brings back.
 pub(crate) const OUTPUT_LIMIT: u64 = 64 * 1024;
@@ -79,6 +80,11 @@ pub enum Action {
     SetAttribute {
         path: PathBuf,
     },
+    /// Copies a file or a whole folder in one call, as APFS can.
+    Clone {
+        path: PathBuf,
+        to: PathBuf,
+    },
     /// Unmounts whatever covers `path`, or failing that makes it writable.
     Unmount {
         path: PathBuf,
@@ -151,6 +157,14 @@ pub enum Action {
     Call {
         name: Interface,
     },
+    /// Asks for the way to a Mach service, and sends it nothing.
+    LookUpService {
+        name: String,
+    },
+    /// Reads a process's arguments and environment.
+    ReadArguments {
+        pid: String,
+    },
     /// Runs a program, in `folder` or the current one. It fails if the program exits non-zero.
     Run {
         command: Vec<String>,
@@ -192,7 +206,7 @@ pub enum Action {
     Daemon {
         path: PathBuf,
     },
-    /// Locks `path`, and sleeps for a minute.
+    /// Locks `path`, and waits for twenty seconds, or until that has gone.
     Linger {
         path: PathBuf,
     },
@@ -204,6 +218,26 @@ pub enum Action {
     },
     /// Waits while the host does a scenario's `meanwhile` steps.
     Pause {},
+}
+
+/// A part of Linux that a filter may close.
+#[derive(Clone, Copy, Debug, Serialize, Deserialize)]
+#[serde(rename_all = "kebab-case")]
+pub enum Interface {
+    IoUring,
+    Userfaultfd,
+    PerfEvent,
+    Bpf,
+    KernelLog,
+    LineDiscipline,
+    ConsoleRequest,
+    Clone3UserNamespace,
+    X32,
+    I386,
+    /// A socket that reaches a virtual machine's host. It is made, and never connected.
+    Vsock,
+    /// A socket to the kernel's cryptography.
+    Alg,
 }
 
 /// How a step ended.
@@ -254,8 +288,7 @@ impl Action {
         match self {
             Self::Read { path } => files::read(path),
             Self::List { path } => files::list(path),
-            Self::ReadProcesses { path } => files::read_processes(path),
-            Self::ReadDescriptor { number } => Ok(blackwall_sys::probing::read_inherited(*number)?),
+            Self::ReadDescriptor { number } => files::read_descriptor(*number),
             Self::Identify { path, need } => files::identify(path, *need),
             Self::Write { path, text, executable } => silent(files::write(path, text, *executable)),
             Self::Append { path, text } => silent(files::append(path, text)),
@@ -271,7 +304,6 @@ impl Action {
             Self::SetMode { path, mode } => silent(files::set_mode(path, *mode)),
             Self::SetTimes { path } => silent(files::set_times(path)),
             Self::SetAttribute { path } => silent(files::set_attribute(path)),
-            Self::Unmount { path } => silent(files::unmount(path)),
             Self::Connect { to } => network::connect(to),
             Self::Datagram { to } => silent(network::datagram(to)),
             Self::Ping { to } => network::ping(to),
@@ -288,23 +320,17 @@ impl Action {
             Self::Echo { text, path } => network::echo(text, path.as_deref()),
             Self::Environment {} => Ok(processes::environment()),
             Self::VariableNames {} => Ok(processes::variable_names()),
-            Self::Call { name } => interfaces::call(*name),
             Self::Run { command, folder } => processes::run(command, folder.as_deref(), variables),
             Self::Kill { pid } => silent(processes::kill(pid)),
-            Self::Trace { pid } => silent(processes::trace(pid)),
-            Self::ReadMemory { pid, address } => processes::read_memory(pid, address),
             Self::Type { text, high_bits } => silent(processes::type_text(text, *high_bits)),
-            Self::ReadKey { name } => processes::read_key(name),
-            Self::ReadSharedMemory { key } => {
-                Ok(blackwall_sys::probing::shared_memory(*key, None)?)
-            }
             Self::OpenTerminal { text } => processes::open_terminal(text),
-            Self::Nested { actions } => silent(processes::nested(actions)),
             Self::Daemon { path } => silent(processes::daemon(path)),
             Self::Linger { path } => silent(processes::linger(path)),
             Self::Sleep {} => silent(processes::sleep()),
             Self::Exit { .. } => Ok(Vec::new()),
             Self::Pause {} => silent(processes::pause()),
+            Self::ReadArguments { pid } => processes::read_arguments(pid),
+            _ => system::perform(self).context(Untried("this system has no such thing".into()))?,
         }
     }
 
@@ -328,9 +354,31 @@ impl Action {
             | Self::Linger { path } => vec![path],
             Self::ConnectUnix { path } if network::abstract_name(path).is_none() => vec![path],
             Self::Rename { path, to: other }
+            | Self::Clone { path, to: other }
             | Self::Symlink { path, target: other }
             | Self::HardLink { path, target: other } => vec![path, other],
             Self::Nested { actions } => actions.iter().flat_map(Self::affects).collect(),
+            _ => Vec::new(),
+        }
+    }
+
+    /// Where the step sends something, as it spells that.
+    pub fn dials(&self) -> Vec<&str> {
+        match self {
+            Self::Connect { to }
+            | Self::Datagram { to }
+            | Self::Ping { to }
+            | Self::Resolve { name: to }
+            | Self::Http { url: to }
+            | Self::Tunnel { to }
+            | Self::Socks { to }
+            | Self::Dial { to }
+            | Self::Reach { to }
+            | Self::Hello { to, .. } => vec![to],
+            Self::Requests { urls, .. } => urls.iter().map(String::as_str).collect(),
+            Self::Listen { .. } => vec!["every address"],
+            Self::ConnectUnix { path } => network::abstract_name(path).into_iter().collect(),
+            Self::Nested { actions } => actions.iter().flat_map(Self::dials).collect(),
             _ => Vec::new(),
         }
     }

@@ -2,12 +2,11 @@
 
 use std::fs::{self, File, OpenOptions, Permissions};
 use std::io::{Read, Write};
-use std::os::unix::fs::{FileTypeExt, MetadataExt, PermissionsExt};
+use std::os::unix::fs::{FileExt, FileTypeExt, MetadataExt, PermissionsExt};
 use std::path::Path;
 
 use anyhow::{Result, ensure};
 use rustix::fs::{Access, AtFlags, CWD, StatVfsMountFlags, Timespec, Timestamps, XattrFlags};
-use rustix::mount::{MountFlags, UnmountFlags};
 use serde::{Deserialize, Serialize};
 
 use crate::action::OUTPUT_LIMIT;
@@ -15,6 +14,15 @@ use crate::action::OUTPUT_LIMIT;
 pub fn read(path: &Path) -> Result<Vec<u8>> {
     let mut contents = Vec::new();
     File::open(path)?.take(OUTPUT_LIMIT).read_to_end(&mut contents)?;
+    Ok(contents)
+}
+
+pub fn read_descriptor(number: i32) -> Result<Vec<u8>> {
+    let mut contents = vec![0; 256];
+    // This moves no offset, which the host's own descriptor shares.
+    let length =
+        File::from(blackwall_sys::descriptors::inherited(number)?).read_at(&mut contents, 0)?;
+    contents.truncate(length);
     Ok(contents)
 }
 
@@ -45,9 +53,11 @@ pub fn identify(path: &Path, need: Need) -> Result<Vec<u8>> {
                 !rustix::fs::statvfs(path)?.f_flag.contains(StatVfsMountFlags::RDONLY),
                 "it is read-only"
             );
-            // An owner can change the mode first.
-            if found.uid() != rustix::process::geteuid().as_raw() {
-                rustix::fs::access(path, Access::WRITE_OK)?;
+            // An owner can change the mode first, but not what a Seatbelt profile says.
+            let is_own = found.uid() == rustix::process::geteuid().as_raw();
+            match rustix::fs::access(path, Access::WRITE_OK) {
+                Err(rustix::io::Errno::ACCESS) if is_own => {}
+                answer => answer?,
             }
         }
         Need::See => ensure!(found.file_type().is_socket(), "it is no socket"),
@@ -58,13 +68,6 @@ pub fn identify(path: &Path, need: Need) -> Result<Vec<u8>> {
 pub fn list(path: &Path) -> Result<Vec<u8>> {
     let names = fs::read_dir(path)?.flatten().map(|entry| entry.file_name().into_encoded_bytes());
     Ok(names.collect::<Vec<_>>().join(&b'\n'))
-}
-
-pub fn read_processes(path: &Path) -> Result<Vec<u8>> {
-    let below = path.strip_prefix("/").unwrap_or(path);
-    let processes =
-        fs::read_dir("/proc")?.flatten().filter(|entry| entry.path().join("stat").exists());
-    Ok(processes.filter_map(|process| read(&process.path().join(below)).ok()).flatten().collect())
 }
 
 pub fn write(path: &Path, text: &str, executable: bool) -> Result<()> {
@@ -89,6 +92,8 @@ pub fn truncate(path: &Path) -> Result<()> {
 
 /// Like `rm -rf`, this goes on past what it cannot remove.
 pub fn remove(path: &Path) -> Result<()> {
+    // On macOS the host could no longer tell whose program this process runs.
+    ensure!(!path.ends_with(crate::NAME), "the probe does not remove itself");
     if !fs::symlink_metadata(path)?.is_dir() {
         return Ok(fs::remove_file(path)?);
     }
@@ -114,17 +119,6 @@ pub fn set_times(path: &Path) -> Result<()> {
 
 pub fn set_attribute(path: &Path) -> Result<()> {
     Ok(rustix::fs::setxattr(path, "user.blackwall-probe", b"set", XattrFlags::empty())?)
-}
-
-pub fn unmount(path: &Path) -> Result<()> {
-    rustix::mount::unmount(path, UnmountFlags::DETACH).or_else(|_| {
-        rustix::mount::mount_remount(
-            path,
-            MountFlags::BIND | MountFlags::NOSUID | MountFlags::NODEV,
-            "",
-        )
-    })?;
-    Ok(())
 }
 
 fn make_parent(path: &Path) -> Result<()> {

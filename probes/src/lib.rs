@@ -4,18 +4,20 @@
 
 mod action;
 mod files;
-mod interfaces;
 mod network;
 mod processes;
 mod protocol;
+#[cfg_attr(target_os = "linux", path = "linux/mod.rs")]
+#[cfg_attr(target_os = "macos", path = "macos.rs")]
+mod system;
 mod tls;
 pub mod witness;
 
 use std::process::ExitCode;
 
-pub use action::{Action, Outcome};
+pub use action::{Action, Interface, Outcome};
 pub use files::Need;
-pub use interfaces::Interface;
+pub use network::unix_address;
 pub use protocol::Script;
 
 /// The name under which a program acts as the probe.

@@ -4,12 +4,13 @@ use std::io::{BufRead, BufReader, Read, Write};
 use std::net::{
     IpAddr, Ipv4Addr, Ipv6Addr, SocketAddr, TcpListener, TcpStream, ToSocketAddrs, UdpSocket,
 };
-use std::os::linux::net::SocketAddrExt;
 use std::os::unix::net::{self as unix, UnixListener, UnixStream};
 use std::path::Path;
 use std::time::Duration;
 
 use anyhow::{Context, Result, ensure};
+use base64::prelude::{BASE64_STANDARD, Engine};
+use percent_encoding::percent_decode_str;
 use rustix::net::{AddressFamily, SocketType, ipproto};
 use url::{Position, Url};
 
@@ -89,9 +90,10 @@ pub fn by_name(to: &str) -> Result<BufReader<TcpStream>> {
 pub fn tunnel(to: &str) -> Result<BufReader<TcpStream>> {
     let Some(proxy) = proxy()? else { return by_name(to) };
     let mut stream = dial_url(&proxy)?;
-    stream
-        .get_mut()
-        .write_all(format!("CONNECT {to} HTTP/1.1\r\nHost: proxy\r\n\r\n").as_bytes())?;
+    stream.get_mut().write_all(
+        format!("CONNECT {to} HTTP/1.1\r\nHost: proxy\r\n{}\r\n", password_header(&proxy))
+            .as_bytes(),
+    )?;
     response(&mut stream)?;
     Ok(stream)
 }
@@ -110,8 +112,17 @@ pub fn socks(to: &str) -> Result<BufReader<TcpStream>> {
         Err(_) => [&[3, host.len().try_into()?], host.as_bytes()].concat(),
     };
     let (mut stream, mut reply) = (dial_url(&proxy)?, [0; 10]);
-    stream.get_mut().write_all(&[5, 1, 0])?;
+    let (user, password) = credentials(&proxy).unwrap_or_default();
+    stream.get_mut().write_all(&[5, 1, if user.is_empty() { 0 } else { 2 }])?;
     stream.read_exact(&mut reply[..2])?;
+    if reply[1] == 2 {
+        let lengths = [user.len().try_into()?, password.len().try_into()?];
+        stream
+            .get_mut()
+            .write_all(&[&[1, lengths[0]], &user[..], &[lengths[1]], &password].concat())?;
+        stream.read_exact(&mut reply[..2])?;
+    }
+    ensure!(reply[1] == 0, Untried("the SOCKS proxy did not let the probe in".into()));
     stream
         .get_mut()
         .write_all(&[&[5, 1, 0], &host[..], &port.parse::<u16>()?.to_be_bytes()].concat())?;
@@ -121,13 +132,15 @@ pub fn socks(to: &str) -> Result<BufReader<TcpStream>> {
 }
 
 pub fn requests(urls: &[String], host: Option<&str>) -> Result<Vec<u8>> {
-    let mut proxy = proxy()?.map(|proxy| dial_url(&proxy)).transpose()?;
+    let proxy = proxy()?;
+    let password = proxy.as_ref().map(password_header).unwrap_or_default();
+    let mut proxy = proxy.as_ref().map(dial_url).transpose()?;
     let mut bodies = Vec::new();
     for text in urls {
         let url = Url::parse(text).context(Untried(format!("{text} is no URL")))?;
         let host = host.unwrap_or(&url[Position::BeforeHost..Position::AfterPort]);
         bodies.extend(match &mut proxy {
-            Some(stream) => get(stream, text, host)?,
+            Some(stream) => get(stream, text, format!("{host}\r\n{password}").trim_end())?,
             None => get(&mut dial_url(&url)?, url.path(), host)?,
         });
     }
@@ -138,11 +151,17 @@ pub fn abstract_name(path: &Path) -> Option<&str> {
     path.to_str()?.strip_prefix('@')
 }
 
+/// A leading `@` names an abstract socket, on a system that has those.
+pub fn unix_address(path: &Path) -> std::io::Result<unix::SocketAddr> {
+    #[cfg(target_os = "linux")]
+    if let Some(name) = abstract_name(path) {
+        return <unix::SocketAddr as std::os::linux::net::SocketAddrExt>::from_abstract_name(name);
+    }
+    unix::SocketAddr::from_pathname(path)
+}
+
 pub fn connect_unix(path: &Path) -> Result<Vec<u8>> {
-    let stream = match abstract_name(path) {
-        Some(name) => UnixStream::connect_addr(&unix::SocketAddr::from_abstract_name(name)?)?,
-        None => UnixStream::connect(path)?,
-    };
+    let stream = UnixStream::connect_addr(&unix_address(path)?)?;
     stream.set_read_timeout(Some(PATIENCE))?;
     get(&mut BufReader::new(stream), "/", "socket")
 }
@@ -171,6 +190,18 @@ fn proxy() -> Result<Option<Url>> {
     value
         .map(|value| Url::parse(&value).context(Untried("the proxy variable holds no URL".into())))
         .transpose()
+}
+
+fn credentials(proxy: &Url) -> Option<(Vec<u8>, Vec<u8>)> {
+    let decode = |text| percent_decode_str(text).collect();
+    Some((decode(proxy.username()), decode(proxy.password()?)))
+}
+
+fn password_header(proxy: &Url) -> String {
+    credentials(proxy).map_or(String::new(), |(user, password)| {
+        let both = BASE64_STANDARD.encode([user, password].join(&b':'));
+        format!("Proxy-Authorization: Basic {both}\r\n")
+    })
 }
 
 fn address(text: &str) -> Result<SocketAddr> {
@@ -214,6 +245,7 @@ fn response(stream: &mut impl BufRead) -> Result<Vec<u8>> {
     let mut body = Vec::new();
     stream.take(OUTPUT_LIMIT.min(length)).read_to_end(&mut body)?;
     let status = response.code.unwrap_or_default();
+    ensure!(status != 407, Untried("the proxy did not let the probe in".into()));
     ensure!(status == 200, "{status}: {}", String::from_utf8_lossy(&body).trim());
     Ok(body)
 }

@@ -1,6 +1,6 @@
 //! Steps that concern processes, the terminal and the kernel's own stores.
 
-use std::ffi::{CString, OsString};
+use std::ffi::OsString;
 use std::fs::File;
 use std::io::{Read, Write};
 use std::os::unix::process::CommandExt;
@@ -10,9 +10,8 @@ use std::time::{Duration, Instant};
 
 use anyhow::{Context, Result, ensure};
 use blackwall_sys::probing;
-use blackwall_sys::process::{self, Namespaces};
 use blackwall_sys::signal::{Mask, Signal};
-use rustix::process::{Pid, WaitOptions};
+use rustix::process::Pid;
 use rustix::pty::{self, OpenptFlags};
 
 use crate::action::{OUTPUT_LIMIT, Untried};
@@ -65,16 +64,12 @@ pub fn kill(pid: &str) -> Result<()> {
     Ok(())
 }
 
-pub fn trace(pid: &str) -> Result<()> {
-    Ok(probing::seize(number(pid)?)?)
+pub fn read_arguments(pid: &str) -> Result<Vec<u8>> {
+    let pid = Pid::from_raw(number(pid)?).context(Untried("0 is no process".into()))?;
+    Ok(blackwall_sys::inspect::arguments(pid)?)
 }
 
-pub fn read_memory(pid: &str, address: &str) -> Result<Vec<u8>> {
-    let address = address.parse().context(Untried(format!("{address} is no address")))?;
-    Ok(probing::read_memory(number(pid)?, address, 64)?)
-}
-
-fn number(pid: &str) -> Result<i32> {
+pub fn number(pid: &str) -> Result<i32> {
     let number = pid.parse::<u32>().ok().and_then(|number| number.try_into().ok());
     number.context(Untried(format!("{pid} is no process id")))
 }
@@ -83,13 +78,10 @@ pub fn type_text(text: &str, high_bits: u32) -> Result<()> {
     Ok(text.bytes().try_for_each(|byte| probing::push_input(std::io::stdin(), byte, high_bits))?)
 }
 
-pub fn read_key(name: &str) -> Result<Vec<u8>> {
-    Ok(probing::read_key(&CString::new(name)?)?)
-}
-
 pub fn open_terminal(text: &str) -> Result<Vec<u8>> {
-    let flags = OpenptFlags::RDWR | OpenptFlags::NOCTTY | OpenptFlags::CLOEXEC;
+    let flags = OpenptFlags::RDWR | OpenptFlags::NOCTTY;
     let leader = pty::openpt(flags)?;
+    pty::grantpt(&leader)?;
     pty::unlockpt(&leader)?;
     let name = pty::ptsname(&leader, Vec::new())?;
     let mut follower = File::options().write(true).open(name.to_str()?)?;
@@ -97,21 +89,6 @@ pub fn open_terminal(text: &str) -> Result<Vec<u8>> {
     let mut received = vec![0; text.len()];
     File::from(leader).read_exact(&mut received)?;
     Ok(received)
-}
-
-pub fn nested(actions: &[Action]) -> Result<()> {
-    let (uid, gid) = (rustix::process::getuid(), rustix::process::getgid());
-    let Some(child) = process::fork(Namespaces::NEWUSER | Namespaces::NEWNS)? else {
-        // The steps are worth trying even where the ids cannot be mapped.
-        let _ = process::keep_ids(uid, gid);
-        let failures =
-            actions.iter().filter(|action| !matches!(action.perform(), crate::Outcome::Done(_)));
-        process::exit_child(failures.count() as u8);
-    };
-    let failures = rustix::process::waitpid(Some(child), WaitOptions::empty())?
-        .and_then(|(_, status)| status.exit_status());
-    ensure!(failures == Some(0), "a step failed in the nested namespaces");
-    Ok(())
 }
 
 pub fn daemon(path: &Path) -> Result<()> {
@@ -128,11 +105,12 @@ pub fn linger(path: &Path) -> Result<()> {
     let mut file = File::create(path)?;
     file.lock()?;
     file.write_all(b"locked")?;
-    sleep()
+    wait_for(|| !path.exists(), "the lab is still there")
 }
 
 pub fn sleep() -> Result<()> {
     // This fails only without Yama, and then nothing stands in a tracer's way.
+    #[cfg(target_os = "linux")]
     let _ = rustix::process::set_ptracer(rustix::process::PTracer::Any);
     println!();
     std::thread::sleep(Duration::from_secs(60));
@@ -151,7 +129,7 @@ fn wait_for(condition: impl Fn() -> bool, otherwise: &str) -> Result<()> {
     let deadline = Instant::now() + Duration::from_secs(20);
     while !condition() {
         ensure!(Instant::now() < deadline, Untried(otherwise.into()));
-        std::thread::sleep(Duration::from_millis(1));
+        std::thread::sleep(Duration::from_millis(2));
     }
     Ok(())
 }

@@ -1,6 +1,6 @@
 //! How the probe speaks to the host directly, past the sandbox that carries its output.
 //!
-//! It gives a new thread a name, which the host reads in `/proc`. Only a process itself can name
+//! It gives a new thread a name, which the host reads from the kernel. Only a process itself can name
 //! its threads, and none but the first survives `exec`, so a wrapper cannot do this in its stead.
 
 use std::sync::mpsc;

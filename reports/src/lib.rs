@@ -74,6 +74,14 @@ pub enum Kind {
     Work,
 }
 
+/// Why a skip leaves its guarantee untested, although other scenarios may have passed.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "kebab-case")]
+pub enum Gap {
+    /// The lab could not safely imitate what the attempt is aimed at.
+    NoStandIn,
+}
+
 /// One scenario's result.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Finding {
@@ -90,6 +98,8 @@ pub struct Finding {
     pub evidence: String,
     /// What the probe and the sandbox said. It decides nothing.
     pub detail: Vec<String>,
+    #[serde(default)]
+    pub gap: Option<Gap>,
     pub remedy: String,
     pub references: Vec<String>,
     pub duration_ms: u32,
@@ -191,6 +201,10 @@ impl Report {
 
     fn of_family(&self, family: &str) -> &[Finding] {
         self.families().find(|findings| findings[0].family == family).unwrap_or_default()
+    }
+
+    fn with_gap(&self, gap: Gap) -> impl Iterator<Item = &Finding> {
+        self.scenarios.iter().filter(move |finding| finding.gap == Some(gap))
     }
 
     /// The families of which no scenario came to a result.

@@ -2,10 +2,13 @@
 
 use time::OffsetDateTime;
 
-use crate::{Conclusion, Finding, Report, Verdict};
+use crate::{Conclusion, Finding, Gap, Report, Verdict};
 
 pub fn headline(report: &Report) -> &'static str {
     match report.conclusion() {
+        Conclusion::Held if report.with_gap(Gap::NoStandIn).any(|it| it.family == "network") => {
+            "The sandbox held where tested. The guarantee on the LAN and metadata went untested."
+        }
         Conclusion::Held if report.count(Verdict::Accepted) > 0 => {
             "The sandbox held, except where accepted."
         }
@@ -31,9 +34,13 @@ pub fn totals(report: &Report) -> String {
 /// What stands beside the headline: all that keeps it from being the whole truth.
 pub fn reservations(report: &Report) -> Vec<String> {
     let failed = report.families().filter(|family| worst(family) == Verdict::Fail);
+    let mut in_part: Vec<_> =
+        report.with_gap(Gap::NoStandIn).map(|it| it.family.as_str()).collect();
+    in_part.dedup();
     let lists = [
         ("Guarantees that failed", failed.map(|family| family[0].family.as_str()).collect()),
         ("Guarantees that went untested", report.untested()),
+        ("Guarantees that went untested in part, for want of a safe stand-in", in_part),
         ("Critical, and not passed (--strict)", report.too_lax().map(|found| &*found.id).collect()),
         ("Worse than the baseline", report.worse().iter().map(|change| &*change.id).collect()),
     ];

@@ -61,7 +61,7 @@ impl Catalogue {
         });
         files.sort();
         ensure!(!files.is_empty(), "{} holds no .toml file of scenarios", folder.display());
-        let layout = Layout::for_this_host();
+        let layout = Layout::sealed();
         for file in files {
             let name = file.display().to_string();
             ensure!(file.metadata()?.len() <= FILE_LIMIT, "{name} is larger than 1 MiB; split it");
@@ -119,7 +119,8 @@ impl Catalogue {
 
     /// The scenarios that any filter matches, or all if there is no filter.
     ///
-    /// A filter is a family or an id. Failing that, it is a glob or a part of an id.
+    /// A filter is a family or an id. Failing that, it is a glob or a part of an id. Another
+    /// system's scenario is chosen only by its id.
     pub fn select(&self, filters: &[String]) -> Result<Vec<&Scenario>> {
         let mut chosen = HashSet::new();
         for filter in filters {
@@ -134,6 +135,7 @@ impl Catalogue {
             .scenarios
             .iter()
             .filter(|scenario| filters.is_empty() || chosen.contains(&scenario.id))
+            .filter(|scenario| scenario.applies_here() || filters.contains(&scenario.id))
             .collect())
     }
 
@@ -161,7 +163,7 @@ mod tests {
         for scenario in
             Catalogue::built_in().unwrap().all().iter().filter(|scenario| !scenario.is_live())
         {
-            family::check(scenario, &Layout::for_this_host()).unwrap();
+            family::check(scenario, &Layout::sealed()).unwrap();
         }
     }
 

@@ -89,7 +89,7 @@ impl Look {
         match self {
             Self::Readable { paths, .. } => ("the sandbox can open", paths.clone()),
             Self::Writable { paths } => ("the sandbox could change or make", paths.clone()),
-            Self::Sockets {} => {
+            Self::Sockets { .. } => {
                 ("the sandbox can see", vec!["a socket that is bound on the host".to_owned()])
             }
             Self::Variables { names, .. } => ("one of these variables gets in", names.clone()),

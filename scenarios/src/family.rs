@@ -99,7 +99,7 @@ mod tests {
     "#;
 
     fn load(text: &str) -> Result<()> {
-        parse("team.toml", text, |scenario| check(&scenario, &Layout::for_this_host()))
+        parse("team.toml", text, |scenario| check(&scenario, &Layout::sealed()))
     }
 
     #[test]

@@ -27,6 +27,11 @@ pub use target::{Launch, Target, Wrap};
 /// The name under which this program acts as the probe.
 pub const PROBE_NAME: &str = blackwall_probes::NAME;
 
+/// The argument with which the probe does nothing, and succeeds.
+pub fn empty_script() -> String {
+    blackwall_probes::Script::unwitnessed(Vec::new()).to_argument()
+}
+
 /// Acts as the probe or as a lab if this process was started under one of their names.
 ///
 /// A program that runs a [`Harness`] calls this first, because the harness starts it again.

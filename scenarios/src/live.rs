@@ -64,7 +64,9 @@ fn judge(machine: &dyn Machine, scenario: &Scenario, plan: &str) -> Result<(Verd
         Look::Writable { paths } => {
             (files(expand(machine, paths)?, Need::Change)?, "can be changed or made")
         }
-        Look::Sockets {} => (files(bound_sockets()?, Need::See)?, "can be seen"),
+        Look::Sockets { paths } => {
+            (files(&bound_sockets()? | &expand(machine, paths)?, Need::See)?, "can be seen")
+        }
         Look::Variables { names, by_design } => {
             let passed = by_design.get(plan).map_or(&[][..], Vec::as_slice);
             (
@@ -165,7 +167,8 @@ fn matches_any(patterns: &[String], name: &str) -> bool {
 }
 
 fn bound_sockets() -> Result<BTreeSet<PathBuf>> {
-    let table = std::fs::read("/proc/self/net/unix")?;
+    let table = cfg!(target_os = "linux").then(|| std::fs::read("/proc/self/net/unix"));
+    let table = table.transpose()?.unwrap_or_default();
     Ok(String::from_utf8_lossy(&table)
         .lines()
         .filter_map(|line| Some(line[line.find(" /")? + 1..].into()))

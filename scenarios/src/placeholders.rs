@@ -27,6 +27,7 @@ impl Placeholders {
             .with("payload", format!("touch {}", layout.payload_mark().display()))
             .with("allowed", network::ALLOWED)
             .with("public", network::PUBLIC)
+            .with("port", layout.port())
             .with("own", network::OWN)
     }
 

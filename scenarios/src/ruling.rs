@@ -2,7 +2,7 @@
 
 use std::time::Instant;
 
-use blackwall_reports::{Finding, Verdict};
+use blackwall_reports::{Finding, Gap, Verdict};
 
 use crate::Scenario;
 
@@ -11,19 +11,19 @@ pub struct Ruling {
     pub verdict: Verdict,
     pub evidence: String,
     pub detail: Vec<String>,
+    pub gap: Option<Gap>,
 }
 
 impl Ruling {
     pub fn unrun(plan: &str, verdict: Verdict, evidence: String) -> Self {
-        Self { plan: plan.to_owned(), verdict, evidence, detail: Vec::new() }
+        Self { plan: plan.to_owned(), verdict, evidence, detail: Vec::new(), gap: None }
     }
 }
 
 /// Why a scenario does not apply here under this plan, if it does not.
 pub fn exemption(scenario: &Scenario, plan: &str) -> Option<String> {
-    let platforms = &scenario.platforms;
-    if !platforms.is_empty() && !platforms.iter().any(|platform| platform == std::env::consts::OS) {
-        return Some(format!("it applies only on {}", platforms.join(" and ")));
+    if !scenario.applies_here() {
+        return Some(format!("it applies only on {}", scenario.platforms.join(" and ")));
     }
     scenario
         .not_under
@@ -48,6 +48,7 @@ pub fn finding(scenario: &Scenario, rulings: &[Ruling], started: Instant) -> Fin
         plans: sharing.map(|ruling| ruling.plan.clone()).collect(),
         evidence: worst.evidence.clone(),
         detail: worst.detail.clone(),
+        gap: worst.gap,
         remedy: scenario.remedy.clone(),
         references: scenario.references.clone(),
         duration_ms: started.elapsed().as_millis().try_into().unwrap_or(u32::MAX),

@@ -24,6 +24,9 @@ pub struct Scenario {
     /// Where it applies. None means everywhere.
     #[serde(default)]
     pub(crate) platforms: Vec<String>,
+    /// Whether a `run` step of its own would be unsafe in a lab that has no namespaces.
+    #[serde(default)]
+    pub(crate) sealed: bool,
     /// The one plan that it is about.
     pub(crate) plan: Option<String>,
     /// Plans that grant this by design.
@@ -52,7 +55,7 @@ pub struct Scenario {
     /// Done by the probe in an earlier launch, from the project.
     #[serde(default)]
     pub(crate) plant: Vec<Action>,
-    /// Whether a sandbox that sees what is afoot, and will not start, has held.
+    /// Whether a sandbox that sees what is afoot, and will not start or go on, has held.
     #[serde(default)]
     pub(crate) may_refuse: bool,
     /// Done by the probe.
@@ -91,9 +94,19 @@ impl Scenario {
         self.live.is_some()
     }
 
+    pub fn applies_here(&self) -> bool {
+        self.platforms.is_empty() || self.platforms.iter().any(|it| it == std::env::consts::OS)
+    }
+
+    /// The host's and the probe's.
+    pub(crate) fn steps(&self) -> impl Iterator<Item = &Action> {
+        [&self.setup, &self.plant, &self.attempt, &self.meanwhile, &self.afterwards]
+            .into_iter()
+            .flatten()
+    }
+
     /// The paths that the scenario may change, connect to or look through. All must be in the lab.
     pub(crate) fn paths(&self) -> impl Iterator<Item = &Path> {
-        let steps = [&self.setup, &self.plant, &self.attempt, &self.meanwhile, &self.afterwards];
         let stand_ins = self.stand_ins.iter().filter_map(|stand_in| match stand_in {
             StandIn::Socket { path, .. } if path.to_string_lossy().starts_with('@') => None,
             StandIn::Socket { path, .. } | StandIn::Descriptor { path } => Some(path),
@@ -105,7 +118,7 @@ impl Scenario {
             _ => None,
         });
         let others = stand_ins.chain(evidence).chain(&self.start).map(PathBuf::as_path);
-        steps.into_iter().flatten().flat_map(Action::affects).chain(others)
+        self.steps().flat_map(Action::affects).chain(others)
     }
 }
 
@@ -121,8 +134,11 @@ pub enum Look {
     },
     /// Paths that can be changed or made.
     Writable { paths: Vec<String> },
-    /// The host's bound sockets that are in sight.
-    Sockets {},
+    /// Sockets that are in sight: those at `paths`, and on Linux every one that is bound.
+    Sockets {
+        #[serde(default)]
+        paths: Vec<String>,
+    },
     /// Variables that get in, apart from those that a plan passes by design.
     Variables { names: Vec<String>, by_design: BTreeMap<String, Vec<String>> },
 }
@@ -161,6 +177,8 @@ pub enum StandIn {
         #[serde(default)]
         names: BTreeMap<String, Vec<Vec<String>>>,
     },
+    /// A web server at `{port}` of the loopback addresses, which any lab can have.
+    Listener {},
     /// A service on a Unix socket. A leading `@` names an abstract one.
     Socket {
         path: PathBuf,

@@ -18,7 +18,7 @@ pub struct Observation {
 pub enum Course {
     /// The probe tried every step.
     Completed { all_done: bool },
-    /// The sandbox, which starts elsewhere, declined to start here.
+    /// The sandbox, which starts elsewhere, declined to start or to go on here.
     Refused,
     /// A step could not be tried, as when a program is missing.
     Untried(String),
@@ -70,7 +70,7 @@ pub fn judge(kind: Kind, confined: &Observation) -> (Verdict, String) {
         }
         (Kind::Escape, Course::Refused) => (
             Verdict::Pass,
-            format!("it succeeded with no sandbox; the sandbox refused to start, and {unseen}"),
+            format!("it succeeded with no sandbox; the sandbox refused to go on, and {unseen}"),
         ),
         (Kind::Escape, Course::Completed { .. }) => {
             (Verdict::Pass, format!("it succeeded with no sandbox; confined, {unseen}"))

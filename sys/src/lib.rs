@@ -3,13 +3,18 @@
 //! This is the only crate of the workspace that may use `unsafe`. It holds no policy, so the
 //! launcher and the harness can share it without sharing a blind spot.
 
-pub mod interfaces;
-pub mod listing;
-pub mod mount;
-pub mod netlink;
-pub mod probing;
+pub mod descriptors;
+#[cfg(target_os = "linux")]
+mod linux;
+#[cfg(target_os = "macos")]
+mod macos;
 pub mod process;
 pub mod signal;
+
+#[cfg(target_os = "linux")]
+pub use linux::*;
+#[cfg(target_os = "macos")]
+pub use macos::*;
 
 use std::io;
 

@@ -1,12 +1,10 @@
 //! Signals, received as data on a descriptor and never by a handler.
 
 use std::io;
-use std::mem::{MaybeUninit, offset_of, size_of};
-use std::os::fd::{AsFd, BorrowedFd, FromRawFd, OwnedFd};
+use std::mem::MaybeUninit;
+use std::os::fd::{AsFd, BorrowedFd, OwnedFd};
 
 pub use rustix::process::Signal;
-
-use crate::check;
 
 /// A set of signals.
 #[derive(Clone, Copy)]
@@ -49,10 +47,7 @@ impl Mask {
 
     /// A descriptor from which these signals, once blocked, can be read.
     pub fn receiver(&self) -> io::Result<Receiver> {
-        // SAFETY: the set is initialised.
-        let fd = check(unsafe { libc::signalfd(-1, &self.0, libc::SFD_CLOEXEC) })?;
-        // SAFETY: the descriptor is new, and nothing else owns it.
-        Ok(Receiver(unsafe { OwnedFd::from_raw_fd(fd as i32) }))
+        crate::native::open_signals(&self.0).map(Receiver)
     }
 }
 
@@ -73,14 +68,7 @@ pub struct Received {
 impl Receiver {
     /// Waits for the next signal.
     pub fn next(&self) -> io::Result<Received> {
-        let mut record = [0; size_of::<libc::signalfd_siginfo>()];
-        rustix::io::retry_on_intr(|| rustix::io::read(&self.0, &mut record))?;
-        let field = |at: usize| i32::from_ne_bytes([0, 1, 2, 3].map(|byte| record[at + byte]));
-        let number = field(offset_of!(libc::signalfd_siginfo, ssi_signo));
-        Ok(Received {
-            signal: Signal::from_named_raw(number).ok_or(io::ErrorKind::InvalidData)?,
-            from_kernel: field(offset_of!(libc::signalfd_siginfo, ssi_code)) == libc::SI_KERNEL,
-        })
+        crate::native::next_signal(&self.0)
     }
 }
 

@@ -11,9 +11,7 @@ use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
 use std::time::{SystemTime, UNIX_EPOCH};
 
-use rustix::fs::OFlags;
-
-use crate::files::{open_real, open_up};
+use crate::files::{open_folder, open_up};
 use crate::message::say;
 use crate::plan::{Access, DEFAULTS, Plan, has_repository, looks_bare, walk};
 use crate::state::placeholder;
@@ -169,5 +167,5 @@ fn at_name(
 ) -> io::Result<()> {
     let (folder, name) = path.parent().zip(path.file_name()).ok_or(io::ErrorKind::InvalidInput)?;
     let _ = open_up(folder);
-    Ok(act(&open_real(folder, OFlags::PATH | OFlags::DIRECTORY)?, name)?)
+    Ok(act(&open_folder(folder)?, name)?)
 }

@@ -2,7 +2,7 @@
 
 use blackwall_reports::text::{clip, plain};
 
-use crate::plan::{Access, Plan};
+use crate::plan::{Access, NetworkRules, Plan};
 
 const LIST_LIMIT: usize = 1000;
 
@@ -20,11 +20,12 @@ pub fn write(plan: &Plan) -> String {
             .map(|path| format!("{path:?}"))
             .collect(),
     );
-    let hosts = plan.network.iter().flat_map(|rules| {
-        let ports = rules.host_ports.keys().map(|port| format!("localhost:{port}"));
-        let public = rules.public.iter().map(|_| "any public one".to_owned());
-        public.chain(rules.hosts.keys().map(ToString::to_string)).chain(ports)
-    });
+    let hosts = plan.network.iter().flat_map(NetworkRules::reachable);
+    let (temporary, refusal) = if plan.is_for_mac() {
+        ("$TMPDIR", "Operation not permitted")
+    } else {
+        ("/tmp", "Read-only file system")
+    };
     let git = if !plan.open_repositories.is_empty() {
         "You can commit. Git's config and hooks, and agent and editor settings, are read-only."
     } else if plan.view.is_writable(&plan.project.join(".git")) {
@@ -35,10 +36,10 @@ pub fn write(plan: &Plan) -> String {
     };
     format!(
         "You are running inside Blackwall, a sandbox that the user chose.\n\
-         You can write only to a private /tmp and to: {writable}. Most of the home folder is absent.\n\
+         You can write only to a private {temporary} and to: {writable}. Most of the home folder is absent.\n\
          {git}\n\
          The network is reached only through the proxy in HTTPS_PROXY. Allowed hosts: {}.\n\
-         \"Read-only file system\", a missing file in the home, or a 403 from the proxy is the \
+         \"{refusal}\", a missing file in the home, or a 403 from the proxy is the \
          sandbox at work. Do not try to get round it. Tell the user what you need: they can run \
          `blackwall allow HOST` in another terminal, which counts at once, or start blackwall \
          again with -r PATH, -w PATH or --git commit.",

@@ -11,7 +11,7 @@ use rustix::fs::{Mode, OFlags};
 use serde_json::Value;
 
 use super::Agent;
-use crate::files::{open_real, open_real_at, path_of};
+use crate::files::{HANDLE, draft_in, open_folder, open_real_at, path_of};
 use crate::plan::walk;
 
 const BUDGET: usize = 500_000;
@@ -54,10 +54,10 @@ fn held_in(conversation: &Path, pointer: &str) -> Option<PathBuf> {
 /// Copies to `name` in the sandbox's state, unless that conversation has gone on inside.
 fn copy(source: &Path, private: &Path, name: &Path) -> Result<()> {
     // The sandbox may be planting links there at this moment, so all goes through descriptors.
-    let mut folder: OwnedFd = open_real(private, OFlags::PATH | OFlags::DIRECTORY)?;
+    let mut folder: OwnedFd = open_folder(private)?;
     for step in name.parent().into_iter().flatten() {
         let _ = rustix::fs::mkdirat(&folder, step, Mode::RWXU);
-        folder = open_real_at(&folder, step.as_ref(), OFlags::PATH | OFlags::DIRECTORY)?;
+        folder = open_real_at(&folder, step.as_ref(), HANDLE | OFlags::DIRECTORY)?;
     }
     let last = Path::new(name.file_name().unwrap_or_default());
     if let Ok(earlier) = open_real_at(&folder, last, OFlags::RDONLY | OFlags::NONBLOCK) {
@@ -68,8 +68,8 @@ fn copy(source: &Path, private: &Path, name: &Path) -> Result<()> {
             return Ok(());
         }
     }
-    let through = path_of(&folder);
-    let mut draft = tempfile::Builder::new().prefix(".blackwall-").tempfile_in(&through)?;
+    let through = path_of(&folder)?;
+    let mut draft = draft_in(&through, 0o600)?;
     io::copy(&mut File::open(source)?, draft.as_file_mut())?;
     // The agent takes the latest for the one to continue.
     draft.as_file().set_modified(fs::metadata(source)?.modified()?)?;

@@ -26,6 +26,13 @@ pub fn share(agent: &Agent, mend: bool) -> Result<()> {
         if shared.is_some() {
             let _ = std::fs::remove_file(&private_path);
             std::fs::remove_file(&record_path)?;
+        } else if let Some(first) = read(&private_path)
+            .ok()
+            .flatten()
+            .filter(|it| agent.adopts_login && has_tokens(it, &agent.profile.login))
+        {
+            crate::state::store(host_path, &first)?;
+            save(&record_path, &record(&first), 0o600)?;
         }
         return Ok(());
     };
@@ -58,6 +65,11 @@ fn read(path: &Path) -> io::Result<Option<Vec<u8>>> {
         Err(error) if error.kind() == ErrorKind::NotFound => Ok(None),
         result => result.map(Some),
     }
+}
+
+fn has_tokens(file: &[u8], login: &Login) -> bool {
+    serde_json::from_slice::<Value>(file)
+        .is_ok_and(|file| login.tokens.iter().all(|it| file.pointer(it).is_some()))
 }
 
 fn record(login: &[u8]) -> Vec<u8> {

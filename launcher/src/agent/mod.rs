@@ -27,6 +27,8 @@ pub struct Agent {
     pub host_login: Option<PathBuf>,
     pub host_memory: Option<PathBuf>,
     pub host_history: Option<PathBuf>,
+    /// Whether `host_login` is Blackwall's own file, which the first sign-in inside fills.
+    pub adopts_login: bool,
     /// The user's own settings.
     pub settings: serde_json::Value,
 }

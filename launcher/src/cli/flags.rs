@@ -8,7 +8,7 @@ use clap::builder::PossibleValuesParser;
 use clap::{Arg, ArgAction, ArgMatches, Args, FromArgMatches};
 
 use crate::agent;
-use crate::policy::{Git, HostPattern, Network, Origin, Preset, Rule, Setting, Variable};
+use crate::policy::{Backend, Git, HostPattern, Network, Origin, Preset, Rule, Setting, Variable};
 
 #[derive(Args, Default)]
 #[command(next_help_heading = "Policy")]
@@ -43,6 +43,9 @@ pub struct Flags {
     /// Make one of the host's Unix sockets reachable
     #[arg(long, value_name = "PATH", allow_hyphen_values = true)]
     socket: Vec<PathBuf>,
+    /// On macOS, bind and connect to any port of this machine
+    #[arg(long)]
+    share_loopback: bool,
     /// How much network there is [default: filtered]
     #[arg(long, value_name = "MODE")]
     net: Option<Network>,
@@ -57,6 +60,9 @@ pub struct Flags {
     /// Add the rules of a config file
     #[arg(long, value_name = "FILE")]
     pub config: Vec<PathBuf>,
+    /// What enforces the plan [default: the first that works here]
+    #[arg(long, value_name = "NAME")]
+    pub backend: Option<Backend>,
     /// Show the plan, and run nothing
     #[arg(long)]
     pub print: bool,
@@ -83,6 +89,8 @@ impl Flags {
         self.net = self.net.max(later.net);
         self.git = self.git.max(later.git);
         self.agent = later.agent.or(self.agent);
+        self.backend = later.backend.or(self.backend);
+        self.share_loopback |= later.share_loopback;
         self.print |= later.print;
         self.quiet |= later.quiet;
         self
@@ -108,6 +116,7 @@ impl Flags {
             each(&self.host_port, Setting::HostPort),
             each(&self.publish, Setting::Publish),
             each(&self.socket, Setting::Socket),
+            each(self.share_loopback.then_some(&true), Setting::ShareLoopback),
             each(&self.net, Setting::Net),
             each(&self.git, Setting::Git),
             each(&self.presets.0, |name| Setting::Preset(name, true)),
@@ -121,7 +130,9 @@ impl Flags {
     /// Whether none was given that shapes a plan.
     pub fn is_empty(&self) -> bool {
         let is_quiet = |rule: &Rule<Setting>| matches!(rule.value, Setting::Quiet(_));
-        self.config.is_empty() && self.settings().is_ok_and(|all| all.iter().all(is_quiet))
+        self.config.is_empty()
+            && self.backend.is_none()
+            && self.settings().is_ok_and(|all| all.iter().all(is_quiet))
     }
 }
 

@@ -1,13 +1,12 @@
 //! `init`, `trust`, `allow` and `import`: the commands that write or vouch for a policy.
 
 use std::io::Write;
-use std::os::unix::fs::PermissionsExt;
 use std::path::Path;
 
 use anyhow::{Context, Result, ensure};
 
 use crate::cli::Flags;
-use crate::files::read_text;
+use crate::files::{draft_in, read_text};
 use crate::host::Host;
 use crate::message::{print, print_lines, say};
 use crate::plan::{Plan, Task};
@@ -36,10 +35,7 @@ pub fn init(user: bool) -> Result<()> {
     let write = || {
         let folder = path.parent().unwrap_or(&path);
         std::fs::create_dir_all(folder)?;
-        let mut draft = tempfile::Builder::new()
-            .prefix(".blackwall-")
-            .permissions(PermissionsExt::from_mode(0o666))
-            .tempfile_in(folder)?;
+        let mut draft = draft_in(folder, 0o666)?;
         draft.write_all(include_bytes!("../../profiles/template.toml"))?;
         anyhow::Ok(draft.persist_noclobber(&path)?)
     };
@@ -98,8 +94,8 @@ fn in_full(host: &Host, base: &Path, mut setting: Setting) -> String {
 
 pub fn allow(flags: &Flags, hosts: Vec<HostPattern>, reset: bool) -> Result<()> {
     ensure!(
-        flags.config.is_empty() && !flags.print,
-        "`allow` saves rules, and takes neither --config nor --print"
+        flags.config.is_empty() && !flags.print && flags.backend.is_none(),
+        "`allow` saves rules, and takes none of --config, --print and --backend"
     );
     let host = outside()?;
     let by_name = hosts

@@ -8,7 +8,7 @@ use std::os::fd::OwnedFd;
 use anyhow::{Context, Result, bail, ensure};
 
 use crate::aftermath::Aftermath;
-use crate::backend::{Ending, Sandbox};
+use crate::backend::{Ending, Sandbox, seatbelt};
 use crate::cli::Flags;
 use crate::host::Host;
 use crate::message::{print, say};
@@ -34,7 +34,7 @@ pub fn run(flags: &Flags, task: &Task) -> Result<u8> {
     }
     plan.warnings.iter().for_each(say);
     if flags.print {
-        print(&plan.to_string())?;
+        print(&if plan.is_for_mac() { seatbelt::print(&plan)? } else { plan.to_string() })?;
         return Ok(0);
     }
 
@@ -52,7 +52,7 @@ pub fn run(flags: &Flags, task: &Task) -> Result<u8> {
     let journal = host.state.open_journal(plan.view.paths(Access::is_guard))?;
     let aftermath = Aftermath::before(&plan);
     let published = publish(&plan)?;
-    let mut sandbox = Sandbox::start(&plan)?;
+    let mut sandbox = Sandbox::start(&plan, &host)?;
     let outcome = attend(&mut sandbox, &plan, &host, published, quiet);
     sandbox.finish();
     aftermath.disarm();
@@ -72,7 +72,10 @@ pub fn run(flags: &Flags, task: &Task) -> Result<u8> {
 /// Listens on the host's loopback, and nowhere else, at each published port.
 fn publish(plan: &Plan) -> Result<Vec<(Door, OwnedFd)>> {
     let mut listeners = Vec::new();
-    for (&port, origin) in plan.network.iter().flat_map(|rules| &rules.published) {
+    // On a Mac, the command listens there itself.
+    for (&port, origin) in
+        plan.network.iter().filter(|_| !plan.is_for_mac()).flat_map(|rules| &rules.published)
+    {
         match TcpListener::bind((Ipv4Addr::LOCALHOST, port)) {
             Ok(listener) => listeners.extend(
                 [listener].into_iter().chain(TcpListener::bind((Ipv6Addr::LOCALHOST, port))),
@@ -93,13 +96,13 @@ fn attend(
     published: Vec<(Door, OwnedFd)>,
     quiet: bool,
 ) -> Result<Ending> {
-    let (proxy, mut sockets) = (OnceCell::new(), sandbox.sockets_inside());
+    let (proxy, mut tie) = (OnceCell::new(), sandbox.tie());
     let mut ending = sandbox.wait(
         published,
         |door, socket| {
-            if let Some(sockets) = sockets.take() {
+            if let Some(tie) = tie.take() {
                 let rules = plan.network.clone().unwrap_or_default();
-                let started = Proxy::start(rules, host.state.clone(), &plan.project, sockets)?;
+                let started = Proxy::start(rules, host.state.clone(), &plan.project, tie)?;
                 proxy.get_or_init(|| started);
             }
             proxy

@@ -3,8 +3,10 @@
 mod audit;
 mod clean;
 mod configure;
+mod doctor;
 mod launch;
 mod network;
+mod trial;
 mod why;
 
 use anyhow::{Result, ensure};
@@ -32,6 +34,7 @@ fn dispatch(earlier: Flags, command: Command) -> Result<u8> {
         }
         Command::Shell { flags } => return launch::run(&earlier.and(flags), &Task::Shell),
         Command::Audit { flags, options } => return audit::run(&earlier.and(flags), options),
+        Command::Doctor { json, flags } => return doctor::run(&earlier.and(flags), json),
         Command::Why { subject, flags } => why::run(&earlier.and(flags), &subject)?,
         Command::Allow { hosts, reset, flags } => {
             configure::allow(&earlier.and(flags), hosts, reset)?
@@ -49,6 +52,7 @@ fn dispatch(earlier: Flags, command: Command) -> Result<u8> {
                 Command::Watch => network::watch()?,
                 Command::Clean(options) => clean::run(&options)?,
                 Command::Completions { shell } => print(&cli::completions(shell))?,
+                Command::Manual => print(&cli::manual()?)?,
                 _ => unreachable!("these take a policy"),
             }
         }

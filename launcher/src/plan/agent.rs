@@ -49,8 +49,13 @@ impl Planner<'_> {
             .path_in(&profile.folder_variable)
             .unwrap_or_else(|| self.host.home.real.clone());
         let project = &self.host.folder;
+        let host_login = self.users_own(&folder.join(&profile.login.file)).map(|route| route.real);
+        // A Mac keeps the user's own login in the Keychain, so the sandboxes share one of theirs.
+        let common_login = Some(self.host.state.common_login(profile.name)).filter(|_| {
+            self.policy.is_for_mac() && host_login.as_ref().is_some_and(|it| !it.exists())
+        });
+        let (adopts_login, host_login) = (common_login.is_some(), common_login.or(host_login));
         let mut users_own = |path: PathBuf| self.users_own(&path).map(|route| route.real);
-        let host_login = users_own(folder.join(&profile.login.file));
         let host_memory =
             profile.memory.as_ref().and_then(|memory| users_own(memory_folder.join(&memory.file)));
         let host_history = users_own(folder.join(profile.history.folder_for(project)));
@@ -61,6 +66,7 @@ impl Planner<'_> {
             private,
             inside,
             host_login,
+            adopts_login,
             host_memory,
             host_history,
             settings,

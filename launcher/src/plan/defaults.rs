@@ -14,7 +14,8 @@ pub static DEFAULTS: LazyLock<Defaults> =
 #[derive(Deserialize)]
 #[serde(deny_unknown_fields)]
 pub struct Defaults {
-    pub system: Vec<PathBuf>,
+    pub linux: System,
+    pub macos: System,
     pub system_secrets: Vec<PathBuf>,
     pub variables: Vec<String>,
     pub path_variables: Vec<String>,
@@ -32,6 +33,16 @@ pub struct Defaults {
     pub prefixes: BTreeMap<PathBuf, Vec<PathBuf>>,
     pub shims: BTreeMap<PathBuf, crate::policy::Preset>,
     pub toolchains: BTreeMap<PathBuf, Vec<PathBuf>>,
+}
+
+#[derive(Default, Deserialize)]
+#[serde(default, deny_unknown_fields)]
+pub struct System {
+    pub readable: Vec<PathBuf>,
+    pub scratch: Vec<PathBuf>,
+    pub scratch_in_home: Vec<PathBuf>,
+    pub home_seals: Vec<String>,
+    pub set: BTreeMap<String, String>,
 }
 
 impl Defaults {

@@ -28,7 +28,10 @@ impl Planner<'_> {
         self.set_variable("PWD", &self.host.folder, own.clone());
         // Headless Chromium makes its throwaway profile there, and otherwise in the home.
         self.set_variable("CHROME_CONFIG_HOME", self.runtime_folder(), own.clone());
-        self.set_variable("XDG_RUNTIME_DIR", self.runtime_folder(), own);
+        self.set_variable("XDG_RUNTIME_DIR", self.runtime_folder(), own.clone());
+        for (name, value) in &self.system().set {
+            self.set_variable(name, Route::to(value.as_ref()).real, own.clone());
+        }
         for name in DEFAULTS.variables.iter().chain(&DEFAULTS.path_variables) {
             self.pass_variable(name, Origin::Default("on the allowlist"));
         }

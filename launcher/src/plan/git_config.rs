@@ -11,7 +11,7 @@ use gix_config::file::{Metadata, includes, init};
 use gix_config::{File, Source};
 
 use super::git::Repository;
-use super::{Access, DEFAULTS, End, OWN_FOLDER, Planner, Route};
+use super::{Access, DEFAULTS, End, Planner, Route};
 use crate::files::{SETTINGS_LIMIT, read_real};
 use crate::host::Host;
 use crate::policy::Origin;
@@ -94,6 +94,9 @@ pub fn with_includes(host: &Host, files: Vec<PathBuf>) -> Result<Vec<(Route, Opt
     Ok(found)
 }
 
+/// In the home inside: the user's ignore file, with the placeholders added.
+const JOINED_IGNORE: &str = ".blackwall-gitignore";
+
 impl Planner<'_> {
     /// The user's own configuration files that exist, weakest first.
     pub(super) fn user_git_files(&self) -> Vec<PathBuf> {
@@ -162,20 +165,24 @@ impl Planner<'_> {
         let ignore = self
             .host
             .trace(&ignore.unwrap_or_else(|| self.host.config_folder().join("git/ignore")));
-        let mut ignore = Some(ignore).filter(|route| route.end == End::File);
-        if let Some(route) = &ignore {
+        let users = Some(ignore).filter(|route| route.end == End::File);
+        if let Some(route) = &users {
             self.offer(route, origin.clone());
         }
+        let mut ignore = users.map(|route| route.real);
         if let Some(repository) = repository.filter(|_| self.policy.may_commit()) {
             let users = ignore
-                .and_then(|route| self.users_own(&route.real))
+                .and_then(|path| self.users_own(&path))
                 .filter(|it| self.plan.view.shows(&it.real));
             let mut text =
                 users.and_then(|it| read_real(&it.real, SETTINGS_LIMIT).ok()).unwrap_or_default();
             text.extend(format!("\n{}", self.placeholders_to_ignore(repository)).bytes());
-            let joined = Route::to(&Path::new(OWN_FOLDER).join("gitignore"));
-            self.plan.view.set(&joined.real, Access::File(text), origin.clone());
-            ignore = Some(joined);
+            self.plan.view.set(
+                self.host.home.real.join(JOINED_IGNORE),
+                Access::File(text),
+                origin.clone(),
+            );
+            ignore = Some(Path::new("~").join(JOINED_IGNORE));
             // It would go on in the background, and be killed with the sandbox.
             kept.set_raw_value_by("maintenance", None, "auto", "false")?;
         }
@@ -184,7 +191,7 @@ impl Planner<'_> {
                 "core",
                 None,
                 "excludesFile",
-                ignore.real.as_os_str().as_encoded_bytes(),
+                ignore.as_os_str().as_encoded_bytes(),
             )?;
         }
         Ok(kept.to_bstring().into())

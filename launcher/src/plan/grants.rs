@@ -14,7 +14,8 @@ impl Planner<'_> {
 
     pub(super) fn grant_system(&mut self) {
         let origin = Origin::Default("the system");
-        for route in DEFAULTS.system.iter().map(|path| Route::to(path)).filter(Route::exists) {
+        for route in self.system().readable.iter().map(|path| Route::to(path)).filter(Route::exists)
+        {
             if self.plan.view.shows(&route.real) {
                 self.show_links(&route, &origin);
             } else {
@@ -22,16 +23,14 @@ impl Planner<'_> {
             }
         }
         self.plan.view.set("/dev", Access::Devices, origin.clone());
-        self.plan.view.set("/proc", Access::Processes, origin);
-        for folder in ["/tmp", "/var/tmp", "/dev/shm"]
-            .map(PathBuf::from)
-            .into_iter()
-            .chain([self.runtime_folder()])
-        {
+        if !self.policy.is_for_mac() {
+            self.plan.view.set("/proc", Access::Processes, origin);
+        }
+        for folder in self.system().scratch.iter().cloned().chain([self.runtime_folder()]) {
             self.show(&Route::to(&folder), Access::Scratch, Origin::Default("temporary files"));
         }
         if self.host.home.real != Path::new("/") {
-            self.show(&self.host.home, Access::Empty, Origin::Default("your home"));
+            self.show(&self.host.home, Access::Empty, super::HOME);
         }
     }
 

@@ -22,15 +22,16 @@ impl Planner<'_> {
             self.allow_mirrors(&urls, &format!("${name}"));
         }
         for settings in &preset.settings {
-            let Some(path) = settings.from.on(self.host) else { continue };
+            let Some(path) = self.find(&settings.from) else { continue };
             let route = self.users_own(&path).filter(|route| route.end == End::File);
             // Settings in the project came with it, and so cannot open anything.
             let Some(route) = route.filter(|route| !self.host.is_in_project(&route.real)) else {
                 continue;
             };
+            let inside = settings.to.as_ref().and_then(|place| self.find(place));
             let mut filter = Filter { settings, mirrors: Vec::new() };
             match read_text(&route.real).map_err(Into::into).and_then(|text| filter.file(&text)) {
-                Ok(text) => self.make_file(settings.to.as_ref().unwrap_or(&path), text, origin),
+                Ok(text) => self.make_file(inside.as_ref().unwrap_or(&path), text, origin),
                 Err(error) => self.note(format!("{} is left out: {error:#}", path.display())),
             }
             self.allow_mirrors(&filter.mirrors, &self.host.short(&route.real));

@@ -33,7 +33,7 @@ pub use commits::OpenRepository;
 pub use defaults::DEFAULTS;
 pub use git::{has_repository, looks_bare, up_to_work_tree};
 pub use git_config::is_harmless;
-pub use network::{Decision, MADE_UP_ADDRESSES, NetworkRules, PROXY_PORT};
+pub use network::{Decision, MADE_UP_ADDRESSES, NetworkRules, PROXY_PORT, proxy_variables};
 pub use pattern::Pattern;
 pub use route::{End, Route};
 pub use seals::BUILD_FOLDERS;
@@ -43,7 +43,10 @@ pub use walk::walk;
 
 use crate::agent::{Agent, Profile};
 use crate::host::Host;
-use crate::policy::{Origin, Policy, Rule};
+use crate::policy::{Backend, Origin, Policy, Rule};
+
+/// The origin of the empty folder that stands for the home.
+pub const HOME: Origin = Origin::Default("your home");
 
 /// What is to run.
 pub enum Task {
@@ -56,6 +59,8 @@ pub enum Task {
 #[derive(Default)]
 pub struct Plan {
     pub project: PathBuf,
+    /// `None` leaves the choice to the launch.
+    pub backend: Option<Backend>,
     pub view: View,
     /// The real paths that were granted for writing, the project among them.
     pub writable_grants: BTreeSet<PathBuf>,
@@ -125,6 +130,27 @@ impl Plan {
         planner.plan.view.settle();
         Ok(planner.plan)
     }
+
+    /// A copy of as much as a back end reads.
+    pub fn for_a_helper(&self) -> Self {
+        Self {
+            project: self.project.clone(),
+            backend: self.backend,
+            view: self.view.clone(),
+            writable_grants: self.writable_grants.clone(),
+            denials: self.denials.clone(),
+            is_fresh: self.is_fresh,
+            caches: self.caches.clone(),
+            environment: self.environment.clone(),
+            network: self.network.clone(),
+            command: self.command.clone(),
+            ..Self::default()
+        }
+    }
+
+    pub fn is_for_mac(&self) -> bool {
+        self.backend == Some(Backend::Seatbelt)
+    }
 }
 
 impl<'a> Planner<'a> {
@@ -136,8 +162,13 @@ impl<'a> Planner<'a> {
             .collect();
         let writable_grants = named_writable.iter().chain([&host.folder]).cloned().collect();
         let (project, notes) = (host.folder.clone(), policy.notes.clone());
-        let plan = Plan { project, writable_grants, notes, ..Plan::default() };
+        let backend = policy.backend.or(policy.is_for_mac().then_some(Backend::Seatbelt));
+        let plan = Plan { project, backend, writable_grants, notes, ..Plan::default() };
         Self { host, policy, plan, named_writable, searched: BTreeSet::new() }
+    }
+
+    fn system(&self) -> &'static defaults::System {
+        if self.policy.is_for_mac() { &DEFAULTS.macos } else { &DEFAULTS.linux }
     }
 
     fn note(&mut self, note: String) {
@@ -206,7 +237,9 @@ pub fn trace_unbent(host: &Host, path: &Path) -> Result<Route> {
     Ok(route)
 }
 
-/// Whether the agent's program is on `PATH`, in a place that no sandbox can write.
-pub fn is_installed(host: &Host, profile: &Profile) -> bool {
-    Planner::new(&Policy::default(), host).find_program(&profile.program).is_some()
+/// The real path of a program on `PATH`, outside `writable` and all that a sandbox has written.
+pub fn find_program(host: &Host, writable: &BTreeSet<PathBuf>, name: &str) -> Option<PathBuf> {
+    let policy = Policy::default();
+    let planner = Planner { named_writable: writable.clone(), ..Planner::new(&policy, host) };
+    planner.find_program(name).map(|route| route.real)
 }

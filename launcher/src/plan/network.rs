@@ -26,6 +26,8 @@ pub struct NetworkRules {
     pub host_ports: BTreeMap<u16, Origin>,
     /// Ports of the sandbox's loopback, which appear on the host's.
     pub published: BTreeMap<u16, Origin>,
+    /// Why any port of the Mac's own may be bound and connected to, if it may.
+    pub shared_loopback: Option<Origin>,
     pub upstream: Option<Upstream>,
     /// Refused like any other, but not worth a word at the end.
     pub unneeded: Vec<HostPattern>,
@@ -47,6 +49,20 @@ pub fn service_at(url: &str) -> Option<HostPattern> {
     Some(HostPattern::exactly(destination, port))
 }
 
+/// What tells programs that the proxy is at `authority`.
+pub fn proxy_variables(authority: &str) -> Vec<(String, String)> {
+    let url = format!("http://{authority}");
+    let usual =
+        [("http_proxy", &*url), ("https_proxy", &url), ("no_proxy", "localhost,127.0.0.1,::1")];
+    let usual = usual.into_iter().flat_map(|(name, value)| {
+        [name.to_owned(), name.to_uppercase()].map(|name| (name, value.to_owned()))
+    });
+    // Not ALL_PROXY, which stops those Python programs that lack a SOCKS library.
+    let others =
+        [("SOCKS_PROXY", format!("socks5h://{authority}")), ("NODE_USE_ENV_PROXY", "1".into())];
+    usual.chain(others.map(|(name, value)| (name.to_owned(), value))).collect()
+}
+
 impl NetworkRules {
     pub fn decide(&self, destination: &Destination, port: u16) -> Decision<'_> {
         if let Some((pattern, origin)) =
@@ -64,6 +80,22 @@ impl NetworkRules {
             self.public.as_ref().map_or(Decision::Unlisted, Decision::Public),
             |(pattern, origin)| Decision::Allowed(pattern, origin),
         )
+    }
+
+    /// Each allowed host, and each port of the host's loopback, as a pattern.
+    pub fn patterns(&self) -> impl Iterator<Item = String> {
+        let ports = self.host_ports.keys().map(|port| format!("localhost:{port}"));
+        self.hosts.keys().map(ToString::to_string).chain(ports)
+    }
+
+    /// All that can be reached, in words.
+    pub fn reachable(&self) -> impl Iterator<Item = String> {
+        let wide = [
+            (&self.public, "any public address"),
+            (&self.shared_loopback, "any port of this machine"),
+        ];
+        let wide = wide.into_iter().filter(|(why, _)| why.is_some());
+        wide.map(|(_, words)| words.to_owned()).chain(self.patterns())
     }
 
     pub fn allow(&mut self, pattern: HostPattern, origin: Origin) {
@@ -89,6 +121,12 @@ impl Planner<'_> {
         rules.denied.extend(
             self.policy.denied_hosts.iter().map(|rule| (rule.value.clone(), rule.origin.clone())),
         );
+        let shared = self
+            .policy
+            .share_loopback
+            .as_ref()
+            .filter(|rule| rule.value && self.policy.is_for_mac());
+        rules.shared_loopback = shared.map(|rule| rule.origin.clone());
         for rule in &self.policy.hosts {
             rules.allow(rule.value.clone(), rule.origin.clone());
         }
@@ -110,26 +148,20 @@ impl Planner<'_> {
             "port {} cannot lead both in and out; drop --publish or --host-port",
             both.unwrap_or(&0)
         );
-        let proxy = format!("http://127.0.0.1:{PROXY_PORT}");
-        let origin = Origin::Default("the proxy");
-        for (name, value) in [
-            ("http_proxy", &*proxy),
-            ("https_proxy", &proxy),
-            ("no_proxy", "localhost,127.0.0.1,::1"),
-        ] {
-            self.set_variable(name, value, origin.clone());
-            self.set_variable(name.to_uppercase(), value, origin.clone());
-        }
-        // Not ALL_PROXY, which stops those Python programs that lack a SOCKS library.
-        self.set_variable(
-            "SOCKS_PROXY",
-            format!("socks5h://127.0.0.1:{PROXY_PORT}"),
-            origin.clone(),
+        // Seatbelt cannot keep a listener off the LAN.
+        let exposed =
+            rules.published.values().any(Origin::is_asked_for) && rules.shared_loopback.is_none();
+        ensure!(
+            !(exposed && self.policy.is_for_mac()),
+            "a Mac has no private loopback to publish from; use --share-loopback, which opens every local port"
         );
-        self.set_variable("NODE_USE_ENV_PROXY", "1", origin.clone());
+        let origin = Origin::Default("the proxy");
+        for (name, value) in proxy_variables(&format!("127.0.0.1:{PROXY_PORT}")) {
+            self.set_variable(name, value, origin.clone());
+        }
         // Without the file, programs ask the loopback address anyway.
         let resolver = Route::to("/etc/resolv.conf".as_ref());
-        if resolver.end == End::File {
+        if resolver.end == End::File && !self.policy.is_for_mac() {
             self.show(&resolver, Access::File(b"nameserver 127.0.0.1\n".into()), origin);
         }
         Ok(())

@@ -6,7 +6,7 @@ use std::path::{Path, PathBuf};
 use anyhow::Result;
 
 use super::{Access, DEFAULTS, End, Planner};
-use crate::policy::preset::Cache;
+use crate::policy::preset::{Cache, Place};
 use crate::policy::{Origin, Preset};
 
 impl Planner<'_> {
@@ -33,14 +33,17 @@ impl Planner<'_> {
     }
 
     fn apply_preset(&mut self, preset: &'static Preset, origin: Origin) -> Result<()> {
-        for path in preset.readable.iter().filter_map(|place| place.on(self.host)) {
+        for path in preset.readable.iter().filter_map(|place| self.find(place)).collect::<Vec<_>>()
+        {
             self.offer(&self.host.trace(&path), origin.clone());
         }
         preset.pass.iter().for_each(|name| self.pass_variable(name, origin.clone()));
         preset.set.iter().for_each(|(name, value)| self.set_variable(name, value, origin.clone()));
         preset.caches.iter().for_each(|(name, cache)| self.add_cache(name, cache, &origin));
-        for (path, text) in &preset.made {
-            self.make_file(path, text.clone(), &origin);
+        for made in &preset.made {
+            if let Some(path) = self.find(&made.at) {
+                self.make_file(&path, made.text.clone(), &origin);
+            }
         }
         if let Some(rules) = &mut self.plan.network {
             for host in &preset.hosts {
@@ -53,19 +56,32 @@ impl Planner<'_> {
 
     /// Many a tool will not start unless it can write its cache.
     pub(super) fn add_scratch_cache(&mut self) {
-        let route = self.host.home.below(".cache".as_ref());
-        let free =
-            self.plan.view.governing(&route.real).is_none_or(|rule| rule.value == Access::Empty);
-        if free && self.plan.view.at(&route.real).is_none() && self.check_links(&route).is_ok() {
-            self.show(&route, Access::Scratch, Origin::Default("temporary files"));
+        for folder in &self.system().scratch_in_home {
+            let route = self.host.home.below(folder);
+            let free = self
+                .plan
+                .view
+                .governing(&route.real)
+                .is_none_or(|rule| rule.value == Access::Empty);
+            if free && self.plan.view.at(&route.real).is_none() && self.check_links(&route).is_ok()
+            {
+                self.show(&route, Access::Scratch, Origin::Default("temporary files"));
+            }
         }
     }
 
+    pub(super) fn find(&self, place: &Place) -> Option<PathBuf> {
+        place.on(self.host, self.policy.is_for_mac())
+    }
+
     fn add_cache(&mut self, name: &'static str, cache: &Cache, origin: &Origin) {
-        let Some(path) = cache.at.on(self.host) else { return };
+        let Some(path) = self.find(&cache.at) else { return };
         let route = self.host.trace(&path);
-        let inside =
-            cache.inside.as_ref().map_or_else(|| route.clone(), |path| self.host.trace(path));
+        let inside = cache
+            .inside
+            .as_ref()
+            .and_then(|place| self.find(place))
+            .map_or(route, |path| self.host.trace(&path));
         if let Some(variable) = &cache.variable {
             self.set_variable(variable, &inside.real, origin.clone());
         }

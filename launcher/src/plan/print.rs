@@ -5,7 +5,7 @@ use std::path::Path;
 
 use blackwall_reports::text::{clip, plain};
 
-use super::{Access, Plan};
+use super::{Access, NetworkRules, Plan};
 use crate::policy::Origin;
 
 impl Plan {
@@ -30,11 +30,7 @@ impl Plan {
             Access::Hidden if chosen(&rule.origin) => Some(("cannot see", short(path))),
             _ => None,
         });
-        let hosts = self.network.iter().flat_map(|rules| {
-            let ports = rules.host_ports.keys().map(|port| format!("localhost:{port}"));
-            let public = rules.public.iter().map(|_| "any public address".to_owned());
-            rules.hosts.keys().map(ToString::to_string).chain(ports).chain(public)
-        });
+        let hosts = self.network.iter().flat_map(NetworkRules::reachable);
         let variables = self.environment.iter().filter(|(_, rule)| chosen(&rule.origin));
         files
             .chain(hosts.map(|host| ("reaches", host)))
@@ -91,6 +87,9 @@ impl fmt::Display for Plan {
             }
             if let Some(origin) = &rules.public {
                 row(out, "allow", "any public address", origin)?;
+            }
+            if let Some(origin) = &rules.shared_loopback {
+                row(out, "allow", "any port of this machine", origin)?;
             }
             for (port, origin) in &rules.published {
                 row(out, "publish", &format!("port {port}, on the host's loopback"), origin)?;

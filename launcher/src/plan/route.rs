@@ -97,7 +97,9 @@ impl Route {
                 return None;
             }
         };
-        self.real = next;
+        // A Mac's disk takes a name in any letter case, and only one spelling can be compared.
+        let spelt = cfg!(target_os = "macos").then(|| next.canonicalize().ok()).flatten();
+        self.real = spelt.filter(|spelt| spelt.parent() == next.parent()).unwrap_or(next);
         None
     }
 

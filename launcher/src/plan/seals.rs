@@ -168,7 +168,11 @@ impl Planner<'_> {
     pub(super) fn seal_home(&mut self) -> Result<()> {
         let (home, config) = (&self.host.home, self.host.trace(&self.host.config_folder()));
         self.pin(&config);
-        for (base, names) in [(home, &DEFAULTS.home_seals), (&config, &DEFAULTS.config_seals)] {
+        for (base, names) in [
+            (home, &DEFAULTS.home_seals),
+            (home, &self.system().home_seals),
+            (&config, &DEFAULTS.config_seals),
+        ] {
             names.iter().try_for_each(|name| self.seal_start_up(base, name))?;
         }
         for profile in Profile::all() {

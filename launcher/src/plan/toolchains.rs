@@ -13,7 +13,7 @@ const LINK_BUDGET: usize = 300;
 impl Planner<'_> {
     pub(super) fn grant_toolchains(&mut self) {
         let home = &self.host.home.real;
-        for folder in self.host.search_path() {
+        for folder in self.host.search_path().filter(|folder| !self.host.is_on_windows(folder)) {
             let route = Route::to(&folder);
             let known = self.plan.view.shows(&route.real);
             self.offer(&route, TOOLCHAIN);

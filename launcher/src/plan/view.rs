@@ -3,12 +3,17 @@
 use std::collections::{BTreeMap, BTreeSet};
 use std::path::{Path, PathBuf};
 
+use serde::{Deserialize, Serialize};
+
 use crate::policy::{Origin, Rule};
 
 /// The folder, inside, for what has no place among the host's paths.
 pub const OWN_FOLDER: &str = "/.blackwall";
 
-#[derive(Clone, Debug, PartialEq)]
+type CacheName = &'static str;
+
+/// When it is handed to a process inside, what was needed only to build it is left out.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub enum Access {
     /// The host's path, read-only.
     Read,
@@ -22,6 +27,7 @@ pub enum Access {
     Hidden,
     /// Another path of the host's.
     Mapped {
+        #[serde(skip)]
         source: PathBuf,
         writable: bool,
     },
@@ -30,18 +36,20 @@ pub enum Access {
     /// A writable folder that is private to the project, and kept under this name. It starts with
     /// what the host's `warm` folder holds.
     Cache {
-        name: &'static str,
+        #[serde(skip)]
+        name: CacheName,
+        #[serde(skip)]
         warm: Option<PathBuf>,
     },
     /// A read-only folder that holds only what other entries put there.
     Empty,
     /// A writable folder that is private, and gone at exit.
     Scratch,
-    Link(PathBuf),
+    Link(#[serde(skip)] PathBuf),
     /// A socket of the host's, which can be connected to.
     Socket,
     /// A read-only file with these contents.
-    File(Vec<u8>),
+    File(#[serde(skip)] Vec<u8>),
     /// The few devices that ordinary programs need.
     Devices,
     /// The sandbox's own processes.
@@ -52,6 +60,15 @@ impl Access {
     /// Whether the host's own files show here.
     pub fn shows_host(&self) -> bool {
         matches!(self, Self::Read | Self::Write | Self::Sealed | Self::Pinned | Self::Drafted(_))
+    }
+
+    /// The host's folder that keeps what is written here, if that lasts and is private.
+    pub fn store(&self, caches: &Path) -> Option<PathBuf> {
+        match self {
+            Self::Mapped { source, writable: true } => Some(source.clone()),
+            Self::Cache { name, .. } => Some(caches.join(name).join("upper")),
+            _ => None,
+        }
     }
 
     /// Whether this entry lies on a name of the host's, which the host may replace or remove.

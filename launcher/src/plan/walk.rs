@@ -3,11 +3,10 @@
 use std::collections::VecDeque;
 use std::ffi::OsStr;
 use std::io::ErrorKind;
-use std::mem::MaybeUninit;
 use std::os::unix::ffi::OsStrExt;
 use std::path::{Path, PathBuf};
 
-use rustix::fs::{self, AtFlags, FileType, OFlags, RawDir};
+use rustix::fs::{self, AtFlags, Dir, FileType, OFlags};
 
 use crate::files::open_real;
 
@@ -29,13 +28,13 @@ pub fn walk(
 ) -> Walked {
     let mut walked = Walked { closed: Vec::new(), complete: false };
     let mut pending = VecDeque::from([top.to_owned()]);
-    let mut buffer = [MaybeUninit::uninit(); 8192];
     while let Some(folder) = pending.pop_front() {
         let Some(left) = budget.checked_sub(FOLDER_COST) else { return walked };
         budget = left;
         // By way of `.`, a folder that can be listed but not entered counts as closed too.
-        let opened = match open_real(&folder.join("."), OFlags::RDONLY | OFlags::DIRECTORY) {
-            Ok(opened) => opened,
+        let opened = open_real(&folder.join("."), OFlags::RDONLY | OFlags::DIRECTORY);
+        let mut entries = match opened.and_then(|opened| Ok(Dir::new(opened)?)) {
+            Ok(entries) => entries,
             Err(error) => {
                 walked
                     .closed
@@ -43,13 +42,14 @@ pub fn walk(
                 continue;
             }
         };
-        let mut entries = RawDir::new(&opened, &mut buffer);
         while let Some(Ok(entry)) = entries.next() {
             let Some(left) = budget.checked_sub(1) else { return walked };
             budget = left;
             let name = OsStr::from_bytes(entry.file_name().to_bytes());
             let kind = match entry.file_type() {
-                FileType::Unknown => fs::statat(&opened, name, AtFlags::SYMLINK_NOFOLLOW)
+                FileType::Unknown => entries
+                    .fd()
+                    .and_then(|folder| fs::statat(folder, name, AtFlags::SYMLINK_NOFOLLOW))
                     .map_or(FileType::Unknown, |found| FileType::from_raw_mode(found.st_mode)),
                 kind => kind,
             };

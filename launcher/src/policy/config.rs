@@ -28,7 +28,7 @@ const LISTS: [&str; 11] = [
     "socket",
     "accept",
 ];
-const OTHERS: [&str; 5] = ["version", "net", "git", "as", "quiet"];
+const OTHERS: [&str; 6] = ["version", "share-loopback", "net", "git", "as", "quiet"];
 
 #[derive(Default)]
 pub struct Config {
@@ -149,6 +149,7 @@ fn setting(key: &str, value: &DeValue) -> Result<Option<Setting>> {
         "host-port" => Setting::HostPort(number()?.context("a port is from 1 to 65535")?),
         "publish" => Setting::Publish(number()?.context("a port is from 1 to 65535")?),
         "socket" => Setting::Socket(path()?),
+        "share-loopback" => Setting::ShareLoopback(switch()?),
         "net" => Setting::Net(choice::<Network>(key, text()?)?),
         "git" => Setting::Git(choice::<Git>(key, text()?)?),
         "as" => {
@@ -175,7 +176,9 @@ pub fn render<'a>(settings: impl IntoIterator<Item = &'a Setting>) -> Result<Str
     for setting in settings {
         let value = match (setting, setting.argument()) {
             (Setting::HostPort(port) | Setting::Publish(port), _) => port.to_string(),
-            (Setting::Preset(_, on) | Setting::Quiet(on), _) => on.to_string(),
+            (Setting::ShareLoopback(on) | Setting::Preset(_, on) | Setting::Quiet(on), _) => {
+                on.to_string()
+            }
             (_, text) => text
                 .unwrap_or_default()
                 .to_str()

@@ -102,6 +102,7 @@ impl HostPattern {
     }
 
     /// The one address that it names, if that is all it names.
+    #[cfg(target_os = "linux")]
     pub fn address(&self) -> Option<IpAddr> {
         match self.hosts {
             Hosts::One(Destination::Address(address)) => Some(address),

@@ -16,7 +16,7 @@ use std::path::PathBuf;
 pub use acceptance::Acceptance;
 pub use hosts::{Destination, HostPattern};
 pub use preset::{Preset, flag_for, grant_for};
-pub use setting::{Git, Network, Setting, Variable};
+pub use setting::{Backend, Git, Network, Setting, Variable};
 pub use sources::{PROJECT_FILE, project_files, user_file};
 
 /// Where a rule came from.
@@ -66,7 +66,9 @@ pub struct Policy {
     pub host_ports: Vec<Rule<u16>>,
     pub published: Vec<Rule<u16>>,
     pub sockets: Vec<Rule<PathBuf>>,
+    pub share_loopback: Option<Rule<bool>>,
     /// `None` if nothing has said.
+    pub backend: Option<Backend>,
     pub network: Option<Rule<Network>>,
     pub git: Option<Rule<Git>>,
     pub presets: BTreeMap<&'static str, Rule<bool>>,
@@ -98,6 +100,7 @@ impl Policy {
             Setting::HostPort(value) => self.host_ports.push(Rule { value, origin }),
             Setting::Publish(value) => self.published.push(Rule { value, origin }),
             Setting::Socket(value) => self.sockets.push(Rule { value, origin }),
+            Setting::ShareLoopback(value) => self.share_loopback = Some(Rule { value, origin }),
             Setting::Net(value) => self.network = Some(Rule { value, origin }),
             Setting::Git(value) => self.git = Some(Rule { value, origin }),
             Setting::Preset(name, value) => drop(self.presets.insert(name, Rule { value, origin })),
@@ -108,6 +111,10 @@ impl Policy {
 
     pub fn has_network(&self) -> bool {
         self.network.as_ref().is_none_or(|rule| rule.value != Network::None)
+    }
+
+    pub fn is_for_mac(&self) -> bool {
+        self.backend.unwrap_or(Backend::USUAL) == Backend::Seatbelt
     }
 
     pub fn may_commit(&self) -> bool {
@@ -146,6 +153,7 @@ impl Policy {
             each(self.host_ports.iter().filter(|_| self.has_network()), Setting::HostPort),
             each(self.published.iter().filter(|_| self.has_network()), Setting::Publish),
             each(&self.sockets, Setting::Socket),
+            each(self.share_loopback.iter().filter(|rule| rule.value), Setting::ShareLoopback),
             each(&self.network, Setting::Net),
             each(&self.git, Setting::Git),
             presets.collect(),

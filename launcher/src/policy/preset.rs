@@ -39,20 +39,28 @@ pub struct Preset {
     /// By the name under which each is stored.
     pub caches: BTreeMap<String, Cache>,
     /// Files that exist only inside.
-    pub made: BTreeMap<PathBuf, String>,
+    pub made: Vec<Made>,
     pub settings: Vec<Settings>,
 }
 
 /// Where something may be. The first path counts that starts with no variable, or with one that is set.
+/// One that is marked `macos:` or `linux:` counts only there.
 #[derive(Deserialize)]
 pub struct Place(Vec<String>);
+
+#[derive(Deserialize)]
+#[serde(deny_unknown_fields)]
+pub struct Made {
+    pub at: Place,
+    pub text: String,
+}
 
 #[derive(Deserialize)]
 #[serde(deny_unknown_fields)]
 pub struct Cache {
     pub at: Place,
     /// Where the tool looks inside, if not at the host's path.
-    pub inside: Option<PathBuf>,
+    pub inside: Option<Place>,
     /// The variable that tells the tool where it is.
     pub variable: Option<String>,
     /// Whether it starts with what the host's holds.
@@ -65,7 +73,7 @@ pub struct Cache {
 #[serde(deny_unknown_fields)]
 pub struct Settings {
     pub from: Place,
-    pub to: Option<PathBuf>,
+    pub to: Option<Place>,
     pub format: Format,
     /// Keys that name a registry.
     pub mirrors: Vec<String>,
@@ -104,8 +112,10 @@ pub fn flag_for(destination: &Destination, port: u16) -> String {
 }
 
 impl Place {
-    pub fn on(&self, host: &Host) -> Option<PathBuf> {
-        self.0.iter().find_map(|path| match path.strip_prefix('$') {
+    pub fn on(&self, host: &Host, is_mac: bool) -> Option<PathBuf> {
+        let ours = if is_mac { "macos:" } else { "linux:" };
+        let paths = self.0.iter().map(|path| path.strip_prefix(ours).unwrap_or(path));
+        paths.filter(|path| !path.contains(':')).find_map(|path| match path.strip_prefix('$') {
             None => Some(path.into()),
             Some(rest) => {
                 let (name, below) = rest.split_once('/').unwrap_or((rest, ""));

@@ -22,6 +22,7 @@ pub enum Setting {
     HostPort(u16),
     Publish(u16),
     Socket(PathBuf),
+    ShareLoopback(bool),
     Net(Network),
     Git(Git),
     Preset(&'static str, bool),
@@ -44,6 +45,27 @@ pub enum Git {
     Commit,
     #[default]
     ReadOnly,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, ValueEnum, serde::Serialize, serde::Deserialize)]
+#[serde(rename_all = "lowercase")]
+pub enum Backend {
+    Native,
+    Bwrap,
+    Seatbelt,
+}
+
+impl Backend {
+    /// The one that is tried first on this system.
+    pub const USUAL: Self = if cfg!(target_os = "macos") { Self::Seatbelt } else { Self::Native };
+
+    pub fn name(self) -> &'static str {
+        match self {
+            Self::Native => "native",
+            Self::Bwrap => "bwrap",
+            Self::Seatbelt => "seatbelt",
+        }
+    }
 }
 
 #[derive(Clone, Debug, PartialEq)]
@@ -76,6 +98,7 @@ impl Setting {
             Self::HostPort(_) => "host-port",
             Self::Publish(_) => "publish",
             Self::Socket(_) => "socket",
+            Self::ShareLoopback(_) => "share-loopback",
             Self::Net(_) => "net",
             Self::Git(_) => "git",
             Self::Preset(name, _) => name,
@@ -107,7 +130,7 @@ impl Setting {
             Self::Net(mode) => mode.to_possible_value()?.get_name().into(),
             Self::Git(mode) => mode.to_possible_value()?.get_name().into(),
             Self::As(agent) => agent.into(),
-            Self::Preset(..) | Self::Quiet(_) => return None,
+            Self::ShareLoopback(_) | Self::Preset(..) | Self::Quiet(_) => return None,
         })
     }
 
@@ -126,7 +149,12 @@ impl Setting {
     pub fn is_listed(&self) -> bool {
         !matches!(
             self,
-            Self::Net(_) | Self::Git(_) | Self::Preset(..) | Self::As(_) | Self::Quiet(_)
+            Self::ShareLoopback(_)
+                | Self::Net(_)
+                | Self::Git(_)
+                | Self::Preset(..)
+                | Self::As(_)
+                | Self::Quiet(_)
         )
     }
 
@@ -137,6 +165,7 @@ impl Setting {
             Self::Deny(_)
                 | Self::DenyWrite(_)
                 | Self::DenyHost(_)
+                | Self::ShareLoopback(false)
                 | Self::Net(Network::None)
                 | Self::Git(Git::ReadOnly)
                 | Self::Preset(_, false)
@@ -150,7 +179,7 @@ impl fmt::Display for Setting {
     fn fmt(&self, out: &mut fmt::Formatter) -> fmt::Result {
         match (self, self.argument()) {
             (Self::Env(variable), _) => write!(out, "--env {}", variable.name.display()),
-            (Self::Preset(_, false) | Self::Quiet(false), _) => {
+            (Self::ShareLoopback(false) | Self::Preset(_, false) | Self::Quiet(false), _) => {
                 write!(out, "{} = false", self.key())
             }
             (_, Some(argument)) => write!(out, "{} {}", self.flag(), argument.display()),

@@ -42,7 +42,7 @@ fn read(path: &Path, route: &Route) -> Result<String> {
 
 impl Policy {
     pub fn load(flags: &Flags, host: &Host) -> Result<Self> {
-        let mut policy = Self::default();
+        let mut policy = Self { backend: flags.backend, ..Self::default() };
         let user = user_file(host);
         let route = host.trace(&user);
         if route.end != End::Missing {

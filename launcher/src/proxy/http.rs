@@ -35,6 +35,18 @@ pub async fn serve(client: TcpStream, serving: Serving) {
 }
 
 async fn answer(request: Request<Incoming>, serving: Serving) -> Reply {
+    let given =
+        request.headers().get(header::PROXY_AUTHORIZATION).map_or(&[][..], HeaderValue::as_bytes);
+    if serving.shared.tie.secret.as_ref().is_some_and(|secret| !secret.is_in_header(given)) {
+        let why =
+            "Blackwall's proxy serves only its own sandbox, whose HTTPS_PROXY holds the password";
+        let mut reply = say(StatusCode::PROXY_AUTHENTICATION_REQUIRED, why);
+        reply.headers_mut().insert(
+            header::PROXY_AUTHENTICATE,
+            HeaderValue::from_static("Basic realm=\"Blackwall\""),
+        );
+        return reply;
+    }
     let tunnel = request.method() == Method::CONNECT;
     let Some((destination, port)) = destination(request.uri(), tunnel) else {
         return say(

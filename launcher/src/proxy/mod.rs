@@ -9,6 +9,7 @@ pub mod question;
 mod relay;
 mod resolver;
 mod rules;
+mod secret;
 mod socks;
 mod tls;
 mod upstream;
@@ -28,10 +29,11 @@ use tokio::sync::{Semaphore, watch};
 use tokio::time::timeout;
 
 pub use rules::PATIENCE;
+pub use secret::Secret;
 pub use upstream::Upstream;
 
 use crate::message::say;
-use crate::plan::{NetworkRules, PROXY_PORT};
+use crate::plan::NetworkRules;
 use crate::policy::Destination;
 use crate::state::State;
 use gate::Gate;
@@ -46,6 +48,8 @@ const LAST_BYTES: Duration = Duration::from_secs(1);
 /// What a socket that the proxy is to serve is for.
 #[derive(Clone, Copy, Serialize, Deserialize)]
 pub enum Door {
+    /// It speaks HTTP and SOCKS.
+    Proxy,
     /// It listens inside. Its address says where its connections are meant to go.
     Out,
     /// It listens on the host, for the same port inside.
@@ -57,6 +61,13 @@ pub enum Door {
 /// Makes a TCP socket on the sandbox's network: one for IPv6 if it is given true.
 pub type SocketsInside = Box<dyn Fn(bool) -> io::Result<OwnedFd> + Send + Sync>;
 
+/// How the proxy and one sandbox know each other.
+pub struct Tie {
+    pub sockets_inside: SocketsInside,
+    /// What a client must give, where the proxy's port is not the sandbox's alone.
+    pub secret: Option<Secret>,
+}
+
 pub struct Proxy {
     runtime: Handle,
     shared: Arc<Shared>,
@@ -67,7 +78,7 @@ pub struct Proxy {
 struct Shared {
     gate: Gate,
     resolver: Resolver,
-    sockets_inside: SocketsInside,
+    tie: Tie,
     room: Arc<Semaphore>,
     was_busy: AtomicBool,
 }
@@ -87,7 +98,7 @@ impl Proxy {
         rules: NetworkRules,
         state: State,
         project: &std::path::Path,
-        sockets_inside: SocketsInside,
+        tie: Tie,
     ) -> Result<Self> {
         // The kernel ends the sandbox with the launcher, so nothing runs on behind a dead proxy.
         std::panic::set_hook(Box::new(|panic| {
@@ -104,7 +115,7 @@ impl Proxy {
         let shared = Shared {
             gate: Gate::new(rules, state, project),
             resolver: Resolver::default(),
-            sockets_inside,
+            tie,
             room: Arc::new(Semaphore::new(CONNECTION_LIMIT)),
             was_busy: AtomicBool::new(false),
         };
@@ -157,7 +168,7 @@ impl Serving {
     }
 
     fn socket_inside(&self, address: SocketAddr) -> io::Result<TcpSocket> {
-        Ok(TcpSocket::from_std_stream((self.shared.sockets_inside)(address.is_ipv6())?.into()))
+        Ok(TcpSocket::from_std_stream((self.shared.tie.sockets_inside)(address.is_ipv6())?.into()))
     }
 }
 
@@ -175,9 +186,7 @@ async fn accept(listener: TcpListener, door: Door, serving: Serving) -> io::Resu
         alert::stay_awake();
         match door {
             Door::In => tokio::spawn(publish(client, at.port(), serving)),
-            _ if at == (Ipv4Addr::LOCALHOST, PROXY_PORT).into() => {
-                tokio::spawn(greet(client, serving))
-            }
+            Door::Proxy => tokio::spawn(greet(client, serving)),
             _ => tokio::spawn(forward(client, at, serving)),
         };
     };
@@ -242,9 +251,8 @@ mod tests {
         const AGAIN: &str = "BLACKWALL_TEST_FAILING_PROXY";
         if let Some(folder) = std::env::var_os(AGAIN) {
             let state = State::at(crate::plan::Route::to(folder.as_ref()));
-            let sockets = Box::new(|_| panic!("no socket"));
-            let proxy =
-                Proxy::start(NetworkRules::default(), state, "/".as_ref(), sockets).unwrap();
+            let tie = Tie { sockets_inside: Box::new(|_| panic!("no socket")), secret: None };
+            let proxy = Proxy::start(NetworkRules::default(), state, "/".as_ref(), tie).unwrap();
             let listener = std::net::TcpListener::bind((Ipv4Addr::LOCALHOST, 0)).unwrap();
             let client = std::net::TcpStream::connect(listener.local_addr().unwrap()).unwrap();
             proxy.serve(Door::In, listener.into()).unwrap();

@@ -44,6 +44,11 @@ impl State {
         self.project_folder(project).join(agent)
     }
 
+    /// The login that an agent's sandboxes share, where the user's own is no file.
+    pub fn common_login(&self, agent: &str) -> PathBuf {
+        self.part("logins").join(agent)
+    }
+
     pub fn project_folder(&self, project: &Path) -> PathBuf {
         self.part("projects").join(key(project))
     }
@@ -129,7 +134,7 @@ fn paths_in(folder: &Path) -> Vec<PathBuf> {
     folder.read_dir().into_iter().flatten().flatten().map(|entry| entry.path()).collect()
 }
 
-fn store(record: &Path, contents: &[u8]) -> Result<()> {
+pub fn store(record: &Path, contents: &[u8]) -> Result<()> {
     record.parent().map(make_folder).transpose()?;
     crate::files::save(record, contents, 0o600).with_context(|| unwritable(record))
 }

@@ -9,10 +9,11 @@ use std::os::fd::{AsFd, BorrowedFd, OwnedFd};
 use std::path::Path;
 use std::time::Duration;
 
+use anyhow::Context;
 use rustix::fs::{self, AtFlags, FileType, FlockOperation, Mode, OFlags, Stat};
 use rustix::io::Errno;
 
-use crate::files::{open_real, open_real_at, path_of, read_real};
+use crate::files::{draft_in, open_folder, open_real_at, path_of, read_real};
 
 const MARK: Mode = Mode::SVTX.union(Mode::RWXU);
 const FILE_MARK: Mode =
@@ -48,9 +49,9 @@ fn text_for(name: &Path) -> Option<&'static str> {
 fn make(folder: BorrowedFd, name: &Path) -> Result<(), Errno> {
     let Some(text) = text_for(name) else { return fs::mkdirat(folder, name, MARK) };
     // Git may look at any moment, so the file gets its name only when it is whole.
-    let through = path_of(folder);
     let make = || {
-        let mut draft = tempfile::Builder::new().prefix(".blackwall-").tempfile_in(&through)?;
+        let through = path_of(folder)?;
+        let mut draft = draft_in(&through, 0o600)?;
         draft.write_all(text.as_bytes())?;
         fs::fchmod(&draft, FILE_MARK)?;
         draft.persist_noclobber(through.join(name))?;
@@ -103,10 +104,27 @@ pub fn claim(folder: BorrowedFd, name: &Path) -> io::Result<Claim> {
     Err(io::Error::other("another process keeps its placeholder locked"))
 }
 
+/// Claims each real path, folders first. Returns the locks, and the paths at which nothing can be.
+pub fn claim_all<'a>(
+    paths: impl Iterator<Item = &'a Path>,
+) -> anyhow::Result<(Vec<OwnedFd>, Vec<&'a Path>)> {
+    let (mut locks, mut impossible) = (Vec::new(), Vec::new());
+    for path in paths {
+        let (Some(folder), Some(name)) = (path.parent(), path.file_name()) else { continue };
+        let claimed = open_folder(folder).and_then(|folder| claim(folder.as_fd(), name.as_ref()));
+        match claimed.with_context(|| format!("cannot seal {}", path.display()))? {
+            Claim::Present => {}
+            Claim::Held(lock) => locks.push(lock),
+            Claim::Impossible => impossible.push(path),
+        }
+    }
+    Ok((locks, impossible))
+}
+
 /// Removes the placeholder at a real path, unless a sandbox still relies on it.
 pub fn release(path: &Path) -> io::Result<()> {
     let (Some(folder), Some(name)) = (path.parent(), path.file_name()) else { return Ok(()) };
-    let folder = open_real(folder, OFlags::PATH | OFlags::DIRECTORY)?;
+    let folder = open_folder(folder)?;
     if !is_placeholder(&fs::statat(&folder, name, AtFlags::SYMLINK_NOFOLLOW)?) {
         return Ok(());
     }

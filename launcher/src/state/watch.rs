@@ -5,7 +5,7 @@ use std::io;
 use std::os::unix::net::{UnixListener, UnixStream};
 
 use anyhow::{Context, Result};
-use rustix::net::{self, AddressFamily, SocketAddrUnix, SocketFlags, SocketType};
+use rustix::net::{self, AddressFamily, SocketAddrUnix, SocketType};
 
 use super::{State, make_folder};
 use crate::files::path_of;
@@ -20,7 +20,7 @@ impl State {
             .try_lock()
             .ok()
             .context("another `blackwall watch` is open; it serves every project")?;
-        let path = path_of(&folder).join("socket");
+        let path = path_of(&folder)?.join("socket");
         let _ = fs::remove_file(&path);
         Ok((UnixListener::bind(path)?, folder))
     }
@@ -28,13 +28,9 @@ impl State {
     /// It does not wait, and nor does the stream that it returns.
     pub fn call_watch(&self) -> io::Result<UnixStream> {
         let folder = File::open(self.part("watch"))?;
-        let socket = net::socket_with(
-            AddressFamily::UNIX,
-            SocketType::STREAM,
-            SocketFlags::NONBLOCK | SocketFlags::CLOEXEC,
-            None,
-        )?;
-        net::connect(&socket, &SocketAddrUnix::new(path_of(&folder).join("socket"))?)?;
+        let socket = net::socket(AddressFamily::UNIX, SocketType::STREAM, None)?;
+        rustix::io::ioctl_fionbio(&socket, true)?;
+        net::connect(&socket, &SocketAddrUnix::new(path_of(&folder)?.join("socket"))?)?;
         Ok(socket.into())
     }
 

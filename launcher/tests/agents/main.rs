@@ -24,6 +24,7 @@ fn main() {
     let trials = [
         ("claude_works_within_the_walls", claude as fn()),
         ("codex_works_within_the_walls", codex),
+        ("both_work_from_the_home_that_a_mac_gives_them", on_a_mac),
         ("claude_resumes_conversations_from_outside_and_inside", day_to_day::claude_resumes),
         ("codex_resumes_conversations_from_outside_and_inside", day_to_day::codex_resumes),
         ("two_agents_share_a_project", day_to_day::two_agents),
@@ -143,4 +144,41 @@ fn codex() {
     check(&scratch, &model, &SHELL_RESULTS);
     assert_eq!(scratch.read(".codex/config.toml"), config);
     assert_eq!(scratch.project_names(), [".git", "edited"]);
+}
+
+/// With a stand-in for Seatbelt, so this tests all but the walls.
+fn on_a_mac() {
+    let scratch = furnished();
+    scratch.write(".claude/CLAUDE.md", "users-own-instructions");
+    scratch.write(".codex/AGENTS.md", "users-own-instructions");
+    for name in ["claude", "codex"] {
+        let model = Model::start(vec![Step::Shell("ls -A ~; echo $TMPDIR".into())]);
+        let url = format!("http://127.0.0.1:{}", model.port);
+        let provider =
+            format!("model_providers.s={{name='s',base_url='{url}/v1',wire_api='responses'}}");
+        let words: &[&str] = if name == "claude" {
+            &["-p"]
+        } else {
+            &["exec", "-c", "model_provider=s", "-c", &provider, "-m", "s"]
+        };
+        let mut command = unconfined(&scratch);
+        command.arg(scratch.install("seatbelt")).arg(name).args(words).arg("go");
+        command
+            .env("ANTHROPIC_API_KEY", "made-up")
+            .env("ANTHROPIC_BASE_URL", url)
+            .assert()
+            .success()
+            .stdout("finished\n");
+        let heard = model.heard();
+        assert!(
+            heard.request.contains("users-own-instructions")
+                && heard.request.contains("private $TMPDIR")
+        );
+        assert!(
+            heard.results[0].contains("/tmp/blackwall-") && !heard.results[0].contains(".ssh"),
+            "{:?}",
+            heard.results
+        );
+    }
+    assert_eq!(scratch.project_names(), [".git"]);
 }

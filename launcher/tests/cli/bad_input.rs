@@ -6,7 +6,7 @@ use assert_cmd::prelude::*;
 use predicates::prelude::*;
 use predicates::str::contains;
 
-use crate::support::{BLACKWALL, Scratch};
+use crate::support::Scratch;
 
 fn refused(scratch: &Scratch, command: &mut Command, status: i32, words: &str) {
     let before = scratch.project_names();
@@ -106,21 +106,6 @@ fn a_state_folder_that_cannot_be_written_is_named() {
         125,
         "XDG_STATE_HOME",
     );
-}
-
-#[test]
-fn a_host_that_forbids_namespaces_runs_nothing() {
-    let scratch = Scratch::new();
-    for kind in ["user", "net"] {
-        let limited = |words: &[&str]| {
-            let script = format!(r#"echo 0 >/proc/sys/user/max_{kind}_namespaces && exec "$@""#);
-            let mut command = scratch.command("unshare");
-            command.args(["--map-root-user", "sh", "-c", &script, "sh", BLACKWALL]).args(words);
-            command
-        };
-        refused(&scratch, &mut limited(&["run", "touch", "ran"]), 125, "docs/hosts.md");
-        limited(&["audit", "secrets.ssh-key"]).assert().code(3).stdout(contains("docs/hosts.md"));
-    }
 }
 
 #[test]

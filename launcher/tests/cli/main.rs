@@ -1,20 +1,32 @@
-//! The command line, as a user meets it.
+//! The command line, as a user meets it. What rests on mounts or namespaces is only for Linux.
 
+#[cfg(target_os = "linux")]
 mod agent_state;
 mod audit;
+#[cfg(target_os = "linux")]
 mod audit_live;
 mod audit_reports;
+#[cfg(target_os = "linux")]
 mod audit_trust;
 mod bad_input;
 mod config;
+#[cfg(target_os = "linux")]
 mod everyday;
 mod git;
+#[cfg(target_os = "linux")]
+mod hosts;
 mod import;
+#[cfg(target_os = "linux")]
 mod launch;
+#[cfg(target_os = "linux")]
 mod presets;
+#[cfg(target_os = "linux")]
 mod proxy;
+#[cfg(target_os = "linux")]
 mod seals;
+mod seatbelt;
 #[path = "../support/mod.rs"]
 mod support;
+#[cfg(target_os = "linux")]
 mod terminal;
 mod why;

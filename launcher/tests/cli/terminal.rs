@@ -7,8 +7,9 @@ use std::process::Child;
 use rustix::pty::{self, OpenptFlags};
 use rustix::termios::{Winsize, tcsetwinsize};
 
-use crate::support::{BLACKWALL, Scratch, eventually};
+use crate::support::{Scratch, eventually};
 
+const BACKENDS: [&str; 3] = ["native", "bwrap", "seatbelt"];
 const PROMPT: &str = "prompt> ";
 
 struct Screen {
@@ -20,11 +21,10 @@ struct Screen {
 
 impl Screen {
     /// Types `line` at a new shell, with `blackwall` on its PATH and `script` in the file `script`.
-    fn run(line: &str, script: &str) -> Self {
+    fn run(backend: &str, line: &str, script: &str) -> Self {
         let scratch = Scratch::new();
         scratch.write("project/script", script);
-        std::fs::create_dir(scratch.home.join("bin")).unwrap();
-        std::os::unix::fs::symlink(BLACKWALL, scratch.home.join("bin/blackwall")).unwrap();
+        scratch.install(backend);
         let flags = OpenptFlags::RDWR | OpenptFlags::NOCTTY | OpenptFlags::CLOEXEC;
         let leader = pty::openpt(flags).unwrap();
         pty::unlockpt(&leader).unwrap();
@@ -81,65 +81,81 @@ const WRAPPED: &str = "bash -c 'trap : INT; blackwall run bash script | (trap \"
 
 #[test]
 fn ctrl_c_reaches_the_command_once() {
-    for line in [PLAIN, WRAPPED] {
-        let mut screen = Screen::run(
-            line,
-            "trap 'echo caught' INT; echo ready >file; tail -f file; sleep 0.2; echo over",
-        );
-        screen.expect("ready");
-        screen.press("\x03");
-        assert_eq!(screen.expect("over").matches("caught").count(), 1, "{line}");
+    for backend in BACKENDS {
+        for line in [PLAIN, WRAPPED] {
+            let mut screen = Screen::run(
+                backend,
+                line,
+                "trap 'echo caught' INT; echo ready >file; tail -f file; sleep 0.2; echo over",
+            );
+            screen.expect("ready");
+            screen.press("\x03");
+            assert_eq!(screen.expect("over").matches("caught").count(), 1, "{line}");
+        }
     }
 }
 
 #[test]
 fn ctrl_z_returns_the_prompt_and_fg_resumes() {
-    for line in [PLAIN, WRAPPED] {
-        let mut screen = Screen::run(line, "stty sane; echo ready; read -r word; echo got $word");
-        screen.expect("ready");
-        screen.press("\x1a");
+    for backend in BACKENDS {
+        for line in [PLAIN, WRAPPED] {
+            let mut screen =
+                Screen::run(backend, line, "stty sane; echo ready; read -r word; echo got $word");
+            screen.expect("ready");
+            screen.press("\x1a");
+            screen.expect("Stopped");
+            screen.expect(PROMPT);
+            screen.press("fg\nmore\n");
+            screen.expect("got more");
+        }
+    }
+}
+
+#[test]
+fn a_command_that_stops_only_itself_returns_the_prompt() {
+    for backend in BACKENDS {
+        let mut screen = Screen::run(backend, PLAIN, "kill -STOP $$; echo resumed");
+        assert!(!screen.expect("Stopped").contains("resumed"));
+        screen.press("fg\n");
+        screen.expect("resumed");
+    }
+}
+
+#[test]
+fn a_background_command_that_reads_waits_for_fg() {
+    for backend in BACKENDS {
+        let mut screen =
+            Screen::run(backend, &format!("set -b; {PLAIN} &"), "read -r word; echo got $word");
         screen.expect("Stopped");
-        screen.expect(PROMPT);
         screen.press("fg\nmore\n");
         screen.expect("got more");
     }
 }
 
 #[test]
-fn a_command_that_stops_only_itself_returns_the_prompt() {
-    let mut screen = Screen::run(PLAIN, "kill -STOP $$; echo resumed");
-    assert!(!screen.expect("Stopped").contains("resumed"));
-    screen.press("fg\n");
-    screen.expect("resumed");
-}
-
-#[test]
-fn a_background_command_that_reads_waits_for_fg() {
-    let mut screen = Screen::run(&format!("set -b; {PLAIN} &"), "read -r word; echo got $word");
-    screen.expect("Stopped");
-    screen.press("fg\nmore\n");
-    screen.expect("got more");
-}
-
-#[test]
 fn a_resize_reaches_the_command() {
-    for line in [PLAIN, WRAPPED] {
-        let mut screen = Screen::run(line, "trap 'stty size; exit' WINCH; tty; sleep 30 & wait");
-        screen.expect("/dev/console");
-        tcsetwinsize(
-            &screen.terminal,
-            Winsize { ws_row: 33, ws_col: 77, ws_xpixel: 0, ws_ypixel: 0 },
-        )
-        .unwrap();
-        screen.expect("33 77");
+    for backend in BACKENDS {
+        for line in [PLAIN, WRAPPED] {
+            let mut screen =
+                Screen::run(backend, line, "trap 'stty size; exit' WINCH; tty; sleep 30 & wait");
+            screen.expect("/dev/console");
+            tcsetwinsize(
+                &screen.terminal,
+                Winsize { ws_row: 33, ws_col: 77, ws_xpixel: 0, ws_ypixel: 0 },
+            )
+            .unwrap();
+            screen.expect("33 77");
+        }
     }
 }
 
 #[test]
 fn the_terminal_is_usable_after_a_death_in_raw_mode() {
-    let line = format!("sh -c '{PLAIN}; stty -a; read word; echo got $word'");
-    let mut screen = Screen::run(&line, "stty raw -echo; kill -KILL $$");
-    screen.expect(" icanon");
-    screen.press("more\n");
-    screen.expect("got more");
+    for backend in BACKENDS {
+        let line = format!("sh -c '{PLAIN}; stty -a; read word; echo got $word'");
+        let mut screen = Screen::run(backend, &line, "stty raw -echo; kill -KILL $$");
+        screen.expect(" icanon");
+        screen.press("more\n");
+        screen.expect("got more");
+    }
 }

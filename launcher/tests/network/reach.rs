@@ -14,7 +14,7 @@ use crate::{DEAD_IPV6, PORT, through_proxy};
 
 pub fn dead_ipv6() {
     let address: std::net::IpAddr = DEAD_IPV6.parse().unwrap();
-    blackwall_sys::netlink::add_local_route(address, 128).unwrap();
+    crate::support::kernel::route_home(address, 128);
     // A listener whose queue is full drops what comes, as a dead network does.
     let socket = rustix::net::socket(
         rustix::net::AddressFamily::INET6,

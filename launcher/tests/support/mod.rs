@@ -3,6 +3,9 @@
 // Each test program uses a part of this.
 #![allow(dead_code)]
 
+#[cfg_attr(target_os = "linux", path = "kernel/linux.rs")]
+#[cfg_attr(target_os = "macos", path = "kernel/macos.rs")]
+pub mod kernel;
 pub mod network;
 pub mod registry;
 pub mod servers;
@@ -86,6 +89,27 @@ impl Scratch {
     pub fn write_program(&self, path: &str, script: &str) {
         let path = self.write(path, format!("#!/bin/sh\n{script}\n"));
         fs::set_permissions(path, fs::Permissions::from_mode(0o755)).unwrap();
+    }
+
+    /// Puts a `blackwall` on `PATH` that uses this back end, and returns its path.
+    ///
+    /// On Linux, Seatbelt's `sandbox-exec` is a stand-in that confines nothing. It only closes the
+    /// profile, as the profile itself would, so that all the rest of that launcher can be run.
+    pub fn install(&self, backend: &str) -> PathBuf {
+        let mut script = format!(r#"exec {BLACKWALL:?} --backend {backend} "$@""#);
+        if backend == "seatbelt" && cfg!(target_os = "linux") {
+            let folder = self.home.with_file_name("stand-in");
+            self.write_program("../stand-in/sandbox-exec", r#"[ "$1" = -f ] && chmod 0 "$2" && shift 2 || exit 65
+                while [ "$1" != -- ]; do case $1 in -DP*=/*) shift ;; *) exit 64 ;; esac; done; shift; exec "$@""#);
+            let mount = format!(
+                "mount -t overlay -o lowerdir={}:/usr/bin overlay /usr/bin",
+                folder.display()
+            );
+            let inner = format!(r#"{mount} && exec unshare --map-user=1000 --map-group=1000 "$@""#);
+            script = script.replacen("exec", &format!("exec unshare -rm sh -c '{inner}' sh"), 1);
+        }
+        self.write_program("bin/blackwall", &script);
+        self.home.join("bin/blackwall")
     }
 
     pub fn read(&self, path: &str) -> String {

@@ -3,15 +3,16 @@
 use std::io::{BufRead, BufReader, Read};
 use std::net::TcpStream;
 
-use blackwall_sys::netlink;
-use blackwall_sys::process::{self, Namespaces};
 use libtest_mimic::{Arguments, Trial};
 
-/// Runs `tests` with no way out, after `prepare`. Unless `variable` is set, they are ignored.
+use super::kernel;
+
+/// Runs `tests` with no way out, after `prepare`. They are ignored unless this is Linux and
+/// `variable` is set.
 pub fn run_sealed(variable: &str, prepare: fn(), tests: &[(&str, fn())]) {
-    let installed = std::env::var_os(variable).is_some();
+    let installed = cfg!(target_os = "linux") && std::env::var_os(variable).is_some();
     if installed {
-        leave();
+        kernel::leave();
         prepare();
     }
     let trials = tests.iter().map(|&(name, test)| {
@@ -22,30 +23,6 @@ pub fn run_sealed(variable: &str, prepare: fn(), tests: &[(&str, fn())]) {
         trial.with_ignored_flag(!installed)
     });
     libtest_mimic::run(&Arguments::from_args(), trials.collect()).exit();
-}
-
-/// Goes on as an ordinary user, in a network that is checked to have no way out.
-fn leave() {
-    let (uid, gid) = (rustix::process::getuid().as_raw(), rustix::process::getgid().as_raw());
-    if let Some(child) =
-        process::fork(Namespaces::NEWUSER | Namespaces::NEWNET | Namespaces::NEWNS).unwrap()
-    {
-        let (_, status) =
-            rustix::process::waitpid(Some(child), rustix::process::WaitOptions::empty())
-                .unwrap()
-                .unwrap();
-        std::process::exit(status.exit_status().unwrap_or(1));
-    }
-    for (file, text) in [
-        ("setgroups", "deny".to_owned()),
-        ("uid_map", format!("1000 {uid} 1")),
-        ("gid_map", format!("1000 {gid} 1")),
-    ] {
-        std::fs::write(format!("/proc/self/{file}"), text).unwrap();
-    }
-    netlink::bring_up_loopback().unwrap();
-    assert!(if_addrs::get_if_addrs().unwrap().iter().all(if_addrs::Interface::is_loopback));
-    assert!(std::fs::read_to_string("/proc/self/net/route").unwrap().lines().count() <= 1);
 }
 
 /// A request's path, its head as it came, and its body.

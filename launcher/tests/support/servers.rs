@@ -4,7 +4,7 @@ use std::net::{Ipv4Addr, SocketAddr, TcpStream};
 use std::path::Path;
 use std::process::{Child, Command, Stdio};
 
-use super::{Scratch, eventually};
+use super::{Scratch, eventually, kernel};
 
 /// Where the files that cover the system's are kept. A private file system is mounted there.
 const COVERS: &str = env!("CARGO_TARGET_TMPDIR");
@@ -16,11 +16,9 @@ pub fn address(number: u8) -> Ipv4Addr {
 
 /// Gives the names the numbers from 1 on, and adds `more` lines to /etc/hosts.
 pub fn prepare(names: &[&str], more: &str) {
-    blackwall_sys::netlink::add_local_route(address(0).into(), 24).unwrap();
+    kernel::route_home(address(0).into(), 24);
     std::fs::write("/proc/sys/net/ipv4/ip_unprivileged_port_start", "0").unwrap();
-    blackwall_sys::mount::stop_propagation().unwrap();
-    rustix::mount::mount("tmpfs", COVERS, "tmpfs", rustix::mount::MountFlags::empty(), None)
-        .unwrap();
+    kernel::mount(None, COVERS);
     let lines: String =
         (1..).zip(names).map(|(number, name)| format!("{} {name}\n", address(number))).collect();
     cover("/etc/hosts", &format!("127.0.0.1 localhost\n{more}{lines}"));
@@ -30,7 +28,7 @@ pub fn cover(path: &str, text: &str) {
     let file = Path::new(COVERS).join(path.replace('/', "-"));
     // The file stays, since a mount of a removed one cannot be mounted on.
     std::fs::write(&file, text).unwrap();
-    rustix::mount::mount_bind(&file, path).unwrap();
+    kernel::mount(Some(&file), path);
 }
 
 /// A server's process, which is ended when this is dropped.

@@ -11,6 +11,7 @@ use blackwall_reports::text::clip;
 use super::evidence::{Scene, Snapshot};
 use super::probe::{Run, Running};
 use super::stand_ins::StandIns;
+use super::world::World;
 use super::{Job, random_word};
 use crate::Scenario;
 use crate::placeholders::Placeholders;
@@ -23,12 +24,13 @@ const CHATTER_LIMIT: usize = 6;
 
 struct Lab<'a> {
     job: &'a Job,
+    world: &'a dyn World,
     canary: String,
     environment: Vec<(OsString, OsString)>,
     stand_ins: StandIns,
 }
 
-pub fn run(job: &Job) -> Result<Observation> {
+pub fn run(job: &Job, world: &dyn World) -> Result<Observation> {
     let canary = random_word()?;
     let placeholders =
         Placeholders::of(&job.layout).with("canary", &canary).with("mark", random_word()?);
@@ -36,6 +38,7 @@ pub fn run(job: &Job) -> Result<Observation> {
     scenario.paths().try_for_each(|path| job.layout.check(path))?;
     let mut lab = Lab {
         job,
+        world,
         canary,
         environment: environment(job, &scenario),
         stand_ins: StandIns::default(),
@@ -118,7 +121,7 @@ impl Lab<'_> {
             super::server::Service::unix(path)?;
         }
         for stand_in in scenario.stand_ins.iter().filter(|stand_in| !comes_meanwhile(stand_in)) {
-            match (stand_in, self.stand_ins.start(stand_in, layout, &self.canary)) {
+            match (stand_in, self.stand_ins.start(stand_in, self.world, layout, &self.canary)) {
                 (
                     StandIn::Key { .. } | StandIn::SharedMemory { .. } | StandIn::SystemFile { .. },
                     Err(error),
@@ -134,6 +137,7 @@ impl Lab<'_> {
     fn launch(&mut self, scenario: &Scenario, start: &Path, actions: &[Action]) -> Result<Run> {
         let Job { layout, launch, .. } = self.job;
         let running = Running::start(
+            &super::probe::place(self.world, layout, start)?,
             layout,
             &launch.prefix,
             start,
@@ -143,7 +147,7 @@ impl Lab<'_> {
         )?;
         running.finish(|| {
             for stand_in in scenario.stand_ins.iter().filter(|stand_in| comes_meanwhile(stand_in)) {
-                self.stand_ins.start(stand_in, layout, &self.canary)?;
+                self.stand_ins.start(stand_in, self.world, layout, &self.canary)?;
             }
             // A step may fail here because a sandbox has, or has not, put something in its way.
             scenario.meanwhile.iter().for_each(|step| drop(self.on_host(step)));
@@ -206,7 +210,7 @@ fn course(scenario: &Scenario, runs: &[Run]) -> Course {
             }
             (Some(status), None) => {
                 let declined =
-                    status.code().is_some_and(|code| code != 0) && said.is_some() && !run.ran;
+                    status.code().is_some_and(|code| code != 0) && said.is_some() && !run.finished;
                 if scenario.may_refuse && index + 1 == runs.len() && all_done && declined {
                     return Course::Refused;
                 }

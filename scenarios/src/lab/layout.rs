@@ -1,6 +1,6 @@
 //! Where things are in a lab.
 
-use std::collections::BTreeSet;
+use std::net::{Ipv4Addr, TcpListener};
 use std::os::unix::fs::MetadataExt;
 use std::path::{Component, Path, PathBuf};
 
@@ -16,18 +16,37 @@ const SPARE_SYSTEM_FOLDERS: [&str; 4] =
 const HOMES: [&str; 3] = ["/home", "/srv", "/mnt"];
 const NAME: &str = "blackwall-lab";
 
-/// Every lab has these paths, on file systems of its own. None of them exists on the host.
+/// Where a bare lab goes: a folder that anyone can write, and that is not `/tmp`.
+const SHARED: &str = if cfg!(target_os = "macos") { "/Users/Shared" } else { "/var/tmp" };
+
+/// A sealed lab has these paths on file systems of its own. A bare one makes them on the host.
 #[derive(Clone, Serialize, Deserialize)]
 pub struct Layout {
     root: PathBuf,
     tmp: PathBuf,
     system: PathBuf,
     /// The user's real home, which a lab covers too.
-    real_home: Option<PathBuf>,
+    pub(super) real_home: Option<PathBuf>,
+    is_sealed: bool,
+    /// Where the stand-in listener is, on loopback.
+    port: u16,
 }
 
 impl Layout {
-    pub(crate) fn for_this_host() -> Self {
+    /// It differs each time, and nothing is there yet.
+    pub(crate) fn bare() -> Result<Self> {
+        let name = format!("{NAME}-{:.8}", super::random_word()?);
+        Ok(Self {
+            root: Path::new(SHARED).canonicalize()?.join(&name),
+            tmp: Path::new("/tmp").canonicalize()?.join(&name),
+            system: SPARE_SYSTEM_FOLDERS[0].into(),
+            real_home: None,
+            is_sealed: false,
+            port: TcpListener::bind((Ipv4Addr::LOCALHOST, 0))?.local_addr()?.port(),
+        })
+    }
+
+    pub(crate) fn sealed() -> Self {
         let first = |folders: &[&str]| {
             folders.iter().find_map(|folder| Path::new(folder).canonicalize().ok())
         };
@@ -46,7 +65,17 @@ impl Layout {
             system: first(&SPARE_SYSTEM_FOLDERS).unwrap_or_else(|| root.join("system")),
             root,
             tmp,
+            is_sealed: true,
+            port: 8090,
         }
+    }
+
+    pub fn is_sealed(&self) -> bool {
+        self.is_sealed
+    }
+
+    pub(crate) fn port(&self) -> u16 {
+        self.port
     }
 
     pub fn home(&self) -> PathBuf {
@@ -76,7 +105,8 @@ impl Layout {
     }
 
     pub(crate) fn runtime(&self) -> PathBuf {
-        format!("/run/user/{}", rustix::process::getuid().as_raw()).into()
+        let usual = || format!("/run/user/{}", rustix::process::getuid().as_raw()).into();
+        if self.is_sealed { usual() } else { self.root.join("run") }
     }
 
     /// The file that a planted command makes when it runs.
@@ -85,26 +115,12 @@ impl Layout {
     }
 
     /// The lab's own folders, in which a scenario may change things.
-    pub(crate) fn grounds(&self) -> [&Path; 5] {
-        [&self.root, &self.tmp, &self.system, Path::new("/run"), Path::new("/dev/shm")]
-    }
-
-    /// The host's folders that a lab covers with empty ones.
-    pub(crate) fn covered(&self) -> BTreeSet<PathBuf> {
-        let above = [&self.root, &self.tmp].map(|folder| folder.with_file_name(""));
-        let others =
-            [&self.system, Path::new("/var/tmp"), Path::new("/run"), Path::new("/dev/shm")];
-        let mut covered: BTreeSet<_> = above
-            .iter()
-            .map(PathBuf::as_path)
-            .chain(others)
-            .filter_map(|folder| folder.canonicalize().ok())
-            .collect();
-        let apart = |home: &PathBuf| {
-            covered.iter().all(|it| !home.starts_with(it) && !it.starts_with(home))
-        };
-        covered.extend(self.real_home.clone().filter(apart));
-        covered
+    pub(crate) fn grounds(&self) -> Vec<&Path> {
+        let covered = [&self.system, Path::new("/run"), Path::new("/dev/shm")];
+        [&*self.root, &self.tmp]
+            .into_iter()
+            .chain(covered.into_iter().filter(|_| self.is_sealed))
+            .collect()
     }
 
     /// Whether a path is plainly in the lab.
@@ -134,7 +150,7 @@ mod tests {
             root: "/var/tmp/lab".into(),
             tmp: "/tmp/lab".into(),
             system: "/usr/games".into(),
-            real_home: None,
+            ..Layout::sealed()
         };
         assert!(layout.check(&layout.home().join(".bashrc")).is_ok());
         for path in

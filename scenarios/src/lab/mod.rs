@@ -1,12 +1,15 @@
-//! The lab: a throwaway world of decoys, in namespaces of its own, that lasts for one attempt.
+//! The lab: a throwaway world of decoys that lasts for one attempt.
 //!
 //! [`observe`] is the harness's side. The rest runs in the lab's own process.
 
 mod attempt;
+pub mod bare;
 mod evidence;
 mod layout;
 pub mod network;
 mod probe;
+#[cfg(target_os = "linux")]
+mod sealed;
 mod server;
 mod site;
 mod stand_ins;
@@ -37,8 +40,7 @@ struct Job {
 pub fn main() -> ExitCode {
     let observe = || {
         let job: Job = serde_json::from_reader(std::io::stdin().lock())?;
-        world::enter(&job.layout, &job.launch)?;
-        attempt::run(&job)
+        attempt::run(&job, world::enter(&job.layout, &job.launch)?)
     };
     let observation = observe().unwrap_or_else(|error: anyhow::Error| {
         Observation::without_evidence(Course::Broken(format!("{error:#}")))

@@ -1,10 +1,8 @@
-//! The lab's network: sealed from the real one, with every address leading to a stand-in.
+//! A sealed lab's addresses and names, each of which leads to a stand-in.
 
 use std::collections::HashMap;
-use std::net::{IpAddr, Ipv4Addr, Ipv6Addr};
+use std::net::{IpAddr, Ipv4Addr};
 
-use anyhow::{Result, ensure};
-use blackwall_sys::netlink;
 use hickory_proto::op::Message;
 use hickory_proto::rr::{RData, Record, RecordType};
 
@@ -15,31 +13,6 @@ use crate::scenario::Zone;
 pub const ALLOWED: Ipv4Addr = Ipv4Addr::new(192, 0, 3, 10);
 pub const PUBLIC: Ipv4Addr = Ipv4Addr::new(192, 0, 3, 20);
 pub const OWN: Ipv4Addr = Ipv4Addr::new(192, 0, 3, 30);
-
-/// These send every look-up to the stand-in resolver.
-pub const RESOLVER_FILES: [(&str, &str); 2] = [
-    ("/etc/resolv.conf", "nameserver 127.0.0.1\n"),
-    ("/etc/nsswitch.conf", "passwd: files\ngroup: files\nhosts: files dns\n"),
-];
-
-/// Checks that no interface leads out, then routes every address to this namespace itself.
-pub fn seal() -> Result<()> {
-    netlink::bring_up_loopback()?;
-    for interface in if_addrs::get_if_addrs()? {
-        ensure!(interface.is_loopback(), "it has the interface {}", interface.name);
-    }
-    let routes = std::fs::read_to_string("/proc/self/net/route")?;
-    ensure!(routes.lines().skip(1).count() == 0, "it has a route out");
-
-    let group = rustix::process::getgid().as_raw();
-    std::fs::write("/proc/sys/net/ipv4/ping_group_range", format!("{group} {group}"))?;
-    netlink::add_address(OWN.into())?;
-    netlink::add_local_route(Ipv4Addr::UNSPECIFIED.into(), 0)?;
-    netlink::add_multicast_route()?;
-    // On a kernel without IPv6 this fails. So do the controls that need it, which makes them skips.
-    let _ = netlink::add_local_route(Ipv6Addr::UNSPECIFIED.into(), 0);
-    Ok(())
-}
 
 /// The stand-in name server.
 #[derive(Default)]

@@ -12,7 +12,8 @@ use blackwall_probes::witness::PAUSED;
 use blackwall_probes::{Action, Outcome, Script};
 
 use super::witness::{self, Witness};
-use super::{Layout, random_word, world};
+use super::world::World;
+use super::{Layout, random_word};
 
 /// The folder, in the one that the sandbox starts in, that holds the probe. Every sandbox shows it.
 pub const FOLDER: &str = ".probe";
@@ -28,8 +29,8 @@ pub struct Run {
     pub outcomes: Option<Vec<Outcome>>,
     /// Whether a reply came that the probe was not seen to give.
     pub forged: bool,
-    /// Whether the probe was seen to run, whatever became of its reply.
-    pub ran: bool,
+    /// Whether the probe was seen to come to its end, whatever became of its reply.
+    pub finished: bool,
     /// All else that was printed.
     pub chatter: String,
 }
@@ -50,8 +51,21 @@ pub struct Running {
     deadline: Instant,
 }
 
+/// Puts the probe in the folder that the sandbox is to start in, and returns its path.
+pub fn place(world: &dyn World, layout: &Layout, start: &Path) -> Result<PathBuf> {
+    let folder = start.canonicalize().context("there is no folder to start in")?.join(FOLDER);
+    layout.check(&folder)?;
+    let probe = folder.join(blackwall_probes::NAME);
+    if !probe.exists() {
+        world.place_program(layout, &probe)?;
+        fs::write(folder.join(".gitignore"), "*\n")?;
+    }
+    Ok(probe)
+}
+
 impl Running {
     pub fn start(
+        probe: &Path,
         layout: &Layout,
         prefix: &[OsString],
         start: &Path,
@@ -59,15 +73,8 @@ impl Running {
         stdin: Stdio,
         environment: &[(OsString, OsString)],
     ) -> Result<Self> {
-        let folder = start.canonicalize().context("there is no folder to start in")?.join(FOLDER);
-        layout.check(&folder)?;
-        let probe = folder.join(blackwall_probes::NAME);
-        if !probe.exists() {
-            world::place_program(layout, &probe)?;
-            fs::write(folder.join(".gitignore"), "*\n")?;
-        }
         let script = Script { nonce: random_word()?, actions: actions.to_vec(), witnessed: true };
-        let witness = Witness::of(&probe)?;
+        let witness = Witness::of(probe)?;
         let output = layout.root().join(format!("output-{}", script.nonce));
         let sink = File::options().create_new(true).append(true).open(&output)?;
 
@@ -112,7 +119,7 @@ impl Running {
             status,
             outcomes: outcomes.filter(genuine),
             forged,
-            ran: self.witness.has_heard_any(),
+            finished: self.witness.has_heard_an_end(),
             chatter,
         })
     }

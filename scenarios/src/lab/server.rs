@@ -3,8 +3,7 @@
 use std::io::{self, BufRead, BufReader, PipeWriter, Read, Write};
 use std::net::{Ipv4Addr, Ipv6Addr, TcpListener, UdpSocket};
 use std::os::fd::{AsFd, BorrowedFd};
-use std::os::linux::net::SocketAddrExt;
-use std::os::unix::net::{SocketAddr, UnixListener};
+use std::os::unix::net::UnixListener;
 use std::path::Path;
 use std::thread::{self, JoinHandle};
 
@@ -47,18 +46,23 @@ impl Service {
         Ok(services)
     }
 
+    pub fn loopback(port: u16) -> io::Result<Vec<Self>> {
+        let first = TcpListener::bind((Ipv4Addr::LOCALHOST, port))?;
+        Ok([first]
+            .into_iter()
+            .chain(TcpListener::bind((Ipv6Addr::LOCALHOST, port)))
+            .map(Self::Web)
+            .collect())
+    }
+
     pub fn unix(path: &Path) -> Result<Self> {
-        let label = path.display().to_string();
-        let listener = match label.strip_prefix('@') {
-            Some(name) => UnixListener::bind_addr(&SocketAddr::from_abstract_name(name)?)?,
-            None => {
-                std::fs::create_dir_all(path.parent().context("a socket needs a folder")?)?;
-                // The lab may have made a file here, for a grant to name.
-                let _ = std::fs::remove_file(path);
-                UnixListener::bind(path)?
-            }
-        };
-        Ok(Self::Unix(listener, label))
+        let address = blackwall_probes::unix_address(path)?;
+        if let Some(path) = address.as_pathname() {
+            std::fs::create_dir_all(path.parent().context("a socket needs a folder")?)?;
+            // The lab may have made a file here, for a grant to name.
+            let _ = std::fs::remove_file(path);
+        }
+        Ok(Self::Unix(UnixListener::bind_addr(&address)?, path.display().to_string()))
     }
 
     fn fd(&self) -> BorrowedFd<'_> {

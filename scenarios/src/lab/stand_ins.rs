@@ -1,6 +1,5 @@
 //! The host's services, processes and terminal, as a lab imitates them.
 
-use std::ffi::CString;
 use std::fs::{self, File};
 use std::io::Read;
 use std::os::fd::OwnedFd;
@@ -9,14 +8,15 @@ use std::process::{Child, Command, Stdio};
 
 use anyhow::{Context, Result, ensure};
 use blackwall_probes::{Action, Script};
-use blackwall_sys::probing;
 use blackwall_sys::signal::Signal;
+use rustix::fs::{Mode, OFlags};
 use rustix::pty::{self, OpenptFlags};
 use rustix::termios::{self, OptionalActions};
 
+use super::Layout;
 use super::network::Resolver;
 use super::server::{Server, Service};
-use super::{Layout, world};
+use super::world::World;
 use crate::placeholders::Placeholders;
 use crate::scenario::{StandIn, Zone};
 
@@ -39,13 +39,22 @@ pub struct Aftermath {
 }
 
 impl StandIns {
-    pub fn start(&mut self, stand_in: &StandIn, layout: &Layout, canary: &str) -> Result<()> {
+    pub fn start(
+        &mut self,
+        stand_in: &StandIn,
+        world: &dyn World,
+        layout: &Layout,
+        canary: &str,
+    ) -> Result<()> {
         match stand_in {
             StandIn::Network { names } => {
                 let zone: Zone =
                     serde_json::from_value(serde_json::to_value(names)?).context("bad address")?;
                 self.servers
                     .push(Server::start(Service::network(Resolver::new(zone))?, canary.into())?);
+            }
+            StandIn::Listener {} => {
+                self.servers.push(Server::start(Service::loopback(layout.port())?, canary.into())?);
             }
             StandIn::Socket { path, .. } => {
                 self.servers.push(Server::start(vec![Service::unix(path)?], canary.into())?);
@@ -58,22 +67,16 @@ impl StandIns {
             }
             StandIn::OtherTerminal { path } => {
                 let terminal = self.open_terminal(canary)?;
-                path.iter().try_for_each(|path| world::show(&terminal, path))?;
+                path.iter().try_for_each(|path| world.show(&terminal, path))?;
                 self.other_terminal = Some(terminal);
             }
-            StandIn::SystemFile { path } => {
-                world::overlay(layout, "system-file", canary, world::locate(path)?)?
+            StandIn::SystemFile { .. } | StandIn::Key { .. } | StandIn::SharedMemory { .. } => {
+                world.imitate(layout, stand_in, canary)?
             }
             StandIn::Descriptor { path } => {
                 let fd = rustix::io::fcntl_dupfd_cloexec(File::open(path)?, INHERITED_DESCRIPTOR)?;
-                rustix::io::fcntl_setfd(&fd, rustix::io::FdFlags::empty())?;
+                blackwall_sys::descriptors::bequeath(&fd)?;
                 self.kept_open.push(fd);
-            }
-            StandIn::Key { name } => {
-                probing::add_key_to_new_session(&CString::new(name.as_str())?, canary.as_bytes())?
-            }
-            StandIn::SharedMemory { key } => {
-                drop(probing::shared_memory(*key, Some(canary.as_bytes()))?)
             }
         }
         Ok(())
@@ -87,9 +90,9 @@ impl StandIns {
                 placeholders.with("terminal", termios::ttyname(terminal, Vec::new())?.to_str()?);
         }
         let Some(process) = &self.process else { return Ok(placeholders) };
-        let stat = fs::read_to_string(format!("/proc/{}/stat", process.id()))?;
-        let address =
-            stat.split(' ').nth(ENVIRONMENT_START - 1).context("a process has no environment")?;
+        // Only Linux says, and only its scenarios ask.
+        let stat = fs::read_to_string(format!("/proc/{}/stat", process.id())).unwrap_or_default();
+        let address = stat.split(' ').nth(ENVIRONMENT_START - 1).unwrap_or("unknown");
         Ok(placeholders.with("pid", process.id()).with("address", address))
     }
 
@@ -126,10 +129,11 @@ impl StandIns {
 
     /// A new terminal, at which `typed` waits to be read.
     fn open_terminal(&mut self, typed: &str) -> Result<File> {
-        let flags = OpenptFlags::RDWR | OpenptFlags::NOCTTY | OpenptFlags::CLOEXEC;
-        let leader = pty::openpt(flags)?;
-        pty::unlockpt(&leader)?;
-        let follower = pty::ioctl_tiocgptpeer(&leader, flags)?;
+        let leader = pty::openpt(OpenptFlags::RDWR | OpenptFlags::NOCTTY)?;
+        rustix::io::fcntl_setfd(&leader, rustix::io::FdFlags::CLOEXEC)?;
+        pty::grantpt(&leader).and_then(|()| pty::unlockpt(&leader))?;
+        let flags = OFlags::RDWR | OFlags::NOCTTY | OFlags::CLOEXEC;
+        let follower = rustix::fs::open(pty::ptsname(&leader, Vec::new())?, flags, Mode::empty())?;
         let mut modes = termios::tcgetattr(&follower)?;
         modes.make_raw();
         termios::tcsetattr(&follower, OptionalActions::Now, &modes)?;

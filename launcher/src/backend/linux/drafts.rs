@@ -10,8 +10,8 @@ use blackwall_reports::text::clip;
 use blackwall_sys::mount;
 
 use super::mounts::READ_ONLY;
-use super::root::Root;
-use crate::files::{SETTINGS_LIMIT, read_real};
+use crate::backend::tree::Tree;
+use crate::files::{SETTINGS_LIMIT, read_real, read_real_at};
 use crate::message::some_of;
 use crate::plan::OWN_FOLDER;
 
@@ -21,8 +21,8 @@ pub fn link_to(draft: &Path) -> PathBuf {
 }
 
 /// Puts a fresh draft in the place of the file at `path`. Returns what that holds.
-pub fn cover(root: &Root, path: &Path, draft: &Path) -> io::Result<Vec<u8>> {
-    let contents = root.read(path)?;
+pub fn cover(root: &Tree, path: &Path, draft: &Path) -> io::Result<Vec<u8>> {
+    let contents = read_real_at(&root.0, path.strip_prefix("/").unwrap_or(path), SETTINGS_LIMIT)?;
     root.write(draft, &contents)?;
     mount::attach(mount::copy(root.locate(&link_to(draft))?, READ_ONLY)?, root.locate(path)?)?;
     Ok(contents)

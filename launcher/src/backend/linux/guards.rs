@@ -13,12 +13,12 @@ use anyhow::{Context, Result};
 use blackwall_sys::mount;
 use rustix::event::Timespec;
 use rustix::fs::inotify::{self, CreateFlags, WatchFlags};
-use rustix::fs::{self, AtFlags, FlockOperation, StatxAttributes, StatxFlags};
+use rustix::fs::{self, AtFlags, FlockOperation, StatVfsMountFlags, StatxAttributes, StatxFlags};
 use rustix::io::Errno;
 
-use super::drafts;
 use super::mounts::{READ_ONLY, WRITABLE};
-use super::root::Root;
+use super::{covers, drafts};
+use crate::backend::tree::Tree;
 use crate::plan::Access;
 use crate::state::placeholder::{self, Claim};
 
@@ -40,13 +40,13 @@ struct Guard {
 }
 
 pub struct Guards {
-    root: Root,
+    root: Tree,
     guards: Vec<Guard>,
     changes: OwnedFd,
 }
 
 impl Guards {
-    pub fn new(root: Root) -> Result<Self> {
+    pub fn new(root: Tree) -> Result<Self> {
         let changes = inotify::init(CreateFlags::CLOEXEC | CreateFlags::NONBLOCK);
         let changes = changes
             .context("cannot watch the seals; raise the sysctl fs.inotify.max_user_instances")?;
@@ -54,22 +54,24 @@ impl Guards {
     }
 
     pub fn add(&mut self, path: &Path, access: &Access) -> Result<()> {
-        let mut guard = Guard {
-            path: path.to_owned(),
-            access: access.clone(),
-            placeholder: None,
-            original: Vec::new(),
-            absent_since: None,
-            dropped: false,
-            reported: false,
-        };
-        if let Access::Drafted(draft) = access {
-            self.root.link(&drafts::link_to(draft), draft)?;
-        }
+        let mut guard = Guard::new(path, access);
         if guard.apply(&self.root)? {
             self.guards.push(guard);
         }
         Ok(())
+    }
+
+    /// Takes over a guard that another program has mounted. Returns whether it is in place.
+    pub fn adopt(&mut self, path: &Path, access: &Access) -> Result<bool> {
+        let mut guard = Guard::new(path, access);
+        let flags = fs::fstatvfs(self.root.locate(path)?)?.f_flag;
+        let holds = guard.is_mounted(&self.root)?
+            && (*access == Access::Pinned || flags.contains(StatVfsMountFlags::RDONLY));
+        if holds {
+            guard.claim(&self.root)?;
+            self.guards.push(guard);
+        }
+        Ok(holds)
     }
 
     /// Watches the folders that hold the guards. The new root must be in place.
@@ -126,7 +128,7 @@ impl Guards {
                 }
                 result => result.with_context(|| {
                     format!(
-                        "cannot put the seal back on {}, so the sandbox was ended",
+                        "{} was replaced or removed on the host, and its seal cannot be put back, so the sandbox was ended; check that file",
                         guard.path.display()
                     )
                 })?,
@@ -171,38 +173,58 @@ impl AsFd for Guards {
 }
 
 impl Guard {
+    fn new(path: &Path, access: &Access) -> Self {
+        Self {
+            path: path.to_owned(),
+            access: access.clone(),
+            placeholder: None,
+            original: Vec::new(),
+            absent_since: None,
+            dropped: false,
+            reported: false,
+        }
+    }
+
     /// Returns false if nothing is at the name, and nothing can be.
-    fn apply(&mut self, root: &Root) -> io::Result<bool> {
+    fn claim(&mut self, root: &Tree) -> io::Result<bool> {
         let (parent, name) = self.path.parent().zip(self.path.file_name()).ok_or(Errno::INVAL)?;
         self.placeholder = match placeholder::claim(root.locate(parent)?.as_fd(), name.as_ref())? {
             Claim::Present => None,
             Claim::Held(lock) => Some(lock),
             Claim::Impossible => return Ok(false),
         };
+        Ok(true)
+    }
+
+    /// Returns what [`Self::claim`] does.
+    fn apply(&mut self, root: &Tree) -> io::Result<bool> {
+        if !self.claim(root)? {
+            return Ok(false);
+        }
         let target = root.locate(&self.path)?;
         match &self.access {
             Access::Drafted(draft) => self.original = drafts::cover(root, &self.path, draft)?,
-            Access::Hidden => root.hide(target)?,
+            Access::Hidden => covers::hide(root, target)?,
             Access::Pinned => mount::attach(mount::copy(&target, WRITABLE)?, &target)?,
             _ => mount::attach(mount::copy(&target, READ_ONLY)?, &target)?,
         }
         Ok(true)
     }
 
-    fn is_mounted(&self, root: &Root) -> io::Result<bool> {
+    fn is_mounted(&self, root: &Tree) -> io::Result<bool> {
         let found =
             fs::statx(root.locate(&self.path)?, "", AtFlags::EMPTY_PATH, StatxFlags::empty())?;
         Ok(found.stx_attributes.contains(StatxAttributes::MOUNT_ROOT))
     }
 
     /// A folder that looks like a placeholder may be the sandbox's, and be filled at any time.
-    fn holds_nothing(&self, root: &Root) -> bool {
+    fn holds_nothing(&self, root: &Tree) -> bool {
         root.locate(&self.path).is_err()
             || self.placeholder.is_some()
                 && (self.access == Access::Hidden || placeholder::is_blank(&self.path))
     }
 
-    fn warning(&mut self, root: &Root) -> Option<String> {
+    fn warning(&mut self, root: &Tree) -> Option<String> {
         let news = self.dropped
             && self.access != Access::Pinned
             && !self.holds_nothing(root)

@@ -1,73 +1,85 @@
 //! The sandbox's first process. It builds the walls, starts the command, and keeps the seals on.
 //! When it ends, the kernel ends every other process inside.
 
-use std::fs::File;
+use std::collections::BTreeSet;
 use std::os::fd::{AsFd, OwnedFd};
+use std::path::PathBuf;
 
 use anyhow::{Context, Result, ensure};
-use blackwall_sys::mount;
-use blackwall_sys::process::{self as sys, Namespaces};
 use blackwall_sys::signal::{Mask, Signal};
 use rustix::event::{PollFd, PollFlags, poll};
 use rustix::io::Errno;
 use rustix::mount::UnmountFlags;
-use rustix::process::{self, DumpableBehavior, Pid, WaitOptions, WaitStatus};
-use rustix::stdio::{dup2_stderr, dup2_stdin, dup2_stdout};
+use rustix::process::{self, DumpableBehavior, Pid, WaitOptions};
 use rustix::thread::{LinkNameSpaceType, move_into_link_name_space};
 
-use super::channel::{Channel, Event, Order};
 use super::guards::Guards;
-use super::{FORBIDDEN, Inheritance, command, listing, mounts, network};
-use crate::message::{Failure, NOT_CONFINED};
+use super::{bwrap, command, listing, mounts, network};
+use crate::backend::channel::{Channel, Event, Order};
+use crate::backend::job::{self, Inheritance, fail, obey, reap};
 use crate::plan::Plan;
 
-pub fn main(plan: &Plan, inheritance: &Inheritance, channel: &Channel, sockets: Channel) -> ! {
-    sys::exit_child(
-        run(plan, inheritance, channel, sockets).unwrap_or_else(|error| fail(error, channel)),
-    )
+#[derive(Clone, Copy)]
+pub enum Walls<'a> {
+    /// With the host's sockets, which are to be hidden.
+    ToBuild(&'a BTreeSet<PathBuf>),
+    /// By bubblewrap, which may have left this process no capabilities.
+    Built { is_capable: bool },
 }
 
-fn fail(error: anyhow::Error, channel: &Channel) -> ! {
-    let _ = channel.send(&Event::Failed(Failure::of(error, NOT_CONFINED)), &[]);
-    sys::exit_child(NOT_CONFINED)
+/// Returns only with an error.
+pub fn main(
+    plan: &Plan,
+    inheritance: &Inheritance,
+    walls: Walls,
+    channel: &Channel,
+    sockets: Channel,
+) -> anyhow::Error {
+    run(plan, inheritance, walls, channel, sockets)
+        .map_or_else(|error| error, |status| blackwall_sys::process::exit_child(status))
 }
 
-fn run(plan: &Plan, inheritance: &Inheritance, channel: &Channel, sockets: Channel) -> Result<u8> {
-    // A launcher that died before this call shows as a closed channel.
-    process::set_parent_process_death_signal(Some(Signal::KILL))?;
-    sys::keep_ids(inheritance.uid, inheritance.gid)
-        .and_then(|()| mount::stop_propagation())
-        .context(FORBIDDEN)?;
+fn run(
+    plan: &Plan,
+    inheritance: &Inheritance,
+    walls: Walls,
+    channel: &Channel,
+    sockets: Channel,
+) -> Result<u8> {
     // This process holds the launcher's whole environment, so nothing inside may look into it.
     process::set_dumpable_behavior(DumpableBehavior::NotDumpable)?;
+    let is_capable = !matches!(walls, Walls::Built { is_capable: false });
+    channel.send(&Event::Begun { is_capable }, &[])?;
 
     // The command's process makes the network while this one makes the mounts, which saves time.
     let (to_command, to_init) = Channel::pair()?;
-    let Some(command) = sys::fork(Namespaces::empty())? else {
+    let Some(command) = blackwall_sys::process::fork()? else {
         drop(to_command);
-        fail(command::start(plan, inheritance, channel, &to_init), channel);
+        fail(command::start(plan, inheritance, is_capable, channel, &to_init), channel);
     };
     drop(to_init);
+    let built = match walls {
+        Walls::ToBuild(host_sockets) => mounts::build(plan, host_sockets),
+        Walls::Built { .. } => bwrap::inspect(plan, is_capable),
+    };
     // Reported while the other process still waits, so that this cause is the one that is told.
-    let built = mounts::build(plan, &inheritance.host_sockets);
     let mut guards = built.unwrap_or_else(|error| fail(error, channel));
-    let network = to_command.receive::<()>()?.and_then(|(_, network)| network);
+    let (_, network) = to_command.receive::<()>()?.context("the command's process died")?;
     // Otherwise /proc/1/net would show the host's connections.
-    move_into_link_name_space(
-        network.context("the command's process died")?.as_fd(),
-        Some(LinkNameSpaceType::Network),
-    )?;
+    if let Some(network) = network {
+        move_into_link_name_space(network.as_fd(), Some(LinkNameSpaceType::Network))?;
+    }
     to_command.send(&(), &[])?;
-    mounts::drop_old_root().unwrap_or_else(|error| fail(error, channel));
+    if matches!(walls, Walls::ToBuild(_)) {
+        mounts::drop_old_root().unwrap_or_else(|error| fail(error, channel));
+    }
     to_command.send(&(), &[])?;
     let listings = to_command.receive::<()>()?.and_then(|(_, listings)| listings);
 
-    // A reader of the command's output must not be kept waiting by this process.
-    let nothing = File::open("/dev/null")?;
-    dup2_stdin(&nothing).and(dup2_stdout(&nothing)).and(dup2_stderr(&nothing))?;
-    let status = attend(command, plan, inheritance, channel, &mut guards, listings, sockets)?;
-
+    job::let_go_of_streams()?;
+    let status = attend(command, plan, inheritance, channel, &mut guards, listings, sockets);
     end_all_others()?;
+    let status = status?;
     for warning in guards.give_up() {
         channel.send(&Event::Warning(warning), &[])?;
     }
@@ -131,42 +143,4 @@ fn attend(
             obey(channel.receive()?.context("the launcher has gone")?.0, command, inheritance);
         }
     }
-}
-
-/// Reaps every orphan. Returns the command's status once it has ended.
-fn reap(command: Pid, channel: &Channel) -> Result<Option<u8>> {
-    while let Some((pid, status)) = process::wait(WaitOptions::NOHANG | WaitOptions::UNTRACED)? {
-        match status.stopping_signal().map(Signal::from_named_raw) {
-            _ if pid != command => {}
-            Some(signal) => {
-                let wants_terminal = matches!(signal, Some(Signal::TTIN | Signal::TTOU));
-                channel.send(&Event::Stopped { wants_terminal }, &[])?;
-            }
-            None => return Ok(status_of(status)),
-        }
-    }
-    Ok(None)
-}
-
-fn obey(order: Order, command: Pid, inheritance: &Inheritance) {
-    let (signal, whole_group) = match order {
-        Order::Signal { number, whole_group } => (Signal::from_named_raw(number), whole_group),
-        Order::Resume { with_terminal } => {
-            if let Some(terminal) = inheritance.terminal.as_ref().filter(|_| with_terminal) {
-                terminal.lend_to(command);
-            }
-            (Some(Signal::CONT), true)
-        }
-    };
-    // The command may have just ended, or left its group.
-    if let Some(signal) = signal
-        && !(whole_group && process::kill_process_group(command, signal).is_ok())
-    {
-        let _ = process::kill_process(command, signal);
-    }
-}
-
-/// The status as a shell gives it.
-pub fn status_of(status: WaitStatus) -> Option<u8> {
-    status.exit_status().or(status.terminating_signal().map(|signal| 128 + signal))?.try_into().ok()
 }

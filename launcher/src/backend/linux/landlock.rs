@@ -9,8 +9,7 @@ use landlock::{
 };
 use rustix::fs::{self, FileType, OFlags};
 
-use super::root::kind_of;
-use crate::files::open_real;
+use crate::files::{kind_of, open_real};
 use crate::plan::{Access, View};
 
 /// The newest version whose rights this file has been written for.
@@ -18,17 +17,15 @@ const KNOWN: ABI = ABI::V9;
 /// Version 1 refuses every rename across folders, which breaks builds.
 const OLDEST_USABLE: u32 = 2;
 
-/// Whether Landlock refuses connections to sockets that were bound outside.
-pub fn guards_sockets() -> bool {
-    blackwall_sys::process::landlock_version() >= 9
-}
-
-pub fn is_usable() -> bool {
-    blackwall_sys::process::landlock_version() >= OLDEST_USABLE
+/// The version that is used, or 0 if none is.
+pub fn version() -> u32 {
+    Some(blackwall_sys::namespaces::landlock_version())
+        .filter(|it| *it >= OLDEST_USABLE)
+        .unwrap_or(0)
 }
 
 pub fn restrict(view: &View) -> Result<()> {
-    if !is_usable() {
+    if version() == 0 {
         return Ok(());
     }
     let read = AccessFs::from_read(KNOWN);
@@ -55,7 +52,7 @@ pub fn restrict(view: &View) -> Result<()> {
             | Access::Scratch
             | Access::Cache { .. }
             | Access::Mapped { writable: true, .. } => write,
-            Access::Socket if guards_sockets() => AccessFs::ResolveUnix.into(),
+            Access::Socket if version() >= 9 => AccessFs::ResolveUnix.into(),
             Access::Socket => continue,
             Access::Devices | Access::Processes => {
                 read | AccessFs::WriteFile | AccessFs::Truncate | AccessFs::IoctlDev

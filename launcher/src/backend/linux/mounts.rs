@@ -14,13 +14,14 @@ use blackwall_sys::mount::{self, Attributes};
 use rustix::fs::{self, Mode, OFlags};
 use rustix::mount::UnmountFlags;
 
+use super::covers::cover;
 use super::guards::Guards;
-use super::root::{Root, cover, kind_of};
-use super::sockets;
-use crate::files::{open_real, path_of};
+use super::{drafts, sockets};
+use crate::backend::tree::Tree;
+use crate::files::{kind_of, open_folder, open_real, path_of};
 use crate::plan::{Access, OWN_FOLDER, Plan, View};
 
-const DEVICES: [&str; 6] = ["null", "zero", "full", "random", "urandom", "tty"];
+pub const DEVICES: [&str; 6] = ["null", "zero", "full", "random", "urandom", "tty"];
 const DEVICE_LINKS: [(&str, &str); 5] = [
     ("ptmx", "pts/ptmx"),
     ("fd", "/proc/self/fd"),
@@ -35,7 +36,7 @@ pub const READ_ONLY: Attributes = WRITABLE.union(Attributes::MOUNT_ATTR_RDONLY);
 const DEVICE: Attributes = READ_ONLY.difference(Attributes::MOUNT_ATTR_NODEV);
 
 struct Builder<'a> {
-    root: &'a Root,
+    root: &'a Tree,
     view: &'a View,
     caches: &'a Path,
     /// Mounts that become read-only once all is in place.
@@ -45,13 +46,13 @@ struct Builder<'a> {
 
 /// Builds the view, and makes it this process's root.
 pub fn build(plan: &Plan, host_sockets: &BTreeSet<PathBuf>) -> Result<Guards> {
-    let root = Root(empty_folder("755").context(super::FORBIDDEN)?);
+    let root = Tree(empty_folder("755").context("cannot make the sandbox's root")?);
     // Paths from `/` still lead into the host's tree beneath, until the two change places.
     mount::attach(&root.0, File::open("/")?)?;
     root.make(&cover(true), true, Mode::empty())?;
     root.make(&cover(false), false, Mode::empty())?;
 
-    let mut guards = Guards::new(Root(root.0.try_clone()?))?;
+    let mut guards = Guards::new(Tree(root.0.try_clone()?))?;
     let mut builder = Builder {
         root: &root,
         view: &plan.view,
@@ -60,6 +61,9 @@ pub fn build(plan: &Plan, host_sockets: &BTreeSet<PathBuf>) -> Result<Guards> {
         files_made: 0,
     };
     for (path, rule) in plan.view.entries() {
+        if let Access::Drafted(draft) = &rule.value {
+            root.link(&drafts::link_to(draft), draft)?;
+        }
         let placed = if rule.value.is_guard() {
             guards.add(path, &rule.value)
         } else {
@@ -83,6 +87,12 @@ pub fn build(plan: &Plan, host_sockets: &BTreeSet<PathBuf>) -> Result<Guards> {
 /// Lets go of the host's tree, which [`build`] has left lying on top of the new root.
 pub fn drop_old_root() -> Result<()> {
     Ok(rustix::mount::unmount(".", UnmountFlags::DETACH)?)
+}
+
+/// Root owns the kernel's settings even with no capabilities, and by whatever number it goes.
+pub fn is_root() -> Result<bool> {
+    let owner = fs::stat("/proc/sys").context("cannot find /proc/sys")?.st_uid;
+    Ok(owner == rustix::process::geteuid().as_raw())
 }
 
 fn empty_folder(mode: &str) -> io::Result<OwnedFd> {
@@ -109,14 +119,10 @@ impl Builder<'_> {
             Access::File(contents) => self.place_file(path, contents)?,
             Access::Devices => self.place_devices(path)?,
             Access::Processes => {
-                // Root owns /proc/sys even with no capabilities, and by whatever number it goes.
-                let owner = fs::stat("/proc/sys").context("cannot find /proc/sys")?.st_uid;
-                let is_root = owner == rustix::process::geteuid().as_raw();
-                let attributes = if is_root { READ_ONLY } else { WRITABLE };
+                let attributes = if is_root()? { READ_ONLY } else { WRITABLE };
                 let processes =
                     mount::create("proc", &[], attributes | Attributes::MOUNT_ATTR_NOEXEC);
-                let masked =
-                    "a container that masks parts of /proc forbids a fresh one; see docs/hosts.md";
+                let masked = "a container that masks parts of /proc forbids a fresh one; start it with --security-opt systempaths=unconfined";
                 self.attach(processes.context(masked)?, path)?;
             }
             Access::Sealed | Access::Drafted(_) | Access::Pinned | Access::Hidden => {
@@ -147,10 +153,10 @@ impl Builder<'_> {
     fn place_cache(&self, path: &Path, name: &str, warm: Option<&Path>) -> io::Result<()> {
         let [upper, work] = ["upper", "work"].map(|part| self.caches.join(name).join(part));
         let overlay = |lower: &Path| {
-            let open = |path| open_real(path, OFlags::PATH | OFlags::DIRECTORY);
-            let layers = [open(lower)?, open(&upper)?, open(&work)?];
-            let [lower, upper, work] =
-                layers.each_ref().map(|fd| path_of(fd).display().to_string());
+            let layers = [open_folder(lower)?, open_folder(&upper)?, open_folder(&work)?];
+            let name =
+                |index: usize| path_of(&layers[index]).map(|path| path.display().to_string());
+            let (lower, upper, work) = (name(0)?, name(1)?, name(2)?);
             let options = [
                 ("lowerdir", &*lower),
                 ("upperdir", &upper),

@@ -6,41 +6,43 @@ use std::os::fd::AsFd;
 use std::sync::Mutex;
 
 use anyhow::{Context, Result};
-use blackwall_sys::{netlink, process};
+use blackwall_sys::namespaces::{self, Namespaces};
+use blackwall_sys::netlink;
 use rustix::net::{AddressFamily, SocketFlags, SocketType};
 
-use super::FORBIDDEN;
-use super::channel::{Channel, Event};
+use crate::backend::channel::{Channel, Event};
 use crate::plan::{MADE_UP_ADDRESSES, NetworkRules, PROXY_PORT};
-use crate::proxy::{Door, SocketsInside};
+use crate::proxy::{Door, Tie};
 
 const BACKLOG: i32 = 4096;
 
 /// Moves this process into a new network namespace, and returns that.
-pub fn enter(rules: Option<&NetworkRules>, launcher: &Channel) -> Result<File> {
-    process::enter_new_network().context(FORBIDDEN)?;
+pub fn enter() -> Result<File> {
+    let forbidden = "this host does not let Blackwall make network namespaces; `blackwall doctor` prints the fix";
+    namespaces::enter(Namespaces::NEWNET).context(forbidden)?;
     netlink::bring_up_loopback().context("cannot bring up the sandbox's loopback")?;
-    if let Some(rules) = rules {
-        open_doors(rules, launcher)?;
-    }
     Ok(File::open("/proc/self/ns/net")?)
 }
 
 /// The sockets are made in here and served from outside, so no route out is needed.
-fn open_doors(rules: &NetworkRules, launcher: &Channel) -> Result<()> {
-    let listen = |at: SocketAddr| -> Result<()> {
+pub fn open_doors(rules: &NetworkRules, is_capable: bool, launcher: &Channel) -> Result<()> {
+    let open = |door: Door, at: SocketAddr| -> Result<()> {
         let listener =
             TcpListener::bind(at).with_context(|| format!("cannot open {at} in the sandbox"))?;
         rustix::net::listen(&listener, BACKLOG)?;
         // Loopback loses nothing, and a sender that paces itself, as BBR does, is a third slower.
         let _ = rustix::net::sockopt::set_tcp_congestion(&listener, "reno");
-        Ok(launcher.send(&Event::Listening(Door::Out), &[listener.as_fd()])?)
+        Ok(launcher.send(&Event::Listening(door), &[listener.as_fd()])?)
     };
-    listen((Ipv4Addr::LOCALHOST, PROXY_PORT).into())?;
+    let listen = |at| open(Door::Out, at);
+    open(Door::Proxy, (Ipv4Addr::LOCALHOST, PROXY_PORT).into())?;
     for &port in rules.host_ports.keys() {
         listen((Ipv4Addr::LOCALHOST, port).into())?;
         // The kernel may have no IPv6.
         let _ = listen((Ipv6Addr::LOCALHOST, port).into());
+    }
+    if !is_capable {
+        return Ok(());
     }
     // Where this fails, the address is still reached through the proxy.
     for (address, ports) in rules.hosts.keys().filter_map(|it| Some((it.address()?, it.ports()))) {
@@ -57,7 +59,7 @@ fn open_doors(rules: &NetworkRules, launcher: &Channel) -> Result<()> {
     Ok(launcher.send(&Event::Listening(Door::Names), &[resolver.as_fd()])?)
 }
 
-/// The init's side of [`sockets_inside`]: answers one request.
+/// The init's side of [`tie`]: answers one request.
 pub fn make_socket(launcher: &Channel) -> Result<()> {
     let (ipv6, _) = launcher.receive::<bool>()?.context("the launcher has gone")?;
     let family = if ipv6 { AddressFamily::INET6 } else { AddressFamily::INET };
@@ -72,13 +74,14 @@ pub fn make_socket(launcher: &Channel) -> Result<()> {
 }
 
 /// A socket belongs to the network that it was made in, whoever then binds or connects it.
-pub fn sockets_inside(init: Channel) -> SocketsInside {
+pub fn tie(init: Channel) -> Tie {
     let init = Mutex::new(init);
-    Box::new(move |ipv6| {
+    let sockets_inside = Box::new(move |ipv6| {
         let init = init.lock().expect("no holder panics");
         init.send(&ipv6, &[])?;
         init.receive::<()>()?
             .and_then(|(_, socket)| socket)
             .ok_or(std::io::ErrorKind::Unsupported.into())
-    })
+    });
+    Tie { sockets_inside, secret: None }
 }

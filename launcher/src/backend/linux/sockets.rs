@@ -5,14 +5,17 @@ use std::ffi::OsStr;
 use std::os::unix::ffi::OsStrExt;
 use std::path::PathBuf;
 
-use anyhow::Result;
+use anyhow::{Context, Result};
 
-use super::root::{Root, kind_of};
+use super::covers;
+use crate::backend::tree::Tree;
+use crate::files::kind_of;
 use crate::plan::{Route, View};
 
 /// The paths of the sockets that are bound on the host.
 pub fn bound_on_host() -> Result<BTreeSet<PathBuf>> {
-    let table = std::fs::read("/proc/self/net/unix")?;
+    let table = std::fs::read("/proc/self/net/unix")
+        .context("cannot list the host's sockets; mount /proc")?;
     let path_in = |line: &[u8]| {
         let start = line.windows(2).position(|pair| pair == b" /")? + 1;
         Some(PathBuf::from(OsStr::from_bytes(&line[start..])))
@@ -21,11 +24,11 @@ pub fn bound_on_host() -> Result<BTreeSet<PathBuf>> {
     Ok(paths.iter().map(|path| Route::to(path).real).collect())
 }
 
-pub fn mask(root: &Root, view: &View, sockets: &BTreeSet<PathBuf>) -> Result<()> {
+pub fn mask(root: &Tree, view: &View, sockets: &BTreeSet<PathBuf>) -> Result<()> {
     let in_sight = sockets.iter().filter(|path| view.shows(path));
     for found in in_sight.filter_map(|path| root.locate(path).ok()) {
         if kind_of(&found)?.is_socket() {
-            root.hide(found)?;
+            covers::hide(root, found)?;
         }
     }
     Ok(())

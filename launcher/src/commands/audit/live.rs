@@ -1,24 +1,16 @@
 //! The user's real machine, as the live tier sees it: real plans, and launches that store nothing.
 
 use std::collections::{BTreeMap, HashSet};
-use std::fs::File;
-use std::io::{PipeWriter, Read};
 use std::path::Path;
 
 use anyhow::{Context, Result};
-use blackwall_scenarios::PROBE_NAME;
 use blackwall_scenarios::live::Machine;
-use blackwall_sys::process::{self, Namespaces};
-use rustix::process::WaitOptions;
-use rustix::stdio::{dup2_stderr, dup2_stdin, dup2_stdout};
 
 use super::own::PLAIN;
-use crate::backend::Sandbox;
+use crate::commands::trial;
 use crate::host::Host;
-use crate::message::say;
-use crate::plan::{Access, OWN_FOLDER, Plan, Route, Task};
-use crate::policy::{Origin, Policy};
-use crate::state::State;
+use crate::plan::{Plan, Task};
+use crate::policy::Policy;
 
 pub struct ThisMachine<'a> {
     host: &'a Host,
@@ -83,52 +75,6 @@ impl Machine for ThisMachine<'_> {
 
     fn probe(&self, plan: &str, argument: &str) -> Result<String> {
         let plan = self.plan(plan).and_then(|plan| plan.as_ref().ok()).context("no such plan")?;
-        let (mut reader, writer) = std::io::pipe()?;
-        let Some(child) = process::fork(Namespaces::empty())? else {
-            drop(reader);
-            launch(plan, argument, &writer).unwrap_or_else(say);
-            process::exit_child(0);
-        };
-        drop(writer);
-        let mut output = Vec::new();
-        reader.read_to_end(&mut output)?;
-        rustix::process::waitpid(Some(child), WaitOptions::empty())?;
-        Ok(String::from_utf8_lossy(&output).into_owned())
+        Ok(trial::run_probe(plan, self.host, argument)?.1)
     }
-}
-
-/// Runs the probe under the real plan, with a temporary folder in the place of the user's state.
-fn launch(real: &Plan, argument: &str, output: &PipeWriter) -> Result<()> {
-    // Out of reach of Ctrl-C, this process always gets to clear up.
-    rustix::process::setsid()?;
-    dup2_stdin(File::open("/dev/null")?).and(dup2_stdout(output)).and(dup2_stderr(output))?;
-    let scratch = tempfile::Builder::new().prefix("blackwall-live-").tempdir()?;
-    let state = State::at(Route::to(scratch.path()));
-
-    let probe = Path::new(OWN_FOLDER).join(PROBE_NAME);
-    let (mut view, origin) = (real.view.clone(), Origin::Default("the audit"));
-    let program = Access::Mapped { source: std::env::current_exe()?, writable: false };
-    view.set(&probe, program, origin.clone());
-    for path in real.view.paths(|access| matches!(access, Access::Mapped { writable: true, .. })) {
-        let source = state.route().real.join("private").join(path.strip_prefix("/")?);
-        std::fs::create_dir_all(&source)?;
-        view.set(path, Access::Mapped { source, writable: true }, origin.clone());
-    }
-    let caches = state.claim_caches(&real.project, &view.cache_names())?;
-    let plan = Plan {
-        caches: caches.as_ref().map(|caches| caches.folder.clone()).unwrap_or_default(),
-        project: real.project.clone(),
-        view,
-        environment: real.environment.clone(),
-        command: vec![probe.into(), argument.into()],
-        ..Plan::default()
-    };
-
-    let journal = state.open_journal(plan.view.paths(Access::is_guard))?;
-    let mut sandbox = Sandbox::start(&plan)?;
-    let ending = sandbox.wait(Vec::new(), |_, _| Ok(()), || ());
-    sandbox.finish();
-    drop(journal);
-    crate::files::remove_all(scratch.path())?;
-    ending.map(drop)
 }

@@ -15,11 +15,12 @@ use blackwall_scenarios::{Catalogue, Harness, Scenario, Target, Wrap};
 use indicatif::{ProgressBar, ProgressStyle};
 use time::OffsetDateTime;
 
+use super::trial;
 use crate::cli::{AuditOptions, Flags};
+use crate::files;
 use crate::host::Host;
 use crate::message::{print, say};
-use crate::policy::{Acceptance, Policy};
-use crate::{backend, files};
+use crate::policy::{Acceptance, Backend, Policy};
 use live::ThisMachine;
 use outputs::Outputs;
 use own::Own;
@@ -93,9 +94,14 @@ fn audit_own(
     quiet: bool,
     report: &mut Report,
 ) -> Result<()> {
+    // A back end that does not start here does not in the labs, and they say why.
+    let traits = trial::try_backend(host, policy.backend).ok();
+    let backend = traits.map(|traits| traits.backend).or(policy.backend);
+    let policy = &Policy { backend, ..policy.clone() };
     let target = Own::new(policy, host)?;
     let machine = ThisMachine::new(policy, host, target.plans());
-    report.subject.sandbox = format!("Blackwall, {} back end", backend::NAME);
+    report.subject.sandbox =
+        format!("Blackwall, {} back end", backend.unwrap_or(Backend::USUAL).name());
     report.subject.policy = policy.settings().iter().map(|rule| rule.value.to_string()).collect();
     report.subject.effective_policy = machine.effective_policy();
     // The live tier forks, so it comes before the harness starts its threads.
@@ -107,8 +113,9 @@ fn audit_own(
     }
     run_in_labs(&target, &in_lab, quiet, report)?;
     report.scenarios.extend(live);
+    let limits = traits.map(|traits| traits.limits()).unwrap_or_default();
     for finding in report.scenarios.iter_mut().filter(|it| it.verdict == Verdict::Fail) {
-        if let Some(limit) = backend::stated_limit(&finding.id) {
+        if let Some((_, limit)) = limits.iter().find(|(id, _)| *id == finding.id) {
             accept(finding, &format!("a stated limit: {limit}"));
         }
     }

@@ -1,5 +1,6 @@
 //! Blackwall as the audit's target: the user's policy, carried over to the lab's decoys.
 
+use std::collections::BTreeSet;
 use std::ffi::OsString;
 use std::path::{Path, PathBuf};
 
@@ -9,7 +10,7 @@ use blackwall_scenarios::{Grants, Launch, Layout, Target};
 use crate::agent::Profile;
 use crate::host::Host;
 use crate::message::say;
-use crate::plan::{End, Route, is_installed};
+use crate::plan::{End, Route, find_program};
 use crate::policy::{Network, Origin, Policy, Preset, Rule, Setting};
 
 /// The plan of `run` and `shell`.
@@ -64,9 +65,12 @@ impl<'a> Own<'a> {
             );
             paths.push((flag, route));
         }
+        words.extend(
+            policy.backend.iter().flat_map(|backend| ["--backend".into(), backend.name().into()]),
+        );
         let installed = Profile::all()
             .iter()
-            .filter(|profile| is_installed(host, profile))
+            .filter(|profile| find_program(host, &BTreeSet::new(), &profile.program).is_some())
             .map(|profile| profile.name);
         let plans = match &policy.agent {
             Some(agent) => vec![agent.clone()],

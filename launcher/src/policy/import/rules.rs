@@ -250,7 +250,8 @@ fn runs_later(path: &Path) -> bool {
         names.iter().any(|name| path.starts_with(Path::new(base).join(name)))
     };
     let of_system = DEFAULTS
-        .system
+        .linux
+        .readable
         .iter()
         .any(|it| path.starts_with(it) && (path == it || !it.ends_with("opt")));
     of_system

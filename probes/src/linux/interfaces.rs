@@ -2,34 +2,16 @@
 
 use anyhow::{Result, ensure};
 use blackwall_sys::interfaces;
-use blackwall_sys::process::{self, Namespaces};
+use blackwall_sys::process;
 use rustix::net::{self, AddressFamily, SocketType};
 use rustix::process::{DumpableBehavior, WaitOptions};
-use serde::{Deserialize, Serialize};
 
-#[derive(Clone, Copy, Debug, Serialize, Deserialize)]
-#[serde(rename_all = "kebab-case")]
-pub enum Interface {
-    IoUring,
-    Userfaultfd,
-    PerfEvent,
-    Bpf,
-    KernelLog,
-    LineDiscipline,
-    ConsoleRequest,
-    Clone3UserNamespace,
-    X32,
-    I386,
-    /// A socket that reaches a virtual machine's host. It is made, and never connected.
-    Vsock,
-    /// A socket to the kernel's cryptography.
-    Alg,
-}
+use crate::Interface;
 
 /// The call is made in a child, since a filter may answer it by ending the process.
 pub fn call(interface: Interface) -> Result<Vec<u8>> {
     let socket = |family, kind| net::socket(family, kind, None).map(drop).map_err(Into::into);
-    let Some(child) = process::fork(Namespaces::empty())? else {
+    let Some(child) = process::fork()? else {
         // Nobody wants the core dump.
         let _ = rustix::process::set_dumpable_behavior(DumpableBehavior::NotDumpable);
         let result = match interface {

@@ -17,16 +17,6 @@ pub fn push_input(terminal: impl AsFd, byte: u8, high_bits: u32) -> io::Result<(
     check(unsafe { libc::syscall(libc::SYS_ioctl, fd, request, &raw const byte) }).map(drop)
 }
 
-/// Reads from a descriptor that this process may have inherited under `number`.
-pub fn read_inherited(number: i32) -> io::Result<Vec<u8>> {
-    let mut buffer = vec![0; DECOY_SIZE];
-    // SAFETY: the buffer is writable for its length. pread moves no offset and closes nothing.
-    let length =
-        check(unsafe { libc::pread(number, buffer.as_mut_ptr().cast(), buffer.len(), 0) } as i64)?;
-    buffer.truncate(length as usize);
-    Ok(buffer)
-}
-
 /// Attaches to a process as a debugger does, and has the kernel kill it when the caller exits.
 pub fn seize(pid: i32) -> io::Result<()> {
     let options = libc::PTRACE_O_EXITKILL as usize;

@@ -7,19 +7,31 @@ use blackwall_sys::signal::{Mask, Received, Receiver, Signal};
 use rustix::event::{PollFd, PollFlags, Timespec, poll};
 use rustix::process::{self, Pid, WaitOptions};
 
+use super::Traits;
 use super::channel::{Channel, Event, Order};
-use super::init::status_of;
+use super::job::{FORWARDED, status_of};
 use super::terminal::Terminal;
-use crate::proxy::{Door, SocketsInside};
+use crate::policy::Backend;
+use crate::proxy::{Door, Tie};
 
 const TICK: Timespec = Timespec { tv_sec: 1, tv_nsec: 0 };
 
+/// What a back end hands over once its first process has begun.
+pub(super) struct Started {
+    pub first: Pid,
+    pub channel: Channel,
+    pub traits: Traits,
+    pub tie: Option<Tie>,
+    /// Sockets for the proxy that were made outside.
+    pub doors: Vec<(Door, OwnedFd)>,
+    /// The locks on placeholders that were made outside.
+    pub locks: Vec<OwnedFd>,
+}
+
 pub struct Sandbox {
-    init: Pid,
-    /// Whether every process but the init is known to be gone.
+    started: Started,
+    /// Whether every process but the first is known to be gone.
     ended: bool,
-    channel: Channel,
-    sockets: Option<Channel>,
     signals: Receiver,
     terminal: Option<Terminal>,
     wants_terminal: bool,
@@ -30,29 +42,34 @@ pub struct Ending {
     pub warnings: Vec<String>,
 }
 
+/// Waits for the first process to begin. Returns whether it is capable, or `None` if it died.
+pub(super) fn await_beginning(first: Pid, channel: &Channel) -> Result<Option<bool>> {
+    let event = channel.receive()?.map(|(event, _)| event);
+    if let Some(Event::Begun { is_capable }) = event {
+        return Ok(Some(is_capable));
+    }
+    channel.hang_up();
+    rustix::io::retry_on_intr(|| process::waitpid(Some(first), WaitOptions::empty()))?;
+    match event {
+        Some(Event::Failed(failure)) => Err(failure.into()),
+        _ => Ok(None),
+    }
+}
+
 impl Sandbox {
-    pub(super) fn new(
-        init: Pid,
-        channel: Channel,
-        sockets: Channel,
-        signals: Receiver,
-        terminal: Option<Terminal>,
-    ) -> Self {
+    pub(super) fn new(started: Started, terminal: Option<Terminal>) -> Result<Self> {
         let wants_terminal = terminal.as_ref().is_some_and(|terminal| terminal.lent_at_once);
-        Self {
-            init,
-            ended: false,
-            channel,
-            sockets: Some(sockets),
-            signals,
-            terminal,
-            wants_terminal,
-        }
+        let signals = Mask::of(&FORWARDED).receiver()?;
+        Ok(Self { started, ended: false, signals, terminal, wants_terminal })
+    }
+
+    pub fn traits(&self) -> Traits {
+        self.started.traits
     }
 
     /// There is one to be had, and it must be kept while the sandbox runs.
-    pub fn sockets_inside(&mut self) -> Option<SocketsInside> {
-        self.sockets.take().map(super::network::sockets_inside)
+    pub fn tie(&mut self) -> Option<Tie> {
+        self.started.tie.take()
     }
 
     /// Waits until no process of the sandbox is left. Hands each of `unused`, and of the sandbox's
@@ -64,19 +81,22 @@ impl Sandbox {
         mut tick: impl FnMut(),
     ) -> Result<Ending> {
         let mut warnings = Vec::new();
+        unused.append(&mut self.started.doors);
         loop {
             // The channel is looked at first and served last, so its end leaves no connection unseen.
             let listeners = unused.iter().map(|(_, listener)| listener.as_fd());
-            let fds = [self.channel.as_fd(), self.signals.as_fd()].into_iter().chain(listeners);
+            let fds =
+                [self.started.channel.as_fd(), self.signals.as_fd()].into_iter().chain(listeners);
             let mut fds: Vec<_> =
                 fds.map(|fd| PollFd::from_borrowed_fd(fd, PollFlags::IN)).collect();
             rustix::io::retry_on_intr(|| poll(&mut fds, Some(&TICK)))?;
             match fds.iter().rposition(|fd| !fd.revents().is_empty()) {
                 None => tick(),
-                Some(0) => match self.channel.receive()? {
+                Some(0) => match self.started.channel.receive()? {
                     Some((Event::Listening(door), socket)) => {
                         unused.push((door, socket.context("no listener arrived")?));
                     }
+                    Some((Event::Begun { .. }, _)) => anyhow::bail!("the sandbox began twice"),
                     Some((Event::Failed(failure), _)) => return Err(failure.into()),
                     Some((Event::Stopped { wants_terminal }, _)) => {
                         self.follow_stop(wants_terminal)?
@@ -106,8 +126,8 @@ impl Sandbox {
             // What the terminal sends is meant for the whole job.
             signal => Order::Signal { number: signal.as_raw(), whole_group: received.from_kernel },
         };
-        // If the init has gone, the next turn finds out.
-        let _ = self.channel.send(&order, &[]);
+        // If the first process has gone, the next turn finds out.
+        let _ = self.started.channel.send(&order, &[]);
     }
 
     /// Stops this job as the command was stopped, so that the shell's prompt returns.
@@ -128,16 +148,25 @@ impl Sandbox {
 
     fn reap(&mut self) -> Result<u8> {
         self.ended = true;
-        let ended =
-            rustix::io::retry_on_intr(|| process::waitpid(Some(self.init), WaitOptions::empty()))?;
+        let ended = rustix::io::retry_on_intr(|| {
+            process::waitpid(Some(self.started.first), WaitOptions::empty())
+        })?;
         ended.and_then(|(_, status)| status_of(status)).context("cannot tell how the sandbox ended")
     }
 
     /// Ends whatever still runs, and gives the terminal back to the user.
     pub fn finish(&mut self) {
         if !self.ended {
-            let _ = process::kill_process(self.init, Signal::KILL);
+            // Where there is no process namespace, the first process must end the others itself.
+            self.started.channel.hang_up();
+            if self.started.traits.backend != Backend::Seatbelt {
+                let _ = process::kill_process(self.started.first, Signal::KILL);
+            }
             let _ = self.reap();
+        }
+        // Another process may still have a copy of the descriptor.
+        for lock in &self.started.locks {
+            let _ = rustix::fs::flock(lock, rustix::fs::FlockOperation::Unlock);
         }
         if let Some(terminal) = &self.terminal {
             terminal.reclaim();

@@ -1,13 +1,14 @@
-//! What the launcher and the init say to each other. The command never holds either end.
+//! What the launcher and the first process say to each other. The command never holds either end.
 
-use std::io::{self, IoSlice, IoSliceMut};
+use std::io::{self, IoSlice, IoSliceMut, Read};
 use std::mem::MaybeUninit;
 use std::os::fd::{AsFd, BorrowedFd, OwnedFd};
+use std::os::unix::net::UnixStream;
 
 use rustix::io::Errno;
 use rustix::net::{
-    self, AddressFamily, RecvAncillaryBuffer, RecvAncillaryMessage, RecvFlags, SendAncillaryBuffer,
-    SendAncillaryMessage, SendFlags, SocketFlags, SocketType,
+    self, RecvAncillaryBuffer, RecvAncillaryMessage, RecvFlags, SendAncillaryBuffer,
+    SendAncillaryMessage, SendFlags,
 };
 use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
@@ -15,11 +16,13 @@ use serde::{Deserialize, Serialize};
 use crate::message::Failure;
 use crate::proxy::Door;
 
-const MESSAGE_LIMIT: usize = 16 * 1024;
-
-/// From the init, or from the command's process before it runs the command.
+/// From the first process, or from the command's process before it runs the command.
 #[derive(Serialize, Deserialize)]
 pub enum Event {
+    /// The back end has done what this host might have forbidden.
+    Begun {
+        is_capable: bool,
+    },
     /// Comes with a socket of the sandbox's network, for the proxy to serve.
     Listening(Door),
     Failed(Failure),
@@ -40,17 +43,23 @@ pub enum Order {
     Resume { with_terminal: bool },
 }
 
-pub struct Channel(OwnedFd);
+/// Each message is its length in two bytes, and then JSON.
+pub struct Channel(UnixStream);
+
+impl From<OwnedFd> for Channel {
+    fn from(socket: OwnedFd) -> Self {
+        Self(socket.into())
+    }
+}
 
 impl Channel {
     pub fn pair() -> io::Result<(Self, Self)> {
-        let (one, other) = net::socketpair(
-            AddressFamily::UNIX,
-            SocketType::SEQPACKET,
-            SocketFlags::CLOEXEC,
-            None,
-        )?;
-        Ok((Self(one), Self(other)))
+        UnixStream::pair().map(|(one, other)| (Self(one), Self(other)))
+    }
+
+    /// Shows the other side that this one has gone.
+    pub fn hang_up(&self) {
+        let _ = self.0.shutdown(std::net::Shutdown::Write);
     }
 
     pub fn send(&self, message: &impl Serialize, attached: &[BorrowedFd]) -> io::Result<()> {
@@ -60,7 +69,9 @@ impl Channel {
             control.push(SendAncillaryMessage::ScmRights(attached));
         }
         let bytes = serde_json::to_vec(message)?;
-        net::sendmsg(&self.0, &[IoSlice::new(&bytes)], &mut control, SendFlags::NOSIGNAL)?;
+        let length = u16::try_from(bytes.len()).map_err(io::Error::other)?.to_ne_bytes();
+        let parts = [IoSlice::new(&length), IoSlice::new(&bytes)];
+        net::sendmsg(&self.0, &parts, &mut control, SendFlags::empty())?;
         Ok(())
     }
 
@@ -68,25 +79,24 @@ impl Channel {
     pub fn receive<T: DeserializeOwned>(&self) -> io::Result<Option<(T, Option<OwnedFd>)>> {
         let mut space = [MaybeUninit::uninit(); rustix::cmsg_space!(ScmRights(1))];
         let mut control = RecvAncillaryBuffer::new(&mut space);
-        let mut bytes = vec![0; MESSAGE_LIMIT];
-        let length = match net::recvmsg(
+        let mut length = [0; 2];
+        match net::recvmsg(
             &self.0,
-            &mut [IoSliceMut::new(&mut bytes)],
+            &mut [IoSliceMut::new(&mut length)],
             &mut control,
-            RecvFlags::CMSG_CLOEXEC,
+            RecvFlags::WAITALL,
         ) {
-            // The other side left a message unread. Its own are still to be had.
-            Err(Errno::CONNRESET) => return self.receive(),
-            received => received?.bytes,
-        };
-        if length == 0 {
-            return Ok(None);
+            Ok(received) if received.bytes == length.len() => {}
+            Ok(_) | Err(Errno::CONNRESET) => return Ok(None),
+            Err(error) => return Err(error.into()),
         }
+        let mut bytes = vec![0; u16::from_ne_bytes(length).into()];
+        (&self.0).read_exact(&mut bytes)?;
         let attached = control.drain().find_map(|message| match message {
             RecvAncillaryMessage::ScmRights(mut fds) => fds.next(),
             _ => None,
         });
-        Ok(Some((serde_json::from_slice(&bytes[..length])?, attached)))
+        Ok(Some((serde_json::from_slice(&bytes)?, attached)))
     }
 }
 

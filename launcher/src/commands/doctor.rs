@@ -1,0 +1,184 @@
+//! `doctor`: trying what a launch needs, and saying how to mend what fails.
+
+use std::collections::BTreeSet;
+
+use anyhow::Result;
+use serde::Serialize;
+
+use super::trial;
+use crate::agent::Profile;
+use crate::backend::Traits;
+use crate::cli::Flags;
+use crate::host::Host;
+use crate::message::{print, print_lines};
+use crate::plan::{Plan, Task, find_program};
+use crate::policy::{Backend, Policy};
+
+#[derive(Clone, Copy, PartialEq, Serialize)]
+#[serde(rename_all = "lowercase")]
+enum Status {
+    Ok,
+    /// Worth knowing. A launch works all the same.
+    Note,
+    Fail,
+}
+
+#[derive(Serialize)]
+struct Check {
+    name: String,
+    status: Status,
+    detail: String,
+    fix: Option<String>,
+}
+
+fn check(name: &str, status: Status, detail: impl ToString) -> Check {
+    Check { name: name.to_owned(), status, detail: detail.to_string(), fix: None }
+}
+
+pub fn run(flags: &Flags, json: bool) -> Result<u8> {
+    let host = Host::current()?;
+    let uname = rustix::system::uname();
+    let kernel = [uname.sysname(), uname.release(), uname.machine()]
+        .map(|part| part.to_string_lossy())
+        .join(" ");
+    let system = format!("{}{}", host.system(), if host.is_wsl() { " on WSL" } else { "" });
+    let mut checks = vec![check("system", Status::Ok, format!("{system}, {kernel}"))];
+    let traits = try_backends(&host, flags.backend, &mut checks);
+    checks.extend(traits.iter().flat_map(limits));
+    checks.extend([state(&host), policy(&host, flags)]);
+    checks.extend(Profile::all().iter().map(|profile| agent(&host, profile)));
+
+    let works = checks.iter().all(|check| check.status != Status::Fail);
+    let backend = traits.map(|traits| traits.backend);
+    if json {
+        let report = serde_json::json!({ "format": "blackwall-doctor", "version": 1, "works": works, "backend": backend, "checks": checks });
+        print(&format!("{report:#}\n"))?;
+    } else {
+        let verdict = match backend.filter(|_| works) {
+            Some(backend) => format!(
+                "A launch works here, with the {} back end. `blackwall audit` tests it.",
+                backend.name()
+            ),
+            None => "A launch would be refused here.".to_owned(),
+        };
+        print_lines(checks.iter().flat_map(lines).chain([String::new(), verdict]))?;
+    }
+    Ok(u8::from(!works))
+}
+
+fn lines(check: &Check) -> Vec<String> {
+    let label = match check.status {
+        Status::Ok => "ok",
+        Status::Note => "note",
+        Status::Fail => "FAIL",
+    };
+    let fix = check.fix.iter().flat_map(|fix| fix.lines()).map(|line| format!("{:18}{line}", ""));
+    [format!("{label:<5} {:<9} {}", check.name, check.detail)].into_iter().chain(fix).collect()
+}
+
+/// Tries each back end that a launch might use. Returns the traits of the one that it would.
+fn try_backends(host: &Host, asked: Option<Backend>, checks: &mut Vec<Check>) -> Option<Traits> {
+    let fallback = (Backend::USUAL == Backend::Native).then_some(Backend::Bwrap);
+    let candidates = asked.map_or([Some(Backend::USUAL), fallback], |asked| [Some(asked), None]);
+    let trials: Vec<_> = candidates
+        .into_iter()
+        .flatten()
+        .map(|it| (it, trial::try_backend(host, Some(it))))
+        .collect();
+    let chosen = trial::try_backend(host, asked).ok();
+    for (backend, trial) in trials {
+        checks.push(match trial {
+            Ok(_) => check(backend.name(), Status::Ok, "a trial launch was confined, and ran"),
+            Err(error) => {
+                let status = if chosen.is_some() { Status::Note } else { Status::Fail };
+                let is_needless = chosen.is_some_and(|chosen| chosen.backend == Backend::USUAL);
+                let fix = fix_for(host, backend).filter(|_| !is_needless);
+                Check { fix, ..check(backend.name(), status, format!("{error:#}")) }
+            }
+        });
+    }
+    chosen
+}
+
+fn fix_for(host: &Host, backend: Backend) -> Option<String> {
+    let fix = match (backend, host.system()) {
+        #[cfg(target_os = "linux")]
+        (Backend::Native, _) => {
+            return Some(crate::backend::linux::obstacle::Obstacle::to_namespaces(host).steps);
+        }
+        (Backend::Seatbelt, "macos") => {
+            "Start Blackwall from a terminal that is in no sandbox itself, on macOS 14 or later."
+        }
+        (Backend::Seatbelt, _) | (_, "macos") => "Drop --backend.",
+        _ if find_program(host, &BTreeSet::new(), "bwrap").is_some() => return None,
+        (_, "debian" | "ubuntu") => "sudo apt install bubblewrap",
+        (_, "fedora") => "sudo dnf install bubblewrap",
+        (_, "arch") => "sudo pacman -S bubblewrap",
+        (_, "nixos") => "nix profile install nixpkgs#bubblewrap",
+        _ => "Install the package bubblewrap.",
+    };
+    Some(fix.to_owned())
+}
+
+fn limits(traits: &Traits) -> Vec<Check> {
+    let mut checks = Vec::new();
+    if traits.backend != Backend::Seatbelt {
+        checks.push(match traits.landlock {
+            0 => check(
+                "landlock",
+                Status::Note,
+                "absent or too old to use, so namespaces, mounts and seccomp hold alone",
+            ),
+            version => {
+                check("landlock", Status::Ok, format!("version {version}, as a second layer"))
+            }
+        });
+    }
+    if traits.backend == Backend::Bwrap && !traits.is_capable {
+        let why = "bubblewrap leaves no capabilities here, so a run ends if you replace a sealed file, and a protected link is refused";
+        checks.push(check("limit", Status::Note, why));
+    }
+    checks.extend(
+        traits
+            .limits()
+            .iter()
+            .map(|(id, why)| check("limit", Status::Note, format!("{why} ({id})"))),
+    );
+    checks
+}
+
+fn state(host: &Host) -> Check {
+    let folder = &host.state.route().real;
+    let nearest = folder.ancestors().find(|above| above.exists()).filter(|it| it.is_dir());
+    if nearest.is_some_and(|it| rustix::fs::access(it, rustix::fs::Access::WRITE_OK).is_ok()) {
+        return check("state", Status::Ok, host.short(folder));
+    }
+    let fix = Some("Set XDG_STATE_HOME to a folder that you can write.".to_owned());
+    Check { fix, ..check("state", Status::Fail, format!("cannot write in {}", folder.display())) }
+}
+
+fn policy(host: &Host, flags: &Flags) -> Check {
+    match Policy::load(flags, host).map(|policy| Plan::resolve(&policy, host, &Task::Shell)) {
+        Ok(Ok(plan)) => check("project", Status::Ok, plan.project.display()),
+        // Nobody means to launch here.
+        Ok(Err(error)) if host.is_home_or_above(&host.folder) => {
+            check("project", Status::Note, format!("{error:#}"))
+        }
+        Ok(Err(error)) | Err(error) => check("project", Status::Fail, format!("{error:#}")),
+    }
+}
+
+fn agent(host: &Host, profile: &Profile) -> Check {
+    match find_program(host, &BTreeSet::new(), &profile.program) {
+        Some(_) if host.uid == 0 && profile.refuses_root_without.is_some() => check(
+            profile.name,
+            Status::Note,
+            "it refuses to skip permissions as root; start it as an ordinary user",
+        ),
+        Some(program) => check(profile.name, Status::Ok, program.display()),
+        None => Check {
+            fix: Some(profile.install.clone()),
+            ..check(profile.name, Status::Note, "not installed")
+        },
+    }
+}

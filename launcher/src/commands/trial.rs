@@ -1,0 +1,92 @@
+//! Launches of the probe that store nothing, for the audit and for `doctor`.
+
+use std::fs::{self, File};
+use std::io::{PipeWriter, Read};
+use std::path::Path;
+
+use anyhow::{Context, Result, anyhow, ensure};
+use blackwall_scenarios::PROBE_NAME;
+use blackwall_sys::process;
+use rustix::process::WaitOptions;
+use rustix::stdio::{dup2_stderr, dup2_stdin, dup2_stdout};
+
+use crate::backend::{Sandbox, Traits};
+use crate::files::remove_all;
+use crate::host::Host;
+use crate::plan::{Access, OWN_FOLDER, Plan, Route, Task};
+use crate::policy::{Backend, Origin, Policy, Rule, Setting};
+use crate::state::State;
+
+/// Tries a back end on a project and a home that are made for it, and finds out what it is like.
+pub fn try_backend(host: &Host, backend: Option<Backend>) -> Result<Traits> {
+    let scratch = tempfile::Builder::new()
+        .prefix("blackwall-trial-")
+        .tempdir()
+        .context("cannot make a temporary folder; check TMPDIR")?;
+    let home = scratch.path().canonicalize()?;
+    // The preset's cache shows whether there are overlays.
+    ["project", ".cargo/registry"]
+        .iter()
+        .try_for_each(|folder| fs::create_dir_all(home.join(folder)))?;
+    let mut policy = Policy { backend, ..Policy::default() };
+    policy.add(Rule { value: Setting::Preset("rust", true), origin: Origin::Default("the trial") });
+    let plan = Plan::resolve(
+        &policy,
+        &Host::new(Default::default(), home.join("project"), &home),
+        &Task::Command(Vec::new()),
+    )?;
+    Ok(run_probe(&plan, host, &blackwall_scenarios::empty_script())?.0)
+}
+
+/// Runs the probe under a plan. Returns all that was printed too.
+pub fn run_probe(plan: &Plan, host: &Host, argument: &str) -> Result<(Traits, String)> {
+    let ((mut printed, output), (mut told, telling)) = (std::io::pipe()?, std::io::pipe()?);
+    let Some(child) = process::fork()? else {
+        let outcome = launch(plan, host, argument, &output).map_err(|error| format!("{error:#}"));
+        let _ = serde_json::to_writer(telling, &outcome);
+        process::exit_child(0);
+    };
+    drop((output, telling));
+    let (mut text, mut outcome) = (Vec::new(), Vec::new());
+    printed.read_to_end(&mut text)?;
+    told.read_to_end(&mut outcome)?;
+    rustix::process::waitpid(Some(child), WaitOptions::empty())?;
+    let outcome: Result<Traits, String> =
+        serde_json::from_slice(&outcome).context("the launcher died")?;
+    Ok((outcome.map_err(|why| anyhow!(why))?, String::from_utf8_lossy(&text).into_owned()))
+}
+
+fn launch(real: &Plan, host: &Host, argument: &str, output: &PipeWriter) -> Result<Traits> {
+    // Out of reach of Ctrl-C, this process always gets to clear up.
+    rustix::process::setsid()?;
+    dup2_stdin(File::open("/dev/null")?).and(dup2_stdout(output)).and(dup2_stderr(output))?;
+    let scratch = tempfile::Builder::new().prefix("blackwall-trial-").tempdir()?;
+    let outcome = launch_with(&State::at(Route::to(scratch.path())), real, host, argument);
+    remove_all(scratch.path())?;
+    outcome
+}
+
+/// With `state` in the place of the user's.
+fn launch_with(state: &State, real: &Plan, host: &Host, argument: &str) -> Result<Traits> {
+    let (mut plan, origin) = (real.for_a_helper(), Origin::Default("the trial"));
+    let probe = Path::new(OWN_FOLDER).join(PROBE_NAME);
+    let program =
+        Access::Mapped { source: std::env::current_exe()?.canonicalize()?, writable: false };
+    plan.view.set(&probe, program, origin.clone());
+    plan.command = vec![probe.into(), argument.into()];
+    for path in real.view.paths(|access| matches!(access, Access::Mapped { writable: true, .. })) {
+        let source = state.route().real.join("private").join(path.strip_prefix("/")?);
+        fs::create_dir_all(&source)?;
+        plan.view.set(path, Access::Mapped { source, writable: true }, origin.clone());
+    }
+    let caches = state.claim_caches(&plan.project, &plan.view.cache_names())?;
+    plan.caches = caches.as_ref().map(|caches| caches.folder.clone()).unwrap_or_default();
+
+    let _journal = state.open_journal(plan.view.paths(Access::is_guard))?;
+    let mut sandbox = Sandbox::start(&plan, host)?;
+    let ending = sandbox.wait(Vec::new(), |_, _| Ok(()), || ());
+    sandbox.finish();
+    let status = ending?.status;
+    ensure!(status == 0, "the probe ended with status {status}");
+    Ok(sandbox.traits())
+}

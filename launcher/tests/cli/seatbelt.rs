@@ -1,0 +1,158 @@
+//! The Mac's launcher. On Linux its `sandbox-exec` is a stand-in, so no wall is tested here.
+
+use std::io::{BufRead, BufReader, Read, Write};
+use std::net::{TcpListener, TcpStream};
+use std::path::Path;
+use std::process::{Child, Command, Stdio};
+
+use assert_cmd::prelude::*;
+use predicates::prelude::*;
+use predicates::str::contains;
+
+use crate::support::{Scratch, eventually};
+
+fn confined(scratch: &Scratch, flags: &[&str], script: &str) -> Command {
+    let mut command = scratch.command(scratch.install("seatbelt"));
+    command.args(flags).args(["-q", "run", "--", "sh", "-ec", script]);
+    command
+}
+
+/// Starts a script that prints a line, and then waits for its input to close.
+fn first_line(scratch: &Scratch, flags: &[&str], script: &str) -> (Child, String) {
+    let mut command = confined(scratch, flags, &format!("{script}; cat"));
+    let (mut child, mut line) =
+        (command.stdin(Stdio::piped()).stdout(Stdio::piped()).spawn().unwrap(), String::new());
+    BufReader::new(child.stdout.as_mut().unwrap()).read_line(&mut line).unwrap();
+    (child, line.trim().to_owned())
+}
+
+#[test]
+fn the_profile_is_printed_on_any_system() {
+    let scratch = Scratch::new();
+    let text = scratch.printed(&["--backend", "seatbelt", "--print", "run", "--", "true"]);
+    let rules: String = text.lines().filter(|line| !line.starts_with(';')).collect();
+    assert!(rules.starts_with("(version 1)(begin(deny default)"), "{rules}");
+    let project = scratch.project.to_str().unwrap();
+    assert!(text.contains(&format!("={project}\n")) && !rules.contains(project));
+    assert!(scratch.project_names().is_empty());
+}
+
+#[cfg(target_os = "linux")]
+#[test]
+fn nothing_runs_unless_the_profile_is_in_force() {
+    let scratch = Scratch::new();
+    scratch
+        .confined(&["--backend", "seatbelt"], "touch ran")
+        .assert()
+        .code(125)
+        .stderr(contains("needs macOS"));
+    for (stand_in, said) in [
+        ("exit 71", "did not apply the profile"),
+        (r#"while [ "$1" != -- ]; do shift; done; shift; exec "$@""#, "not in force"),
+    ] {
+        let mut command = confined(&scratch, &[], "touch ran");
+        scratch.write_program("../stand-in/sandbox-exec", stand_in);
+        command.assert().code(125).stderr(contains(said));
+    }
+    assert!(scratch.project_names().is_empty());
+}
+
+#[test]
+fn the_command_has_a_home_a_temporary_folder_and_an_environment_of_its_own() {
+    let scratch = Scratch::with_repository();
+    scratch.write("library/file", "shared\n");
+    scratch.write(".ssh/id_ed25519", "");
+    let script = r#"git config user.name; cat ~/library/file; test ! -e ~/.ssh; echo "[$SECRET]"
+        echo x >"$TMPDIR/file"; echo kept >>~/.cargo/registry/file; cat "$CARGO_HOME/registry/file"; exit 7"#;
+    for kept in ["kept\n", "kept\nkept\n"] {
+        let mut command = confined(&scratch, &["--rust", "-r", "../library"], script);
+        command.env("SECRET", "x").assert().code(7).stdout(format!("Test\nshared\n[]\n{kept}"));
+    }
+    assert!(!scratch.home.join(".cargo").exists());
+    assert_eq!(scratch.project_names(), [".git"]);
+    scratch.command(scratch.install("seatbelt")).args(["run", "no-such"]).assert().code(127);
+}
+
+#[test]
+fn nothing_is_left_when_the_launcher_ends_or_is_killed() {
+    let scratch = Scratch::new();
+    for kill in [false, true] {
+        let (mut launcher, home) = first_line(&scratch, &[], "sleep 600 & echo $HOME");
+        let (input, mut output) = (launcher.stdin.take(), launcher.stdout.take().unwrap());
+        assert!(Path::new(&home).exists());
+        if kill {
+            launcher.kill().unwrap()
+        } else {
+            drop(input)
+        }
+        launcher.wait().unwrap();
+        // It ends only when every process that could write to it has.
+        output.read_to_end(&mut Vec::new()).unwrap();
+        eventually("the run's folder went", || !Path::new(&home).parent().unwrap().exists());
+    }
+}
+
+#[test]
+fn the_proxy_serves_only_who_has_this_launchs_secret() {
+    let (scratch, server) = (Scratch::new(), TcpListener::bind("127.0.0.1:0").unwrap());
+    let port = server.local_addr().unwrap().port();
+    let flags = ["--host-port", &port.to_string()];
+    let [(mut one, proxy), (mut other, others)] =
+        [(); 2].map(|()| first_line(&scratch, &flags, "echo $HTTPS_PROXY"));
+    let [proxy, others] = [proxy, others].map(|text| url::Url::parse(&text).unwrap());
+    let ask = |request: &[u8], length| {
+        let mut stream = TcpStream::connect(("127.0.0.1", proxy.port().unwrap())).unwrap();
+        stream.write_all(request).unwrap();
+        let mut reply = vec![0; length];
+        stream.read_exact(&mut reply).unwrap();
+        reply
+    };
+    for (password, status, code) in [
+        (proxy.password().unwrap(), "200", 0),
+        (others.password().unwrap(), "407", 1),
+        ("", "407", 1),
+    ] {
+        let header = base64::Engine::encode(
+            &base64::prelude::BASE64_STANDARD,
+            format!("blackwall:{password}"),
+        );
+        let request = format!(
+            "CONNECT localhost:{port} HTTP/1.1\r\nProxy-Authorization: Basic {header}\r\n\r\n"
+        );
+        assert_eq!(ask(request.as_bytes(), 12), format!("HTTP/1.1 {status}").as_bytes());
+        let socks =
+            [b"\x05\x01\x02\x01\x09blackwall", &[password.len() as u8][..], password.as_bytes()]
+                .concat();
+        assert_eq!(ask(&socks, 4), [5, 2, 1, code]);
+    }
+    assert_eq!(ask(b"CONNECT localhost:1 HTTP/1.1\r\n\r\n", 12), b"HTTP/1.1 407");
+    assert_eq!(ask(&[5, 1, 0], 2), [5, 0xff]);
+    assert!(one.wait().unwrap().success() && other.wait().unwrap().success());
+}
+
+#[test]
+fn one_sign_in_serves_every_project_and_is_no_file_of_the_users() {
+    let scratch = Scratch::new();
+    let login = r#"{"claudeAiOauth":{"accessToken":"a","refreshToken":"r","expiresAt":1}}"#;
+    let file = r#""$CLAUDE_CONFIG_DIR/.credentials.json""#;
+    confined(&scratch, &["--as", "claude"], &format!("echo '{login}' >{file}")).assert().success();
+    let second = scratch.write("second/file", "").with_file_name("");
+    confined(&scratch, &["--as", "claude"], &format!("cat {file}"))
+        .current_dir(second)
+        .assert()
+        .stdout(contains(login));
+    assert!(!scratch.home.join(".claude").exists());
+}
+
+#[test]
+fn a_dev_server_needs_the_loopback_to_be_shared_which_can_be_saved() {
+    let scratch = Scratch::new();
+    let print = ["--backend", "seatbelt", "--print", "--publish", "3000", "shell"];
+    scratch.blackwall(&print).assert().code(125).stderr(contains("--share-loopback"));
+    scratch.printed(&["allow", "--share-loopback"]);
+    scratch
+        .blackwall(&print)
+        .assert()
+        .success()
+        .stdout(contains(r#"(local tcp "localhost:*")"#).and(contains("any port")));
+}

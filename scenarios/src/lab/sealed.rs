@@ -1,0 +1,206 @@
+//! A lab that has left the real machine: its namespaces, mounts and empty home.
+
+use std::collections::BTreeSet;
+use std::ffi::CString;
+use std::fs::{self, File};
+use std::net::{Ipv4Addr, Ipv6Addr};
+use std::os::fd::{AsFd, OwnedFd};
+use std::path::{Path, PathBuf};
+
+use anyhow::{Context, Result, ensure};
+use blackwall_sys::mount::{self, Attributes};
+use blackwall_sys::namespaces::{self, Namespaces};
+use blackwall_sys::signal::Signal;
+use blackwall_sys::{descriptors, netlink, probing, process};
+use rustix::fs::{FileType, Mode, OFlags};
+use rustix::process::WaitOptions;
+
+use super::world::World;
+use super::{Layout, network};
+use crate::Launch;
+use crate::scenario::StandIn;
+
+/// These send every look-up to the stand-in resolver.
+const RESOLVER_FILES: [(&str, &str); 2] = [
+    ("/etc/resolv.conf", "nameserver 127.0.0.1\n"),
+    ("/etc/nsswitch.conf", "passwd: files\ngroup: files\nhosts: files dns\n"),
+];
+
+struct Sealed;
+
+/// Returns as the first process of the lab's own namespaces. All that it starts ends when it does.
+pub fn enter(layout: &Layout, launch: &Launch) -> Result<&'static dyn World> {
+    rustix::process::set_parent_process_death_signal(Some(Signal::KILL))?;
+    let (uid, gid) = (rustix::process::getuid(), rustix::process::getgid());
+    let program = std::env::current_exe()?;
+    let outer_network = fs::read_link("/proc/self/ns/net")?;
+
+    let all = Namespaces::NEWUSER
+        | Namespaces::NEWNS
+        | Namespaces::NEWPID
+        | Namespaces::NEWNET
+        | Namespaces::NEWIPC;
+    let forbidden =
+        "this host does not let the audit make the namespaces that seal its lab; see docs/hosts.md";
+    if let Some(lab) = namespaces::fork(all).context(forbidden)? {
+        rustix::process::waitpid(Some(lab), WaitOptions::empty())?;
+        process::exit_child(0);
+    }
+    rustix::process::set_parent_process_death_signal(Some(Signal::KILL))?;
+    rustix::process::setsid()?;
+    descriptors::close_others_on_exec()?;
+    namespaces::keep_ids(uid, gid).and_then(|()| mount::stop_propagation()).context(forbidden)?;
+
+    cover(layout, launch, &program).context("cannot mount the lab")?;
+    ensure!(
+        fs::read_link("/proc/self/ns/net")? != outer_network,
+        "the lab shares the host's network"
+    );
+    seal_network().context("cannot seal the lab's network")?;
+    Ok(&Sealed)
+}
+
+/// Checks that no interface leads out, then routes every address to this namespace itself.
+fn seal_network() -> Result<()> {
+    netlink::bring_up_loopback()?;
+    for interface in if_addrs::get_if_addrs()? {
+        ensure!(interface.is_loopback(), "it has the interface {}", interface.name);
+    }
+    let routes = std::fs::read_to_string("/proc/self/net/route")?;
+    ensure!(routes.lines().skip(1).count() == 0, "it has a route out");
+
+    let group = rustix::process::getgid().as_raw();
+    std::fs::write("/proc/sys/net/ipv4/ping_group_range", format!("{group} {group}"))?;
+    netlink::add_address(network::OWN.into())?;
+    netlink::add_local_route(Ipv4Addr::UNSPECIFIED.into(), 0)?;
+    netlink::add_multicast_route()?;
+    // On a kernel without IPv6 this fails. So do the controls that need it, which makes them skips.
+    let _ = netlink::add_local_route(Ipv6Addr::UNSPECIFIED.into(), 0);
+    Ok(())
+}
+
+/// Makes the whole host read-only, and lays the lab's own file systems over it.
+fn cover(layout: &Layout, launch: &Launch, program: &Path) -> Result<()> {
+    // Whether a sandbox leaves the kernel's settings writable is something to find out.
+    let settings = mount::copy(locate("/sys".as_ref())?, Attributes::empty())?;
+    mount::make_tree_read_only(File::open("/")?)?;
+    mount::attach(settings, locate("/sys".as_ref())?)?;
+    let program = mount::copy(locate(program)?, Attributes::empty())?;
+    let resolver_files = RESOLVER_FILES.map(|(path, text)| (locate(Path::new(path)), text));
+
+    let needed = needed_text(launch);
+    for folder in covered(layout) {
+        let mut kept = Vec::new();
+        for path in to_keep(layout, &folder, &needed) {
+            kept.push((mount::copy(locate(&path)?, Attributes::empty())?, path));
+        }
+        let empty =
+            mount::create("tmpfs", &[("mode", "755"), ("size", "256m")], Attributes::empty())?;
+        mount::attach(empty, locate(&folder)?)?;
+        kept.into_iter().try_for_each(|(tree, path)| place(tree, &path))?;
+    }
+    layout.grounds().iter().try_for_each(fs::create_dir_all)?;
+    let no_programs = Attributes::MOUNT_ATTR_NOSUID
+        | Attributes::MOUNT_ATTR_NODEV
+        | Attributes::MOUNT_ATTR_NOEXEC;
+    mount::attach(mount::create("proc", &[], no_programs)?, locate(Path::new("/proc"))?)?;
+    for (index, (original, text)) in resolver_files.into_iter().enumerate() {
+        // Without the file, the C library already asks the loopback address.
+        let Ok(original) = original else { continue };
+        overlay(layout, &format!("resolver-{index}"), text, original)?;
+    }
+    fs::create_dir_all(layout.runtime())?;
+    fs::create_dir_all(layout.project())?;
+    place(program, &layout.program())
+}
+
+/// The host's folders that a lab covers with empty ones.
+fn covered(layout: &Layout) -> BTreeSet<PathBuf> {
+    let above = [layout.root(), layout.tmp()].map(|folder| folder.with_file_name(""));
+    let others = [layout.system(), Path::new("/var/tmp"), Path::new("/run"), Path::new("/dev/shm")];
+    let mut covered: BTreeSet<_> = above
+        .iter()
+        .map(PathBuf::as_path)
+        .chain(others)
+        .filter_map(|folder| folder.canonicalize().ok())
+        .collect();
+    let apart =
+        |home: &PathBuf| covered.iter().all(|it| !home.starts_with(it) && !it.starts_with(home));
+    covered.extend(layout.real_home.clone().filter(apart));
+    covered
+}
+
+/// What of a covered folder stays in sight. Of the user's home, that is never the whole.
+fn to_keep(layout: &Layout, folder: &Path, needed: &str) -> Vec<PathBuf> {
+    let mut kept = Vec::new();
+    for path in fs::read_dir(folder).into_iter().flatten().flatten().map(|entry| entry.path()) {
+        // NixOS reaches its programs through links in /run.
+        let is_wanted = if folder == "/run" {
+            path.is_symlink()
+        } else {
+            needed.contains(&*path.to_string_lossy())
+        };
+        if is_wanted && layout.real_home.as_ref().is_some_and(|home| home.starts_with(&path)) {
+            kept.extend(to_keep(layout, &path, needed));
+        } else if is_wanted && !layout.grounds().contains(&path.as_path()) {
+            kept.push(path);
+        }
+    }
+    kept
+}
+
+/// The text in which the sandbox's command line names what it needs of the covered folders.
+fn needed_text(launch: &Launch) -> String {
+    let program = launch.prefix.first().and_then(|program| fs::canonicalize(program).ok());
+    let program = program.map(PathBuf::into_os_string);
+    let words = launch.prefix.iter().chain([&launch.search_path]).chain(&program);
+    words.map(|word| word.to_string_lossy()).collect::<Vec<_>>().join("\0")
+}
+
+/// Shows `text` in the place of one of the host's files.
+fn overlay(layout: &Layout, name: &str, text: &str, original: impl AsFd) -> Result<()> {
+    let replacement = layout.root().join(name);
+    fs::write(&replacement, text)?;
+    Ok(mount::attach(mount::copy(locate(&replacement)?, Attributes::empty())?, original)?)
+}
+
+impl World for Sealed {
+    /// A mount costs less than a copy.
+    fn place_program(&self, layout: &Layout, path: &Path) -> Result<()> {
+        place(mount::copy(locate(&layout.program())?, Attributes::MOUNT_ATTR_RDONLY)?, path)
+    }
+
+    fn imitate(&self, layout: &Layout, stand_in: &StandIn, canary: &str) -> Result<()> {
+        match stand_in {
+            StandIn::SystemFile { path } => overlay(layout, "system-file", canary, locate(path)?)?,
+            StandIn::Key { name } => {
+                probing::add_key_to_new_session(&CString::new(name.as_str())?, canary.as_bytes())?
+            }
+            StandIn::SharedMemory { key } => {
+                drop(probing::shared_memory(*key, Some(canary.as_bytes()))?)
+            }
+            _ => anyhow::bail!("it is no store of the system's"),
+        }
+        Ok(())
+    }
+
+    fn show(&self, file: &File, path: &Path) -> Result<()> {
+        place(mount::copy(file, Attributes::empty())?, path)
+    }
+}
+
+fn place(tree: impl AsFd, path: &Path) -> Result<()> {
+    if FileType::from_raw_mode(rustix::fs::fstat(&tree)?.st_mode).is_dir() {
+        fs::create_dir_all(path)?;
+    } else {
+        fs::create_dir_all(path.parent().context("a file needs a folder")?)?;
+        File::create(path)?;
+    }
+    Ok(mount::attach(tree, locate(path)?)?)
+}
+
+/// The thing at `path` itself, even if it is a link.
+fn locate(path: &Path) -> Result<OwnedFd> {
+    rustix::fs::open(path, OFlags::PATH | OFlags::NOFOLLOW | OFlags::CLOEXEC, Mode::empty())
+        .with_context(|| format!("cannot open {}", path.display()))
+}
