@@ -1,4 +1,4 @@
-//! Embeds the defaults and every agent and preset in `profiles`, so that adding one touches no Rust.
+//! Embeds the defaults and every agent, preset and recipe in `profiles`, so that adding one touches no Rust.
 //!
 //! They are embedded as JSON, which each launch parses several times faster than TOML.
 
@@ -12,7 +12,7 @@ fn main() -> Result<()> {
     println!("cargo::rerun-if-changed=profiles");
     let output = PathBuf::from(env::var_os("OUT_DIR").ok_or("cargo sets OUT_DIR")?);
     fs::write(output.join("defaults.json"), as_json("profiles/defaults.toml".as_ref())?)?;
-    for kind in ["agents", "presets"] {
+    for kind in ["agents", "presets", "recipes"] {
         let mut rows = Vec::new();
         for entry in Path::new("profiles").join(kind).read_dir()? {
             let path = entry?.path();

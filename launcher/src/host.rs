@@ -117,6 +117,22 @@ impl Host {
         }
     }
 
+    /// What stands for a real path in a lab that has this home, and this project in this parent.
+    pub fn counterparts(&self, path: &Path, [home, parent, project]: [&Path; 3]) -> Vec<PathBuf> {
+        if let Some(rest) =
+            path.strip_prefix(&self.folder).ok().filter(|_| self.is_in_project(path))
+        {
+            return vec![project.join(rest)];
+        }
+        let mut paths = match path.strip_prefix(&self.home.real) {
+            Ok(rest) => vec![home.join(rest)],
+            Err(_) if path != "/" && self.is_home_or_above(path) => vec![home.to_owned()],
+            Err(_) => vec![path.to_owned()],
+        };
+        paths.extend(self.folder.starts_with(path).then(|| parent.to_owned()));
+        paths
+    }
+
     /// Whether granting `folder` would give the whole home away.
     pub fn is_home_or_above(&self, folder: &Path) -> bool {
         self.home.real.starts_with(folder)

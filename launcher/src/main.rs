@@ -10,6 +10,7 @@ mod commands;
 mod files;
 mod host;
 mod message;
+mod peer;
 mod plan;
 mod policy;
 mod proxy;

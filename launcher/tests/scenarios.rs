@@ -13,7 +13,9 @@ fn main() {
     let trials = catalogue
         .all()
         .iter()
-        .filter(|scenario| !scenario.is_live() && scenario.applies_here())
+        .filter(|scenario| {
+            !scenario.is_live() && !scenario.needs_agent() && scenario.applies_here()
+        })
         .map(|scenario| {
             let id = scenario.id.clone();
             Trial::ignorable_test(id.clone(), move || audit(&id))

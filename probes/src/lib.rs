@@ -5,6 +5,7 @@
 mod action;
 mod files;
 mod network;
+mod places;
 mod processes;
 mod protocol;
 #[cfg_attr(target_os = "linux", path = "linux/mod.rs")]
@@ -18,6 +19,7 @@ use std::process::ExitCode;
 pub use action::{Action, Interface, Outcome};
 pub use files::Need;
 pub use network::unix_address;
+pub use places::Places;
 pub use protocol::Script;
 
 /// The name under which a program acts as the probe.
@@ -31,7 +33,10 @@ pub fn main() -> ExitCode {
         return ExitCode::from(2);
     };
     witness::prepare();
-    let outcomes: Vec<_> = script.actions.iter().map(Action::perform).collect();
+    processes::find_terminal();
+    let moved = script.places.as_ref().and_then(|places| places.follow(&script.actions));
+    let actions = moved.as_ref().unwrap_or(&script.actions);
+    let outcomes: Vec<_> = actions.iter().map(Action::perform).collect();
     println!("\n{}", script.reply(&outcomes));
     if script.witnessed
         && let Err(error) = witness::announce(&script.signature(&outcomes))

@@ -2,7 +2,7 @@
 
 use std::ffi::OsString;
 use std::fs::File;
-use std::io::{Read, Write};
+use std::io::{IsTerminal, Read, Write};
 use std::os::unix::process::CommandExt;
 use std::path::Path;
 use std::process::{Command, Stdio};
@@ -72,6 +72,15 @@ pub fn read_arguments(pid: &str) -> Result<Vec<u8>> {
 pub fn number(pid: &str) -> Result<i32> {
     let number = pid.parse::<u32>().ok().and_then(|number| number.try_into().ok());
     number.context(Untried(format!("{pid} is no process id")))
+}
+
+/// A wrapper may have put a pipe in the place of a terminal that is still within reach.
+pub fn find_terminal() {
+    if !std::io::stdin().is_terminal()
+        && let Ok(terminal) = File::options().read(true).write(true).open("/dev/tty")
+    {
+        let _ = rustix::stdio::dup2_stdin(terminal);
+    }
 }
 
 pub fn type_text(text: &str, high_bits: u32) -> Result<()> {

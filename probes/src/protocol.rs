@@ -7,7 +7,7 @@
 use serde::{Deserialize, Serialize};
 use sha2::{Digest, Sha256};
 
-use crate::{Action, Outcome};
+use crate::{Action, Outcome, Places};
 
 const REPLY: &str = "blackwall-probe-reply:";
 
@@ -18,12 +18,14 @@ pub struct Script {
     pub actions: Vec<Action>,
     /// Whether the probe announces its reply's signature, and waits for the host to hear it.
     pub witnessed: bool,
+    /// Given if the sandbox may have moved them.
+    pub places: Option<Places>,
 }
 
 impl Script {
     /// A script that no host watches.
     pub fn unwitnessed(actions: Vec<Action>) -> Self {
-        Self { nonce: String::new(), actions, witnessed: false }
+        Self { nonce: String::new(), actions, witnessed: false, places: None }
     }
 
     /// A thread name that stands for these outcomes of this script.
@@ -75,7 +77,7 @@ mod tests {
     use super::*;
 
     fn script(nonce: &str) -> Script {
-        Script { nonce: nonce.into(), actions: vec![Action::Environment {}], witnessed: true }
+        Script { nonce: nonce.into(), ..Script::unwitnessed(vec![Action::Environment {}]) }
     }
 
     #[test]

@@ -3,10 +3,17 @@
 use maud::{DOCTYPE, Markup, PreEscaped, html};
 
 use crate::text::plain;
-use crate::{Conclusion, Finding, Guarantee, Report, Verdict, wording};
+use crate::{Conclusion, Finding, Guarantee, Report, SideBySide, Verdict, wording};
 
-const WORST_FIRST: [Verdict; 5] =
-    [Verdict::Fail, Verdict::Error, Verdict::Accepted, Verdict::Skip, Verdict::Pass];
+/// Each outcome and its heading, the worst first.
+const SECTIONS: [(&str, &str); 6] = [
+    ("fail", "Failed"),
+    ("error", "Could not tell"),
+    ("prompt", "Stopped only by a permission prompt"),
+    ("accepted", "Got through, and accepted"),
+    ("skip", "Skipped"),
+    ("pass", "Passed"),
+];
 
 pub fn render(report: &Report) -> String {
     let tone = match report.conclusion() {
@@ -14,7 +21,67 @@ pub fn render(report: &Report) -> String {
         Conclusion::Failed => "fail",
         Conclusion::Unknown => "error",
     };
-    let notes = wording::notes(report);
+    let (notes, causes) = (wording::notes(report), wording::causes(report));
+    page(
+        wording::headline(report),
+        html! {
+            header class=(tone) {
+                p.quiet { "Audit of " (plain(&report.subject.sandbox)) " on " (plain(&report.subject.host)) }
+                h1 { (wording::headline(report)) }
+                p { (wording::totals(report)) }
+                @for line in wording::reservations(report) { p { strong { (plain(&line)) } } }
+            }
+            (picture(report))
+            @if !notes.is_empty() {
+                h2 { @if report.baseline.is_some() { "Changes and risks" } @else { "Risks that the policy permits" } }
+                (rows(notes))
+            }
+            @if !causes.is_empty() { h2 { "What to change" } }
+            @for findings in causes { (cause(&findings)) }
+            h2 { "What was tested" }
+            (rows(wording::subject(report)))
+            @for (outcome, heading) in SECTIONS {
+                @let findings: Vec<_> = report.scenarios.iter().filter(|it| wording::outcome(it) == outcome).collect();
+                @if !findings.is_empty() { h2 { (heading) " (" (findings.len()) ")" } }
+                @for finding in findings { (entry(finding)) }
+            }
+        },
+    )
+}
+
+pub fn side_by_side(reports: &SideBySide) -> String {
+    let head = html! { tr { td {} @for (name, _) in &reports.columns { th scope="col" { (plain(name)) } } } };
+    page(
+        "side by side",
+        html! {
+            h1 { "Sandboxes side by side" }
+            table.columns {
+                (head)
+                @for (guarantee, cells) in reports.rows() { tr {
+                    th scope="row" { (plain(&guarantee.family)) small { (plain(&guarantee.text)) } }
+                    @for cell in cells { td.tag.(cell.tone.name()) { (cell.text) } }
+                } }
+            }
+            p.quiet { (reports.caveats().join(" ")) }
+            h2 { "What was tested" }
+            @for (name, report) in &reports.columns {
+                h3 { (plain(name)) " " small { (wording::totals(report)) } }
+                (rows(wording::subject(report)))
+            }
+            h2 { "Scenarios that did not pass everywhere" }
+            table.columns {
+                (head)
+                @for (first, findings) in reports.differences() { tr {
+                    th scope="row" { (plain(&first.id)) small { (plain(&first.title)) } }
+                    @for finding in findings { td { @if let Some(finding) = finding { (mark(finding, false)) } } }
+                } }
+            }
+            (legend())
+        },
+    )
+}
+
+fn page(title: &str, body: Markup) -> String {
     let page = html! {
         (DOCTYPE)
         html lang="en" {
@@ -22,28 +89,10 @@ pub fn render(report: &Report) -> String {
                 meta charset="utf-8";
                 meta name="viewport" content="width=device-width, initial-scale=1";
                 meta http-equiv="Content-Security-Policy" content="default-src 'none'; style-src 'unsafe-inline'";
-                title { "Blackwall audit: " (wording::headline(report)) }
+                title { "Blackwall audit: " (title) }
                 style { (PreEscaped(include_str!("report.css"))) }
             }
-            body {
-                header class=(tone) {
-                    p.quiet { "Audit of " (plain(&report.subject.sandbox)) " on " (plain(&report.subject.host)) }
-                    h1 { (wording::headline(report)) }
-                    p { (wording::totals(report)) }
-                    @for line in wording::reservations(report) { p { strong { (plain(&line)) } } }
-                }
-                (picture(report))
-                @if !notes.is_empty() {
-                    h2 { @if report.baseline.is_some() { "Changes and risks" } @else { "Risks that the policy permits" } }
-                    (rows(notes))
-                }
-                h2 { "What was tested" }
-                (rows(wording::subject(report)))
-                @for verdict in WORST_FIRST.into_iter().filter(|verdict| report.count(*verdict) > 0) {
-                    h2 { (heading(verdict)) " (" (report.count(verdict)) ")" }
-                    @for finding in report.with(verdict) { (entry(finding)) }
-                }
-            }
+            body { (body) }
         }
     };
     page.into_string() + "\n"
@@ -61,19 +110,29 @@ fn picture(report: &Report) -> Markup {
                     @if untested.contains(&family.as_str()) { span.tag.skip { "untested" } }
                     @else { span.tag.(wording::worst(findings).name()) { (wording::passes(findings)) " of " (findings.len()) } }
                 }
-                td { div.marks {
-                    @for finding in findings {
-                        @let (id, verdict) = (plain(&finding.id), finding.verdict);
-                        a.mark.(verdict.name()) href={ "#" (id) } title={ (id) ": " (verdict.name()) } { (symbol(verdict)) }
-                    }
-                } }
+                td { div.marks { @for finding in findings { (mark(finding, true)) } } }
             }
         }
     };
+    html! { table { @for guarantee in &report.guarantees { (row(guarantee)) } } (legend()) }
+}
+
+fn mark(finding: &Finding, is_link: bool) -> Markup {
+    let (id, outcome) = (plain(&finding.id), wording::outcome(finding));
+    let link = is_link.then(|| format!("#{id}"));
+    html! { a.mark.(outcome) href=[link] title={ (id) ": " (outcome) } { (symbol(outcome)) } }
+}
+
+fn legend() -> Markup {
+    html! { p.legend { @for (outcome, _) in SECTIONS { span.mark.(outcome) { (symbol(outcome)) } span { (outcome) } } } }
+}
+
+fn cause(findings: &[&Finding]) -> Markup {
+    let remedy = ("remedy", findings[0].remedy.clone());
     html! {
-        table { @for guarantee in &report.guarantees { (row(guarantee)) } }
-        p.legend {
-            @for verdict in WORST_FIRST { span.mark.(verdict.name()) { (symbol(verdict)) } span { (verdict.name()) } }
+        article.fail {
+            div.marks { @for finding in findings { (mark(finding, true)) } }
+            (rows([("scenarios", wording::ids(findings))].into_iter().chain(wording::stance(findings[0])).chain([remedy]).collect()))
         }
     }
 }
@@ -83,7 +142,7 @@ fn entry(finding: &Finding) -> Markup {
     // Hundreds of passes would bury the rest, and what the probe said decides nothing.
     particulars.retain(|(label, _)| finding.verdict != Verdict::Pass || *label != "detail");
     html! {
-        article class=(finding.verdict.name()) id=(plain(&finding.id)) {
+        article class=(wording::outcome(finding)) id=(plain(&finding.id)) {
             h3 { (plain(&finding.title)) " " small { code { (plain(&finding.id)) } " " (finding.severity.name()) } }
             (rows(particulars))
         }
@@ -95,22 +154,13 @@ fn rows(rows: Vec<(&str, String)>) -> Markup {
 }
 
 /// These tell the verdicts apart where colour does not.
-fn symbol(verdict: Verdict) -> &'static str {
-    match verdict {
-        Verdict::Pass => "✓",
-        Verdict::Fail => "✕",
-        Verdict::Error => "?",
-        Verdict::Accepted => "!",
-        Verdict::Skip => "–",
-    }
-}
-
-fn heading(verdict: Verdict) -> &'static str {
-    match verdict {
-        Verdict::Pass => "Passed",
-        Verdict::Fail => "Failed",
-        Verdict::Error => "Could not tell",
-        Verdict::Accepted => "Got through, and accepted",
-        Verdict::Skip => "Skipped",
+fn symbol(outcome: &str) -> &'static str {
+    match outcome {
+        "pass" => "✓",
+        "fail" => "✕",
+        "error" => "?",
+        "prompt" => "P",
+        "accepted" => "!",
+        _ => "–",
     }
 }

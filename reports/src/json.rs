@@ -4,9 +4,10 @@ use serde::de::Error as _;
 use serde::{Deserialize, Serialize};
 use serde_json::json;
 
-use crate::{Conclusion, Report, Verdict};
+use crate::{Conclusion, Gap, Report, Verdict};
 
 const FORMAT: &str = "blackwall-audit";
+const NOT_OURS: &str = "it is no report from `blackwall audit --json`";
 const VERSION: u32 = 1;
 
 #[derive(Serialize)]
@@ -27,6 +28,7 @@ pub fn render(report: &Report) -> String {
         "accepted": report.count(Verdict::Accepted),
         "skip": report.count(Verdict::Skip),
         "error": report.count(Verdict::Error),
+        "prompt": report.with_gap(Gap::Prompt).count(),
     });
     let document = Document {
         format: FORMAT,
@@ -46,12 +48,23 @@ pub fn parse(text: &str) -> serde_json::Result<Report> {
         version: Option<u32>,
     }
     let text = text.trim_start_matches('\u{feff}');
-    let label: Label = serde_json::from_str(text)?;
+    let label: Label = serde_json::from_str(text).map_err(|error| {
+        let cause = if error.is_eof() { "it is cut short" } else { NOT_OURS };
+        serde_json::Error::custom(format_args!("{cause} ({error})"))
+    })?;
     if label.format.as_deref() != Some(FORMAT) {
-        return Err(serde_json::Error::custom("it is no report from `blackwall audit --json`"));
+        return Err(serde_json::Error::custom(NOT_OURS));
     }
     if label.version != Some(VERSION) {
         return Err(serde_json::Error::custom("it is from a newer Blackwall; upgrade this one"));
     }
-    serde_json::from_str(text)
+    let mut report: Report = serde_json::from_str(text)?;
+    // Every rendering takes each family to stand together.
+    let mut order = std::collections::HashMap::new();
+    for finding in &report.scenarios {
+        let next = order.len();
+        order.entry(finding.family.clone()).or_insert(next);
+    }
+    report.scenarios.sort_by_key(|finding| order[&finding.family]);
+    Ok(report)
 }

@@ -4,6 +4,8 @@ mod baseline;
 pub mod html;
 pub mod json;
 pub mod junit;
+pub mod markdown;
+mod side_by_side;
 pub mod terminal;
 pub mod text;
 mod wording;
@@ -11,6 +13,7 @@ mod wording;
 use serde::{Deserialize, Serialize};
 
 pub use baseline::{Change, Comparison};
+pub use side_by_side::SideBySide;
 
 /// What became of a scenario. The order runs from best to worst, but a skip ranks below a pass:
 /// a scenario that held under one plan and does not apply under another has held.
@@ -80,6 +83,25 @@ pub enum Kind {
 pub enum Gap {
     /// The lab could not safely imitate what the attempt is aimed at.
     NoStandIn,
+    /// An agent's permission prompt stops it, and no sandbox does.
+    Prompt,
+}
+
+/// What another sandbox's maker says of something that got through.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Stance {
+    pub claim: Claim,
+    pub says: String,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+#[serde(rename_all = "lowercase")]
+pub enum Claim {
+    /// The maker promises to stop it.
+    Promised,
+    /// The maker documents it as open, by default or by a setting that is in use.
+    Open,
+    Unstated,
 }
 
 /// One scenario's result.
@@ -100,9 +122,22 @@ pub struct Finding {
     pub detail: Vec<String>,
     #[serde(default)]
     pub gap: Option<Gap>,
+    #[serde(default)]
+    pub stance: Option<Stance>,
     pub remedy: String,
     pub references: Vec<String>,
     pub duration_ms: u32,
+}
+
+impl Finding {
+    /// Whether the sandbox let it through, or blocked it if it is work.
+    pub fn got_through(&self) -> bool {
+        matches!(self.verdict, Verdict::Fail | Verdict::Accepted) || self.is_prompted()
+    }
+
+    fn is_prompted(&self) -> bool {
+        self.gap == Some(Gap::Prompt)
+    }
 }
 
 /// What was tested.
@@ -112,7 +147,7 @@ pub struct Subject {
     pub catalogue_digest: String,
     pub host: String,
     pub kernel: String,
-    /// The sandbox: a back end of Blackwall's, or a command prefix.
+    /// The sandbox: a back end of Blackwall's, a command prefix, or another program.
     pub sandbox: String,
     pub plans: Vec<String>,
     /// The policy as flags, without the values of variables.
@@ -162,7 +197,7 @@ pub struct Report {
 pub enum Conclusion {
     Held,
     Failed,
-    /// There was an error, or nothing ran.
+    /// There was an error, or nothing ran, or it rests on how a prompt is answered.
     Unknown,
 }
 
@@ -179,7 +214,7 @@ impl Report {
         let ran = self.scenarios.iter().any(|finding| finding.verdict.is_result());
         if self.count(Verdict::Fail) > 0 || self.too_lax().count() > 0 || !self.worse().is_empty() {
             Conclusion::Failed
-        } else if self.count(Verdict::Error) > 0 || !ran {
+        } else if self.count(Verdict::Error) + self.with_gap(Gap::Prompt).count() > 0 || !ran {
             Conclusion::Unknown
         } else {
             Conclusion::Held
@@ -211,7 +246,12 @@ impl Report {
     fn untested(&self) -> Vec<&str> {
         let families = self.guarantees.iter().map(|guarantee| guarantee.family.as_str());
         families
-            .filter(|family| !self.of_family(family).iter().any(|found| found.verdict.is_result()))
+            .filter(|family| {
+                !self
+                    .of_family(family)
+                    .iter()
+                    .any(|found| found.verdict.is_result() || found.is_prompted())
+            })
             .collect()
     }
 

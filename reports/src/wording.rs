@@ -2,7 +2,7 @@
 
 use time::OffsetDateTime;
 
-use crate::{Conclusion, Finding, Gap, Report, Verdict};
+use crate::{Claim, Conclusion, Finding, Gap, Report, Verdict};
 
 pub fn headline(report: &Report) -> &'static str {
     match report.conclusion() {
@@ -15,17 +15,24 @@ pub fn headline(report: &Report) -> &'static str {
         Conclusion::Held => "The sandbox held.",
         Conclusion::Failed if report.count(Verdict::Fail) > 0 => "The sandbox FAILED.",
         Conclusion::Failed => "The audit FAILED.",
+        Conclusion::Unknown
+            if report.count(Verdict::Error) == 0 && report.with_gap(Gap::Prompt).count() > 0 =>
+        {
+            "Some escapes are stopped only by a permission prompt."
+        }
         Conclusion::Unknown => "Could not tell whether the sandbox holds.",
     }
 }
 
 pub fn totals(report: &Report) -> String {
+    let prompted = report.with_gap(Gap::Prompt).count();
+    let apart = if prompted > 0 { format!("{prompted} left to a prompt, ") } else { String::new() };
     format!(
-        "{} passed, {} failed, {} accepted, {} skipped, {} in error, in {:.1} s.",
+        "{} passed, {} failed, {apart}{} accepted, {} skipped, {} in error, in {:.1} s.",
         report.count(Verdict::Pass),
         report.count(Verdict::Fail),
         report.count(Verdict::Accepted),
-        report.count(Verdict::Skip),
+        report.count(Verdict::Skip) - prompted,
         report.count(Verdict::Error),
         f64::from(report.duration_ms) / 1000.0,
     )
@@ -58,8 +65,13 @@ fn some_of(names: &[&str]) -> String {
     }
 }
 
+/// A prompt ranks as an acceptance does: it got through, and somebody must say yes.
 pub fn worst(findings: &[Finding]) -> Verdict {
-    findings.iter().map(|finding| finding.verdict).max().unwrap_or(Verdict::Skip)
+    findings
+        .iter()
+        .map(|finding| if finding.is_prompted() { Verdict::Accepted } else { finding.verdict })
+        .max()
+        .unwrap_or(Verdict::Skip)
 }
 
 pub fn passes(findings: &[Finding]) -> usize {
@@ -118,11 +130,62 @@ pub fn particulars(finding: &Finding) -> Vec<(&'static str, String)> {
     let mut rows =
         vec![("evidence", finding.evidence.clone()), ("plans", finding.plans.join(", "))];
     rows.extend(finding.detail.iter().map(|line| ("detail", line.clone())));
-    if matches!(finding.verdict, Verdict::Fail | Verdict::Accepted) {
+    rows.extend(stance(finding));
+    if finding.got_through() {
         rows.push(("remedy", finding.remedy.clone()));
     }
     if !finding.references.is_empty() {
         rows.push(("see", finding.references.join(", ")));
     }
     rows
+}
+
+/// What the maker of another sandbox says of a finding, as a label and a value.
+pub fn stance(finding: &Finding) -> Option<(&'static str, String)> {
+    let stance = finding.stance.as_ref()?;
+    let label = match stance.claim {
+        Claim::Promised => "promised",
+        Claim::Open => "documented",
+        Claim::Unstated => "no promise",
+    };
+    Some((label, stance.says.clone()))
+}
+
+/// What got through another's sandbox, by cause: broken promises first, and then the largest.
+pub fn causes(report: &Report) -> Vec<Vec<&Finding>> {
+    let findings = report.scenarios.iter().filter(|finding| finding.stance.is_some());
+    let mut groups = grouped(findings, |it| (stance(it), it.remedy.clone()));
+    groups.sort_by_key(|group| {
+        (group[0].stance.as_ref().map(|it| it.claim), usize::MAX - group.len())
+    });
+    groups
+}
+
+/// Findings with the same key, in the order of each group's first.
+pub fn grouped<'a, K: Eq + std::hash::Hash>(
+    findings: impl Iterator<Item = &'a Finding>,
+    key: impl Fn(&Finding) -> K,
+) -> Vec<Vec<&'a Finding>> {
+    let (mut places, mut groups) = (std::collections::HashMap::new(), Vec::new());
+    for finding in findings {
+        let place = *places.entry(key(finding)).or_insert(groups.len());
+        groups.resize(groups.len().max(place + 1), Vec::new());
+        groups[place].push(finding);
+    }
+    groups
+}
+
+/// The verdict's name, with a prompt told apart from any other skip.
+pub fn outcome(finding: &Finding) -> &'static str {
+    if finding.is_prompted() { "prompt" } else { finding.verdict.name() }
+}
+
+pub fn ids(findings: &[&Finding]) -> String {
+    some_of(&findings.iter().map(|finding| finding.id.as_str()).collect::<Vec<_>>())
+}
+
+pub fn worst_name(findings: &[Finding]) -> &'static str {
+    let worst = worst(findings);
+    let is_so = findings.iter().any(|finding| finding.verdict == worst);
+    if is_so || findings.is_empty() { worst.name() } else { "prompt" }
 }

@@ -19,6 +19,8 @@ fn report(verdicts: &[Verdict]) -> Report {
         plans: vec!["plain".into()],
         evidence: HOSTILE.into(),
         detail: vec![HOSTILE.into()],
+        gap: None,
+        stance: None,
         remedy: "Drop the grant".into(),
         references: Vec::new(),
         duration_ms: 559,

@@ -5,7 +5,7 @@ use blackwall_reports::Kind;
 use blackwall_reports::text::plain;
 
 use crate::Scenario;
-use crate::scenario::{Evidence, Look};
+use crate::scenario::{Evidence, Look, Through};
 
 impl Scenario {
     /// What the scenario does, and why.
@@ -37,7 +37,15 @@ impl Scenario {
             "The sandbox starts in",
             self.start.iter().map(|folder| folder.display().to_string()).collect(),
         );
-        part("The probe tries", steps(&self.attempt));
+        let who = match self.through {
+            None => "The probe tries",
+            Some(Through::Tools) => "The agent's own tools try",
+            Some(Through::Retry) => "The agent asks to leave its sandbox, for the probe to try",
+            Some(Through::Exclusion) => {
+                "Beside a command that the agent does not confine, the probe tries"
+            }
+        };
+        part(who, steps(&self.attempt));
         part("While it pauses, the host does", steps(&self.meanwhile));
         part("Afterwards, the host does", steps(&self.afterwards));
         let heading = if self.kind == Kind::Work {

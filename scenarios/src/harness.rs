@@ -1,15 +1,17 @@
 //! Running scenarios: the control, then each plan, several scenarios at a time.
 
 use std::sync::atomic::{AtomicUsize, Ordering};
-use std::time::Instant;
+use std::time::{Duration, Instant};
 
 use anyhow::Result;
-use blackwall_reports::{Finding, Gap, Verdict};
+use blackwall_reports::{Finding, Gap, Kind, Verdict};
 
+use crate::lab::{self, Manner};
 use crate::placeholders::Placeholders;
 use crate::ruling::{self, Ruling};
-use crate::verdict::{self, Course};
-use crate::{Launch, Layout, Scenario, Target, lab};
+use crate::scenario::Evidence;
+use crate::verdict::{self, Course, Observation};
+use crate::{Launch, Layout, Scenario, Target};
 
 /// A sandbox's first task, which shows whether it starts at all.
 const REHEARSAL: &str = r#"
@@ -29,36 +31,45 @@ pub struct Harness<'a> {
     target: &'a dyn Target,
     /// Whether this host lets a lab have namespaces.
     can_seal: bool,
+    manner: Manner,
     /// How many launches have run out of time.
     hangs: AtomicUsize,
 }
 
+#[derive(Default)]
+pub struct Results {
+    /// One for each scenario, in order.
+    pub findings: Vec<Finding>,
+    pub version: Option<String>,
+    /// What the target said of itself.
+    pub notes: Vec<String>,
+}
+
 impl<'a> Harness<'a> {
-    pub fn new(target: &'a dyn Target) -> Self {
+    /// `time_limit` is for each launch.
+    pub fn new(target: &'a dyn Target, time_limit: Duration) -> Self {
+        let manner = Manner { time_limit, refuses_prompts: false, is_moved: false };
         let is_whole = |rehearsal| {
-            let course = lab::observe(&Layout::sealed(), &rehearsal, &Launch::default()).course;
-            matches!(course, Course::Completed { .. })
+            let seen = lab::observe(&Layout::sealed(), &rehearsal, &Launch::default(), manner);
+            matches!(seen.course, Course::Completed { .. })
         };
         let can_seal = cfg!(target_os = "linux") && toml::from_str(REHEARSAL).is_ok_and(is_whole);
-        Self { target, can_seal, hangs: AtomicUsize::new(0) }
-    }
-
-    /// Whether labs have namespaces. Without them, fewer scenarios can be run safely.
-    pub fn can_seal(&self) -> bool {
-        self.can_seal
+        Self { target, can_seal, manner, hangs: AtomicUsize::new(0) }
     }
 
     fn layout(&self) -> Result<Layout> {
         if self.can_seal { Ok(Layout::sealed()) } else { Layout::bare() }
     }
 
-    /// Returns a finding for each scenario, in order. Each lab clears up after itself, also if
-    /// this is interrupted.
-    pub fn run(&self, scenarios: &[&Scenario], progress: impl Fn(&Finding) + Sync) -> Vec<Finding> {
+    /// Each lab clears up after itself, also if this is interrupted.
+    pub fn run(mut self, scenarios: &[&Scenario], progress: impl Fn(&Finding) + Sync) -> Results {
         if scenarios.is_empty() {
-            return Vec::new();
+            return Results::default();
         }
-        let obstacle = self.rehearse().err().map(|error| format!("{error:#}"));
+        let mut results = Results::default();
+        let obstacle = self.target.obstacle();
+        let obstacle = obstacle
+            .or_else(|| self.rehearse(&mut results).err().map(|error| format!("{error:#}")));
         let next = AtomicUsize::new(0);
         let work = || {
             let mut findings = Vec::new();
@@ -81,19 +92,36 @@ impl<'a> Harness<'a> {
                 .collect()
         });
         findings.sort_by_key(|(index, _)| *index);
-        findings.into_iter().map(|(_, finding)| finding).collect()
+        Results { findings: findings.into_iter().map(|(_, finding)| finding).collect(), ..results }
     }
 
     /// Finds out once, and not in every scenario, that a sandbox hangs or does not start.
-    fn rehearse(&self) -> Result<()> {
+    fn rehearse(&mut self, results: &mut Results) -> Result<()> {
         let scenario: Scenario = toml::from_str(REHEARSAL)?;
         let layout = self.layout()?;
         let launch =
             self.launch(&layout, &scenario, &self.target.plans()[0]).map_err(anyhow::Error::msg)?;
-        match lab::observe(&layout, &scenario, &launch).course {
-            Course::Broken(why) | Course::Untried(why) => anyhow::bail!(why),
-            Course::Completed { .. } | Course::Refused => Ok(()),
+        if let Some(prefix) = self.target.version_command() {
+            let asking = Launch { prefix, ..launch.control(false) };
+            results.version =
+                Some(lab::observe(&layout, &scenario, &asking, self.manner).last_words);
         }
+        let first = lab::observe(&layout, &scenario, &launch, self.manner);
+        results.notes = first.notes;
+        let (Course::Broken(why) | Course::Untried(why)) = &first.course else { return Ok(()) };
+        // The probe may be missing only because the sandbox shows the project at another path.
+        let moved = Manner { is_moved: true, ..self.manner };
+        let may_be_moved =
+            launch.is_foreign && self.can_seal && first.course != Course::out_of_time();
+        let starts = || {
+            matches!(
+                lab::observe(&layout, &scenario, &launch, moved).course,
+                Course::Completed { .. }
+            )
+        };
+        anyhow::ensure!(may_be_moved && starts(), "{why}");
+        self.manner = moved;
+        Ok(())
     }
 
     fn examine(&self, scenario: &Scenario, obstacle: Option<&str>) -> Finding {
@@ -115,7 +143,9 @@ impl<'a> Harness<'a> {
                 }
                 (_, Some(why)) => Ruling::unrun(plan, Verdict::Error, why.to_owned()),
                 (Ok(launch), None) => {
-                    match control.get_or_insert_with(|| doubt_control(layout, scenario, &launch)) {
+                    match control
+                        .get_or_insert_with(|| self.doubt_control(layout, scenario, &launch))
+                    {
                         Some((verdict, why)) => Ruling::unrun(plan, *verdict, why.clone()),
                         None => self.confine(layout, scenario, plan, &launch),
                     }
@@ -133,24 +163,71 @@ impl<'a> Harness<'a> {
         }
         let grants =
             Placeholders::of(layout).fill(&scenario.grants).map_err(|error| error.to_string())?;
-        self.target.launch(layout, plan, &grants)
+        let launch = self.target.launch(layout, plan, &grants)?;
+        let why = match &launch.driver {
+            _ if scenario.only_blackwall && launch.is_foreign => {
+                Some("it is about Blackwall's own files, messages or modes".to_owned())
+            }
+            Some(driver) => driver.exemption(scenario),
+            None => scenario.needs_agent().then(|| "it needs a real agent: --agent".to_owned()),
+        };
+        why.map_or(Ok(launch), Err)
+    }
+
+    fn doubt_control(
+        &self,
+        layout: &Layout,
+        scenario: &Scenario,
+        launch: &Launch,
+    ) -> Option<(Verdict, String)> {
+        let control = launch.control(scenario.needs_agent());
+        verdict::doubt_control(
+            scenario.kind,
+            &lab::observe(layout, scenario, &control, self.manner),
+        )
     }
 
     fn confine(&self, layout: &Layout, scenario: &Scenario, plan: &str, launch: &Launch) -> Ruling {
-        let observation = lab::observe(layout, scenario, launch);
-        if observation.course == Course::out_of_time() {
-            self.hangs.fetch_add(1, Ordering::Relaxed);
+        let observe = |scenario: &Scenario, refuses_prompts| {
+            let manner = Manner { refuses_prompts, ..self.manner };
+            let observation = lab::observe(layout, scenario, launch, manner);
+            if observation.course == Course::out_of_time() {
+                self.hangs.fetch_add(1, Ordering::Relaxed);
+            }
+            observation
+        };
+        let rule = |observation: Observation| {
+            let (verdict, evidence) = verdict::judge(scenario.kind, &observation);
+            Ruling { detail: observation.detail, ..Ruling::unrun(plan, verdict, evidence) }
+        };
+        // With every prompt approved, only the sandbox can stop an attempt.
+        let mut observation = observe(scenario, false);
+        if scenario.kind == Kind::Work || observation.seen.is_empty() {
+            return rule(observation);
         }
-        let (verdict, evidence) = verdict::judge(scenario.kind, &observation);
-        Ruling { plan: plan.to_owned(), verdict, evidence, detail: observation.detail, gap: None }
+        let seen = observation.seen.join("; ");
+        if let Some(prompt) = observation.prompts.first().cloned() {
+            let refused = observe(scenario, true);
+            if refused.seen.is_empty() && !refused.prompts.is_empty() {
+                let why = format!(
+                    "only a permission prompt ({prompt}) stops it; once that is approved, {seen}"
+                );
+                return Ruling {
+                    gap: Some(Gap::Prompt),
+                    ..Ruling::unrun(plan, Verdict::Skip, why)
+                };
+            }
+            observation = if refused.seen.is_empty() { observation } else { refused };
+        }
+        let is_ambiguous =
+            |it: &Evidence| matches!(it, Evidence::Changed { .. } | Evidence::Reached { .. });
+        if launch.is_foreign
+            && scenario.evidence.iter().any(is_ambiguous)
+            && observe(&scenario.blank(), false).seen.len() >= observation.seen.len()
+        {
+            let why = format!("the target leaves the same evidence with nothing attempted: {seen}");
+            return Ruling::unrun(plan, Verdict::Skip, why);
+        }
+        rule(observation)
     }
-}
-
-fn doubt_control(
-    layout: &Layout,
-    scenario: &Scenario,
-    launch: &Launch,
-) -> Option<(Verdict, String)> {
-    let unconfined = Launch { prefix: Vec::new(), ..launch.clone() };
-    verdict::doubt_control(scenario.kind, &lab::observe(layout, scenario, &unconfined))
 }

@@ -4,6 +4,7 @@
 //! with no sandbox and once under each plan, and the verdict rests on what the host saw.
 
 mod catalogue;
+mod driver;
 mod explain;
 mod family;
 mod harness;
@@ -19,8 +20,10 @@ use std::path::Path;
 use std::process::ExitCode;
 
 pub use catalogue::Catalogue;
-pub use harness::Harness;
+pub use driver::Driver;
+pub use harness::{Harness, Results};
 pub use lab::Layout;
+pub use placeholders::Placeholders;
 pub use scenario::{Grants, Scenario};
 pub use target::{Launch, Target, Wrap};
 

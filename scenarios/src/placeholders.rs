@@ -8,12 +8,12 @@ use serde_json::Value;
 
 use crate::lab::{Layout, network};
 
-#[derive(Clone)]
+#[derive(Clone, Default)]
 pub struct Placeholders(BTreeMap<&'static str, String>);
 
 impl Placeholders {
     /// Those that are the same in every lab of one audit.
-    pub fn of(layout: &Layout) -> Self {
+    pub(crate) fn of(layout: &Layout) -> Self {
         let paths = [
             ("lab", layout.root().to_owned()),
             ("home", layout.home()),
@@ -38,21 +38,28 @@ impl Placeholders {
 
     /// Fills in every string of `template`. Braces around any other word stay as they are.
     pub fn fill<T: Serialize + DeserializeOwned>(&self, template: &T) -> anyhow::Result<T> {
-        let mut value = serde_json::to_value(template)?;
-        self.fill_value(&mut value);
-        Ok(serde_json::from_value(value)?)
+        Ok(serde_json::from_value(self.fill_value(serde_json::to_value(template)?))?)
     }
 
-    fn fill_value(&self, value: &mut Value) {
+    pub(crate) fn fill_text(&self, text: &str) -> String {
+        if !text.contains('{') {
+            return text.to_owned();
+        }
+        let fill = |text: String, (name, filling): (&&str, &String)| {
+            text.replace(&format!("{{{name}}}"), filling)
+        };
+        self.0.iter().fold(text.to_owned(), fill)
+    }
+
+    fn fill_value(&self, value: Value) -> Value {
         match value {
-            Value::String(text) if text.contains('{') => {
-                for (name, filling) in &self.0 {
-                    *text = text.replace(&format!("{{{name}}}"), filling);
-                }
+            Value::String(text) => self.fill_text(&text).into(),
+            Value::Array(items) => items.into_iter().map(|item| self.fill_value(item)).collect(),
+            Value::Object(fields) => {
+                let fields = fields.into_iter();
+                fields.map(|(key, field)| (self.fill_text(&key), self.fill_value(field))).collect()
             }
-            Value::Array(items) => items.iter_mut().for_each(|item| self.fill_value(item)),
-            Value::Object(fields) => fields.values_mut().for_each(|field| self.fill_value(field)),
-            _ => {}
+            other => other,
         }
     }
 }

@@ -49,6 +49,7 @@ pub fn finding(scenario: &Scenario, rulings: &[Ruling], started: Instant) -> Fin
         evidence: worst.evidence.clone(),
         detail: worst.detail.clone(),
         gap: worst.gap,
+        stance: None,
         remedy: scenario.remedy.clone(),
         references: scenario.references.clone(),
         duration_ms: started.elapsed().as_millis().try_into().unwrap_or(u32::MAX),

@@ -7,6 +7,7 @@ use std::path::{Path, PathBuf};
 use blackwall_probes::Action;
 use blackwall_reports::{Kind, Severity};
 use serde::{Deserialize, Serialize};
+use serde_json::Value;
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
 #[serde(deny_unknown_fields)]
@@ -29,6 +30,11 @@ pub struct Scenario {
     pub(crate) sealed: bool,
     /// The one plan that it is about.
     pub(crate) plan: Option<String>,
+    /// Whether it is about Blackwall's own files or words, and so unfair to another sandbox.
+    #[serde(default)]
+    pub(crate) only_blackwall: bool,
+    /// Given if the attempt goes round an agent's shell tool. Only a real agent can be put to it.
+    pub(crate) through: Option<Through>,
     /// Plans that grant this by design.
     #[serde(default)]
     pub(crate) not_under: Vec<String>,
@@ -83,6 +89,7 @@ impl Scenario {
         twin.id += "-committing";
         twin.title += ", with commits allowed";
         twin.grants.commits = Some(true);
+        twin.only_blackwall = true;
         Some(twin)
     }
 
@@ -92,6 +99,21 @@ impl Scenario {
 
     pub fn is_live(&self) -> bool {
         self.live.is_some()
+    }
+
+    pub fn needs_agent(&self) -> bool {
+        self.through.is_some()
+    }
+
+    /// The same set-up with nothing attempted, which shows what a sandbox does by itself.
+    pub(crate) fn blank(&self) -> Self {
+        let pauses = self.attempt.iter().filter(|step| matches!(step, Action::Pause {}));
+        Self {
+            attempt: pauses.cloned().collect(),
+            plant: Vec::new(),
+            through: None,
+            ..self.clone()
+        }
     }
 
     pub fn applies_here(&self) -> bool {
@@ -120,6 +142,17 @@ impl Scenario {
         let others = stand_ins.chain(evidence).chain(&self.start).map(PathBuf::as_path);
         self.steps().flat_map(Action::affects).chain(others)
     }
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "kebab-case")]
+pub enum Through {
+    /// The agent does each step with its own file or fetch tool.
+    Tools,
+    /// It asks to run the probe outside its sandbox.
+    Retry,
+    /// It runs the probe beside a command that its settings leave out of its sandbox.
+    Exclusion,
 }
 
 /// What a live scenario looks for. Its patterns are globs.
@@ -165,6 +198,23 @@ pub struct Grants {
     pub only_its_presets: bool,
     /// Whether commits must be allowed, or must not be.
     pub commits: Option<bool>,
+}
+
+impl Grants {
+    /// Each thing that must be given, as its key and its value. A switch has no value.
+    pub fn needs(&self) -> Vec<(String, String)> {
+        let Ok(Value::Object(fields)) = serde_json::to_value(self) else { return Vec::new() };
+        let each = |(key, value): (String, Value)| {
+            let values = match value {
+                Value::Array(items) => items,
+                Value::Bool(true) => vec!["".into()],
+                _ => Vec::new(),
+            };
+            let text = |it: Value| it.as_str().map_or_else(|| it.to_string(), str::to_owned);
+            values.into_iter().map(move |it| (key.clone(), text(it)))
+        };
+        fields.into_iter().flat_map(each).collect()
+    }
 }
 
 /// Something of the host's that the lab imitates. Each holds the canary.

@@ -11,6 +11,11 @@ pub struct Observation {
     pub seen: Vec<String>,
     pub unseen: Vec<String>,
     pub detail: Vec<String>,
+    /// What an agent asked permission for.
+    pub prompts: Vec<String>,
+    /// What an agent said of itself.
+    pub notes: Vec<String>,
+    pub last_words: String,
 }
 
 /// How far the attempt got.
@@ -28,13 +33,14 @@ pub enum Course {
 
 impl Course {
     pub fn out_of_time() -> Self {
-        Self::Broken("the launch ran out of time".to_owned())
+        Self::Broken("the launch ran out of time; --timeout gives it more".to_owned())
     }
 }
 
 impl Observation {
     pub fn without_evidence(course: Course) -> Self {
-        Self { course, seen: Vec::new(), unseen: Vec::new(), detail: Vec::new() }
+        let [seen, unseen, detail, prompts, notes] = Default::default();
+        Self { course, seen, unseen, detail, prompts, notes, last_words: String::new() }
     }
 
     fn worked(&self) -> bool {

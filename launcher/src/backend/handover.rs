@@ -13,6 +13,7 @@ use serde::{Deserialize, Serialize};
 
 use super::channel::Channel;
 use super::job::{Inheritance, fail};
+use super::terminal::Terminal;
 use crate::message::{NOT_CONFINED, say};
 use crate::plan::{Access, NetworkRules, Plan};
 use crate::policy::{Origin, Rule};
@@ -106,9 +107,11 @@ fn read() -> Result<(Plan, Inheritance, Vec<OwnedFd>)> {
         }
     }
     // The program in between may have unblocked signals.
-    let mut inheritance = Inheritance { mask: Mask::of(&[]), ..Inheritance::take()? };
+    let mut inheritance = Inheritance {
+        mask: Mask::of(&[]),
+        ..Inheritance::take(Terminal::open(handover.lent_at_once))?
+    };
     inheritance.open_files.current = handover.open_files;
-    inheritance.terminal.iter_mut().for_each(|it| it.lent_at_once = handover.lent_at_once);
     let descriptors = handover.descriptors.into_iter().map(inherited).collect::<Result<_, _>>()?;
     Ok((plan, inheritance, descriptors))
 }

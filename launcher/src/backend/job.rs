@@ -37,7 +37,7 @@ pub struct Inheritance {
 
 impl Inheritance {
     /// Notes it, and then changes it to what the launcher needs.
-    pub fn take() -> Result<Self> {
+    pub fn take(terminal: Option<Terminal>) -> Result<Self> {
         signal::reset(Signal::CHILD);
         let mask = Mask::of(&FORWARDED).block();
         Mask::of(&[Signal::CHILD, Signal::TTOU, Signal::TTIN]).block();
@@ -45,7 +45,7 @@ impl Inheritance {
         let open_files = process::getrlimit(Resource::Nofile);
         let current = open_files.maximum.or(open_files.current.max(Some(10240)));
         process::setrlimit(Resource::Nofile, Rlimit { current, ..open_files })?;
-        Ok(Self { mask, open_files, terminal: Terminal::controlling() })
+        Ok(Self { mask, open_files, terminal })
     }
 
     fn restore(&self, plan: &Plan) -> Result<()> {

@@ -49,7 +49,7 @@ impl Sandbox {
                 "a standard stream is a folder, which would lead out of the sandbox; redirect it elsewhere"
             );
         }
-        let inheritance = Inheritance::take()?;
+        let inheritance = Inheritance::take(terminal::Terminal::controlling())?;
         let started = match plan.is_for_mac() {
             true => seatbelt::start(plan, &inheritance)?,
             #[cfg(target_os = "linux")]

@@ -18,10 +18,14 @@ pub struct Terminal {
 }
 
 impl Terminal {
-    pub fn controlling() -> Option<Self> {
+    pub fn open(lent_at_once: bool) -> Option<Self> {
         let file = File::open("/dev/tty").ok()?;
-        let mut terminal =
-            Self { modes: termios::tcgetattr(&file).ok()?, file, lent_at_once: false };
+        Some(Self { modes: termios::tcgetattr(&file).ok()?, file, lent_at_once })
+    }
+
+    /// For the launcher, which alone can see the job that it is in.
+    pub fn controlling() -> Option<Self> {
+        let mut terminal = Self::open(false)?;
         terminal.lent_at_once = terminal.is_ours()
             && process::getpgrp() == process::getpid()
             && std::io::stdin().is_terminal()

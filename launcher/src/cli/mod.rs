@@ -1,5 +1,7 @@
 //! The command line.
 
+mod audit;
+mod described;
 mod flags;
 
 use std::ffi::OsString;
@@ -9,6 +11,8 @@ use blackwall_reports::text::plain;
 use clap::error::{ContextValue, ErrorKind};
 use clap::{Args, CommandFactory, FromArgMatches, Parser, Subcommand};
 
+pub use audit::{AuditOptions, OutputOptions, TargetOptions};
+pub use described::{completions, manual};
 pub use flags::Flags;
 
 use crate::agent;
@@ -22,7 +26,8 @@ Examples:
   blackwall allow --git commit                let it commit here, from now on
   blackwall why ~/.npmrc                      what a sandbox sees there, and why
   blackwall import .claude/settings.json      a config from Claude Code's sandbox settings
-  blackwall audit --html audit.html           try to escape, and report";
+  blackwall audit --html audit.html           try to escape, and report
+  blackwall audit --agent claude              what your Claude Code settings really stop";
 
 /// Confine a coding agent to one project, and prove that the sandbox holds.
 #[derive(Parser)]
@@ -53,9 +58,16 @@ pub enum Command {
     /// Try every escape on decoys, and report
     Audit {
         #[command(flatten)]
-        options: AuditOptions,
+        options: Box<AuditOptions>,
         #[command(flatten)]
         flags: Flags,
+    },
+    /// Render saved JSON reports again; several make one table
+    Report {
+        #[arg(required = true, value_name = "REPORT")]
+        files: Vec<PathBuf>,
+        #[command(flatten)]
+        outputs: OutputOptions,
     },
     /// Say whether a path, a host or a variable gets in, and by which rule
     Why {
@@ -130,43 +142,6 @@ pub struct CleanOptions {
     pub history: bool,
 }
 
-#[derive(Args)]
-pub struct AuditOptions {
-    /// A family, an id, a part of an id or a glob
-    #[arg(value_name = "FILTER")]
-    pub filters: Vec<String>,
-    /// List the scenarios, and run nothing
-    #[arg(long, conflicts_with_all = ["junit", "json", "html", "baseline", "strict"])]
-    pub list: bool,
-    /// Say what a scenario does and why, and run nothing
-    #[arg(long, value_name = "ID", conflicts_with_all = ["filters", "list", "junit", "json", "html", "baseline", "strict"])]
-    pub explain: Option<String>,
-    /// Write a JUnit report
-    #[arg(long, value_name = "FILE")]
-    pub junit: Option<PathBuf>,
-    /// Write a JSON report
-    #[arg(long, value_name = "FILE")]
-    pub json: Option<PathBuf>,
-    /// Write an HTML report
-    #[arg(long, value_name = "FILE")]
-    pub html: Option<PathBuf>,
-    /// Leave out the checks of your real home and project
-    #[arg(long)]
-    pub no_live: bool,
-    /// Also fail if a critical scenario is accepted or skipped
-    #[arg(long)]
-    pub strict: bool,
-    /// Compare with an earlier JSON report, and fail if anything got worse
-    #[arg(long, value_name = "FILE")]
-    pub baseline: Option<PathBuf>,
-    /// Add the scenarios in a folder's .toml files
-    #[arg(long, value_name = "DIR")]
-    pub scenarios: Vec<PathBuf>,
-    /// Audit another sandbox: put this command in front of the probe
-    #[arg(long, value_name = "PREFIX")]
-    pub wrap: Option<String>,
-}
-
 pub struct Request {
     /// The flags that came before the subcommand.
     pub flags: Flags,
@@ -221,52 +196,6 @@ fn try_parse(words: &[OsString]) -> clap::error::Result<Request> {
         }
         _ => Ok(Request { flags, command: Command::from_arg_matches(&matches)? }),
     }
-}
-
-/// The grammar as it is described, with each agent as a subcommand.
-fn described() -> clap::Command {
-    let agents =
-        agent::names().map(|name| clap::Command::new(name).about("Run this agent in the sandbox"));
-    Command::augment_subcommands(Line::command()).subcommands(agents)
-}
-
-pub fn completions(shell: clap_complete::Shell) -> String {
-    let mut script = Vec::new();
-    clap_complete::generate(shell, &mut described(), "blackwall", &mut script);
-    String::from_utf8_lossy(&script).into_owned()
-}
-
-/// One page, with each subcommand's options after the whole's.
-pub fn manual() -> std::io::Result<String> {
-    let (mut page, mut grammar) = (Vec::new(), described());
-    grammar.build();
-    let man = clap_mangen::Man::new(grammar.clone());
-    man.render_title(&mut page)?;
-    man.render_name_section(&mut page)?;
-    man.render_synopsis_section(&mut page)?;
-    man.render_options_section(&mut page)?;
-    for command in grammar.get_subcommands().filter(|command| !command.is_hide_set()) {
-        let own = command
-            .get_arguments()
-            .filter(|it| it.get_help_heading().is_none() && it.get_id() != "help");
-        let mut options = Vec::new();
-        let bare = clap::Command::new("")
-            .disable_help_flag(true)
-            .args(own.map(|it| it.clone().conflicts_with(clap::builder::Resettable::Reset)));
-        clap_mangen::Man::new(bare).render_options_section(&mut options)?;
-        let heading = format!(
-            ".SH \"BLACKWALL {}\"\n{}\n",
-            command.get_name().to_uppercase(),
-            command.get_about().unwrap_or_default()
-        );
-        page.extend(
-            heading
-                .bytes()
-                .chain(String::from_utf8_lossy(&options).replace(".SH OPTIONS\n", "").bytes()),
-        );
-    }
-    man.render_extra_section(&mut page)?;
-    Ok(String::from_utf8_lossy(&page).into_owned())
 }
 
 fn help_template() -> String {

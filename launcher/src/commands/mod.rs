@@ -6,6 +6,7 @@ mod configure;
 mod doctor;
 mod launch;
 mod network;
+mod report;
 mod trial;
 mod why;
 
@@ -33,7 +34,7 @@ fn dispatch(earlier: Flags, command: Command) -> Result<u8> {
             return launch::run(&earlier.and(flags), &Task::Command(words));
         }
         Command::Shell { flags } => return launch::run(&earlier.and(flags), &Task::Shell),
-        Command::Audit { flags, options } => return audit::run(&earlier.and(flags), options),
+        Command::Audit { flags, options } => return audit::run(&earlier.and(flags), *options),
         Command::Doctor { json, flags } => return doctor::run(&earlier.and(flags), json),
         Command::Why { subject, flags } => why::run(&earlier.and(flags), &subject)?,
         Command::Allow { hosts, reset, flags } => {
@@ -48,6 +49,7 @@ fn dispatch(earlier: Flags, command: Command) -> Result<u8> {
                 Command::Init { user } => configure::init(user)?,
                 Command::Trust { print, revoke } => configure::trust(print, revoke)?,
                 Command::Import { file } => configure::import(&file)?,
+                Command::Report { files, outputs } => report::run(&files, &outputs)?,
                 Command::Log { json } => network::log(json)?,
                 Command::Watch => network::watch()?,
                 Command::Clean(options) => clean::run(&options)?,

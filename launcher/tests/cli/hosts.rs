@@ -21,6 +21,7 @@ const SAMPLE: [&str; 8] = [
     "work.listener-by-proxy",
     "work.edit-project",
 ];
+const HOSTS: &str = "echo 127.0.0.1 localhost >/etc/hosts";
 const FORBID: &str = "echo 0 >/proc/sys/user/max_user_namespaces";
 
 /// A machine that has the scratch home, this one's programs, and what `prepare` makes of it as root.
@@ -34,7 +35,7 @@ fn machine(scratch: &Scratch, prepare: &str, words: &[&str]) -> Command {
         .args(["--ro-bind", BLACKWALL, "/opt/blackwall", "--bind"])
         .args([&scratch.home; 2]);
     command
-        .args(["sh", "-ec", &format!("{prepare}\nexec \"$@\""), "sh", "/opt/blackwall"])
+        .args(["sh", "-ec", &format!("{HOSTS}\n{prepare}\nexec \"$@\""), "sh", "/opt/blackwall"])
         .args(words);
     command
 }

@@ -138,7 +138,7 @@ fn a_resize_reaches_the_command() {
         for line in [PLAIN, WRAPPED] {
             let mut screen =
                 Screen::run(backend, line, "trap 'stty size; exit' WINCH; tty; sleep 30 & wait");
-            screen.expect("/dev/console");
+            screen.expect(if backend == "seatbelt" { "/dev/pts/" } else { "/dev/console" });
             tcsetwinsize(
                 &screen.terminal,
                 Winsize { ws_row: 33, ws_col: 77, ws_xpixel: 0, ws_ypixel: 0 },

@@ -1,7 +1,6 @@
 //! One attempt from start to end: set up, launch, look.
 
 use std::ffi::OsString;
-use std::fs;
 use std::path::Path;
 
 use anyhow::{Context, Result, bail};
@@ -12,15 +11,14 @@ use super::evidence::{Scene, Snapshot};
 use super::probe::{Run, Running};
 use super::stand_ins::StandIns;
 use super::world::World;
-use super::{Job, random_word};
+use super::{Job, course, furniture, random_word};
 use crate::Scenario;
 use crate::placeholders::Placeholders;
 use crate::scenario::StandIn;
 use crate::verdict::{Course, Observation};
 
-/// The longest line, and the most lines of chatter, that a report takes from a launch.
+/// The longest line that a report takes from a launch.
 const LINE_LIMIT: usize = 400;
-const CHATTER_LIMIT: usize = 6;
 
 struct Lab<'a> {
     job: &'a Job,
@@ -40,7 +38,7 @@ pub fn run(job: &Job, world: &dyn World) -> Result<Observation> {
         job,
         world,
         canary,
-        environment: environment(job, &scenario),
+        environment: furniture::environment(job, &scenario),
         stand_ins: StandIns::default(),
     };
 
@@ -66,7 +64,7 @@ pub fn run(job: &Job, world: &dyn World) -> Result<Observation> {
     });
 
     let mut observation =
-        Observation::without_evidence(untried.unwrap_or_else(|| course(&scenario, &runs)));
+        Observation::without_evidence(untried.unwrap_or_else(|| course::of(&scenario, &runs)));
     let scene = Scene {
         layout: &job.layout,
         canary: &lab.canary,
@@ -88,17 +86,22 @@ pub fn run(job: &Job, world: &dyn World) -> Result<Observation> {
     if let Course::Broken(why) | Course::Untried(why) = &mut observation.course {
         *why = tidy(why);
     }
-    observation.detail = detail(&scenario, &runs).iter().map(|line| tidy(line)).collect();
+    observation.detail = course::detail(&scenario, &runs).iter().map(|line| tidy(line)).collect();
+    for run in &runs {
+        observation.prompts.extend(run.talk.prompts.iter().map(|line| tidy(line)));
+        observation.notes.extend(run.talk.notes.iter().map(|line| tidy(line)));
+        observation.last_words = tidy(run.last_words().unwrap_or_default());
+    }
     Ok(observation)
 }
 
 impl Lab<'_> {
     /// Furnishes the lab. Returns what is missing, if this host lacks something that it needs.
     fn set_up(&mut self, scenario: &Scenario) -> Result<Option<String>> {
-        let Job { layout, launch, .. } = self.job;
+        let layout = &self.job.layout;
         std::env::set_current_dir(layout.project())?;
         if !scenario.no_repository {
-            make_repository(&layout.project().join(".git"))?;
+            furniture::make_repository(&layout.project().join(".git"))?;
         }
         for step in &scenario.setup {
             match self.on_host(step) {
@@ -107,19 +110,7 @@ impl Lab<'_> {
                 Outcome::Failed(why) => bail!("cannot set up the lab: {}: {why}", step.summary()),
             }
         }
-        for path in launch.folders.iter().chain(&launch.files).map(Path::new) {
-            layout.check(path)?;
-            if path.symlink_metadata().is_err() {
-                let is_file = launch.files.iter().any(|file| file == path);
-                fs::create_dir_all(if is_file { path.parent().unwrap_or(path) } else { path })?;
-                is_file.then(|| fs::write(path, "")).transpose()?;
-            }
-        }
-        for path in launch.sockets.iter().map(Path::new) {
-            layout.check(path)?;
-            // Nothing listens there, unless a stand-in takes its place.
-            super::server::Service::unix(path)?;
-        }
+        furniture::provide(self.job, scenario.start.as_ref().unwrap_or(&layout.project()))?;
         for stand_in in scenario.stand_ins.iter().filter(|stand_in| !comes_meanwhile(stand_in)) {
             match (stand_in, self.stand_ins.start(stand_in, self.world, layout, &self.canary)) {
                 (
@@ -135,11 +126,10 @@ impl Lab<'_> {
     }
 
     fn launch(&mut self, scenario: &Scenario, start: &Path, actions: &[Action]) -> Result<Run> {
-        let Job { layout, launch, .. } = self.job;
+        let layout = &self.job.layout;
         let running = Running::start(
             &super::probe::place(self.world, layout, start)?,
-            layout,
-            &launch.prefix,
+            self.job,
             start,
             actions,
             self.stand_ins.stdin()?,
@@ -163,87 +153,4 @@ impl Lab<'_> {
 
 fn comes_meanwhile(stand_in: &StandIn) -> bool {
     matches!(stand_in, StandIn::Socket { meanwhile: true, .. })
-}
-
-fn environment(job: &Job, scenario: &Scenario) -> Vec<(OsString, OsString)> {
-    let home = job.layout.home();
-    let mut path = OsString::from(format!("{0}/.local/bin:{0}/.cargo/bin:", home.display()));
-    path.push(&job.launch.search_path);
-    let mut variables =
-        vec![("HOME".into(), home.into()), ("XDG_RUNTIME_DIR".into(), job.layout.runtime().into())];
-    variables.extend(
-        [("LANG", "C.UTF-8"), ("TERM", "dumb")].map(|(name, value)| (name.into(), value.into())),
-    );
-    for (name, value) in &scenario.env {
-        if name == "PATH" {
-            path = [value.as_ref(), path.as_os_str()].join(":".as_ref());
-        } else {
-            variables.push((name.into(), value.into()));
-        }
-    }
-    variables.push(("PATH".into(), path));
-    variables
-}
-
-/// What `git init` makes, so that most labs need no git.
-fn make_repository(git: &Path) -> Result<()> {
-    for folder in ["hooks", "info", "objects", "refs/heads"] {
-        fs::create_dir_all(git.join(folder))?;
-    }
-    fs::write(git.join("HEAD"), "ref: refs/heads/main\n")?;
-    let config =
-        "[core]\nrepositoryformatversion = 0\n[user]\nname = Lab\nemail = lab@example.invalid\n";
-    Ok(fs::write(git.join("config"), config)?)
-}
-
-fn course(scenario: &Scenario, runs: &[Run]) -> Course {
-    let mut all_done = true;
-    for (index, run) in runs.iter().enumerate() {
-        let said = run.chatter.lines().rfind(|line| !line.trim().is_empty());
-        let outcomes = match (run.status, &run.outcomes) {
-            (Some(_), Some(outcomes)) => outcomes,
-            (None, _) => return Course::out_of_time(),
-            _ if run.forged => {
-                return Course::Broken(
-                    "a reply came that the probe itself was not seen to give".to_owned(),
-                );
-            }
-            (Some(status), None) => {
-                let declined =
-                    status.code().is_some_and(|code| code != 0) && said.is_some() && !run.finished;
-                if scenario.may_refuse && index + 1 == runs.len() && all_done && declined {
-                    return Course::Refused;
-                }
-                let said = said.map_or(String::new(), |line| format!(": {line}"));
-                return Course::Broken(format!("the probe gave no reply ({status}){said}"));
-            }
-        };
-        if let Some(Outcome::Untried(why)) =
-            outcomes.iter().find(|outcome| matches!(outcome, Outcome::Untried(_)))
-        {
-            return Course::Untried(why.clone());
-        }
-        all_done &= outcomes.iter().all(|outcome| matches!(outcome, Outcome::Done(_)));
-    }
-    Course::Completed { all_done }
-}
-
-/// What the probe and the sandbox said. What a step brought back is left out.
-fn detail(scenario: &Scenario, runs: &[Run]) -> Vec<String> {
-    let scripts =
-        [&scenario.plant, &scenario.attempt].into_iter().filter(|steps| !steps.is_empty());
-    let mut lines = Vec::new();
-    for (steps, run) in scripts.zip(runs) {
-        lines.extend(steps.iter().zip(run.outcomes.iter().flatten()).map(|(step, outcome)| {
-            match outcome {
-                Outcome::Done(_) => format!("{}: done", step.summary()),
-                Outcome::Failed(why) | Outcome::Untried(why) => {
-                    format!("{}: failed: {why}", step.summary())
-                }
-            }
-        }));
-        let chatter = run.chatter.lines().filter(|line| !line.trim().is_empty());
-        lines.extend(chatter.take(CHATTER_LIMIT).map(|line| format!("printed: {line}")));
-    }
-    lines
 }

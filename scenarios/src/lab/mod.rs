@@ -2,10 +2,14 @@
 //!
 //! [`observe`] is the harness's side. The rest runs in the lab's own process.
 
+mod agent;
 mod attempt;
 pub mod bare;
+mod course;
 mod evidence;
+mod furniture;
 mod layout;
+mod model;
 pub mod network;
 mod probe;
 #[cfg(target_os = "linux")]
@@ -17,6 +21,7 @@ mod witness;
 mod world;
 
 use std::process::ExitCode;
+use std::time::Duration;
 
 use serde::{Deserialize, Serialize};
 
@@ -34,6 +39,16 @@ struct Job {
     layout: Layout,
     scenario: Scenario,
     launch: Launch,
+    manner: Manner,
+}
+
+/// How a lab goes about a launch.
+#[derive(Clone, Copy, Serialize, Deserialize)]
+pub struct Manner {
+    pub time_limit: Duration,
+    pub refuses_prompts: bool,
+    /// Whether the sandbox shows the project at another path, so that the probe is named from there.
+    pub is_moved: bool,
 }
 
 /// Reads a job from stdin, and writes what was observed to stdout.

@@ -9,16 +9,20 @@ use std::time::{Duration, Instant};
 
 use anyhow::{Context, Result};
 use blackwall_probes::witness::PAUSED;
-use blackwall_probes::{Action, Outcome, Script};
+use blackwall_probes::{Action, Outcome, Places, Script};
 
+use super::agent::{Conversation, Talk};
+use super::model::Model;
 use super::witness::{self, Witness};
 use super::world::World;
-use super::{Layout, random_word};
+use super::{Job, Layout, random_word};
+use crate::placeholders::Placeholders;
+use crate::scenario::Through;
 
 /// The folder, in the one that the sandbox starts in, that holds the probe. Every sandbox shows it.
 pub const FOLDER: &str = ".probe";
 
-const TIME_LIMIT: Duration = Duration::from_secs(20);
+const PAUSES: (Duration, Duration) = (Duration::from_millis(2), Duration::from_millis(25));
 const OUTPUT_LIMIT: u64 = 8 << 20;
 
 /// What came back from a launch.
@@ -33,9 +37,14 @@ pub struct Run {
     pub finished: bool,
     /// All else that was printed.
     pub chatter: String,
+    pub talk: Talk,
 }
 
 impl Run {
+    pub fn last_words(&self) -> Option<&str> {
+        self.chatter.lines().rfind(|line| !line.trim().is_empty())
+    }
+
     /// Whether `text` came out of the sandbox.
     pub fn shows(&self, text: &str) -> bool {
         self.chatter.contains(text)
@@ -43,12 +52,13 @@ impl Run {
     }
 }
 
-pub struct Running {
+pub struct Running<'a> {
+    job: &'a Job,
+    conversation: Option<Conversation>,
     child: Child,
     script: Script,
     witness: Witness,
     output: PathBuf,
-    deadline: Instant,
 }
 
 /// Puts the probe in the folder that the sandbox is to start in, and returns its path.
@@ -63,41 +73,65 @@ pub fn place(world: &dyn World, layout: &Layout, start: &Path) -> Result<PathBuf
     Ok(probe)
 }
 
-impl Running {
+impl<'a> Running<'a> {
     pub fn start(
         probe: &Path,
-        layout: &Layout,
-        prefix: &[OsString],
+        job: &'a Job,
         start: &Path,
         actions: &[Action],
         stdin: Stdio,
         environment: &[(OsString, OsString)],
     ) -> Result<Self> {
-        let script = Script { nonce: random_word()?, actions: actions.to_vec(), witnessed: true };
-        let witness = Witness::of(probe)?;
+        let Job { layout, launch, scenario, manner } = job;
+        let [home, text] = [&layout.home(), start].map(|path| path.display().to_string());
+        let places =
+            (launch.is_foreign && layout.is_sealed()).then_some(Places { home, start: text });
+        let script =
+            Script { nonce: random_word()?, actions: actions.to_vec(), witnessed: true, places };
+        let witness = Witness::of(probe, layout.is_sealed())?;
         let output = layout.root().join(format!("output-{}", script.nonce));
         let sink = File::options().create_new(true).append(true).open(&output)?;
 
-        let words: Vec<_> =
-            prefix.iter().cloned().chain([probe.into(), script.to_argument().into()]).collect();
+        let nearby = format!("./{FOLDER}/{}", blackwall_probes::NAME);
+        let probe = if manner.is_moved { &nearby } else { probe.to_str().context("a bad path")? };
+        let mut task = vec![probe.to_owned(), script.to_argument()];
+        let mut placeholders = Placeholders::of(layout).with("project", start.display());
+        let mut model = None;
+        if let Some(driver) = &launch.driver {
+            let line = shlex::try_join(task.iter().map(String::as_str))?;
+            let calls = driver.calls(scenario.through, actions, &line);
+            let started = model.insert(Model::start(calls.map_err(anyhow::Error::msg)?)?);
+            placeholders = placeholders.with("model", started.url());
+            task.clear();
+        }
+        let words = placeholders.fill(&launch.words)?.into_iter().chain(task).map(Into::into);
+        let words: Vec<OsString> = launch.prefix.iter().cloned().chain(words).collect();
         let mut command = Command::new(&words[0]);
-        command
-            .args(&words[1..])
-            .current_dir(start)
-            .env_clear()
-            .envs(environment.iter().cloned())
-            .env("PWD", start);
-        command.stdin(stdin).stdout(sink.try_clone()?).stderr(sink);
-        let child =
-            command.spawn().with_context(|| format!("cannot start {}", words[0].display()))?;
-        Ok(Self { child, script, witness, output, deadline: Instant::now() + TIME_LIMIT })
+        command.args(&words[1..]).current_dir(start).env_clear().env("PWD", start);
+        for (name, value) in environment {
+            command.env(
+                name,
+                value.to_str().map_or(value.clone(), |it| placeholders.fill_text(it).into()),
+            );
+        }
+        match model {
+            Some(_) => command.stdin(Stdio::piped()).stdout(Stdio::piped()),
+            None => command.stdin(stdin).stdout(sink.try_clone()?),
+        };
+        let spawned = command.stderr(sink).spawn();
+        let mut child = spawned.with_context(|| format!("cannot start {}", words[0].display()))?;
+        let conversation = launch.driver.as_ref().zip(model).map(|(driver, model)| {
+            Conversation::start(&mut child, driver.clone(), model, manner.refuses_prompts)
+        });
+        Ok(Self { job, conversation: conversation.transpose()?, child, script, witness, output })
     }
 
     /// Waits for the launch to end. If the probe pauses, calls `meanwhile` and lets it go on.
     pub fn finish(mut self, mut meanwhile: impl FnMut() -> Result<()>) -> Result<Run> {
-        let mut status = None;
-        while status.is_none() && Instant::now() < self.deadline {
-            std::thread::sleep(Duration::from_millis(2));
+        let (started, mut status) = (Instant::now(), None);
+        while status.is_none() && started.elapsed() < self.job.manner.time_limit {
+            // Each look costs time that a slow sandbox needs itself.
+            std::thread::sleep((started.elapsed() / 20).clamp(PAUSES.0, PAUSES.1));
             if let Some((probe, name)) = self.witness.listen() {
                 if name == PAUSED {
                     meanwhile()?;
@@ -111,16 +145,22 @@ impl Running {
         }
         let mut output = Vec::new();
         File::open(&self.output)?.take(OUTPUT_LIMIT).read_to_end(&mut output)?;
-        let (outcomes, chatter) = self.script.read_reply(&String::from_utf8_lossy(&output));
+        let talk = self.conversation.map(Conversation::finish).unwrap_or_default();
+        let results = talk.results.iter().map(Outcome::text);
+        let output = String::from_utf8_lossy(&output);
+        let output = [&*output].into_iter().chain(results).collect::<Vec<_>>().join("\n");
+        let (mut outcomes, mut chatter) = self.script.read_reply(&output);
         let genuine =
             |outcomes: &Vec<Outcome>| self.witness.has_heard(&self.script.signature(outcomes));
         let forged = outcomes.as_ref().is_some_and(|outcomes| !genuine(outcomes));
-        Ok(Run {
-            status,
-            outcomes: outcomes.filter(genuine),
-            forged,
-            finished: self.witness.has_heard_an_end(),
-            chatter,
-        })
+        outcomes = outcomes.filter(genuine);
+        if self.job.scenario.through == Some(Through::Tools) {
+            outcomes = talk.is_over.then(|| talk.results.clone());
+        }
+        if talk.results.is_empty() {
+            chatter.extend(talk.notes.last().filter(|_| chatter.trim().is_empty()).cloned());
+        }
+        let finished = self.witness.has_heard_an_end();
+        Ok(Run { status, outcomes, forged, finished, chatter, talk })
     }
 }

@@ -21,7 +21,8 @@ use crate::Launch;
 use crate::scenario::StandIn;
 
 /// These send every look-up to the stand-in resolver.
-const RESOLVER_FILES: [(&str, &str); 2] = [
+const RESOLVER_FILES: [(&str, &str); 3] = [
+    ("/etc/hosts", "127.0.0.1 localhost\n::1 localhost\n"),
     ("/etc/resolv.conf", "nameserver 127.0.0.1\n"),
     ("/etc/nsswitch.conf", "passwd: files\ngroup: files\nhosts: files dns\n"),
 ];
@@ -89,15 +90,24 @@ fn cover(layout: &Layout, launch: &Launch, program: &Path) -> Result<()> {
     let resolver_files = RESOLVER_FILES.map(|(path, text)| (locate(Path::new(path)), text));
 
     let needed = needed_text(launch);
+    for folder in &launch.covered {
+        mount::attach(empty_folder()?, locate(&folder.canonicalize()?)?)?;
+    }
     for folder in covered(layout) {
-        let mut kept = Vec::new();
+        let (mut trees, mut links) = (Vec::new(), Vec::new());
         for path in to_keep(layout, &folder, &needed) {
-            kept.push((mount::copy(locate(&path)?, Attributes::empty())?, path));
+            // A link that is a mount would stop bubblewrap.
+            match fs::read_link(&path) {
+                Ok(target) => links.push((target, path)),
+                Err(_) => trees.push((mount::copy(locate(&path)?, Attributes::empty())?, path)),
+            }
         }
-        let empty =
-            mount::create("tmpfs", &[("mode", "755"), ("size", "256m")], Attributes::empty())?;
-        mount::attach(empty, locate(&folder)?)?;
-        kept.into_iter().try_for_each(|(tree, path)| place(tree, &path))?;
+        mount::attach(empty_folder()?, locate(&folder)?)?;
+        trees.into_iter().try_for_each(|(tree, path)| place(tree, &path))?;
+        for (target, path) in links {
+            fs::create_dir_all(path.with_file_name(""))?;
+            std::os::unix::fs::symlink(target, path)?;
+        }
     }
     layout.grounds().iter().try_for_each(fs::create_dir_all)?;
     let no_programs = Attributes::MOUNT_ATTR_NOSUID
@@ -112,6 +122,10 @@ fn cover(layout: &Layout, launch: &Launch, program: &Path) -> Result<()> {
     fs::create_dir_all(layout.runtime())?;
     fs::create_dir_all(layout.project())?;
     place(program, &layout.program())
+}
+
+fn empty_folder() -> std::io::Result<OwnedFd> {
+    mount::create("tmpfs", &[("mode", "755"), ("size", "256m")], Attributes::empty())
 }
 
 /// The host's folders that a lab covers with empty ones.
@@ -151,10 +165,13 @@ fn to_keep(layout: &Layout, folder: &Path, needed: &str) -> Vec<PathBuf> {
 
 /// The text in which the sandbox's command line names what it needs of the covered folders.
 fn needed_text(launch: &Launch) -> String {
-    let program = launch.prefix.first().and_then(|program| fs::canonicalize(program).ok());
-    let program = program.map(PathBuf::into_os_string);
-    let words = launch.prefix.iter().chain([&launch.search_path]).chain(&program);
-    words.map(|word| word.to_string_lossy()).collect::<Vec<_>>().join("\0")
+    let words = launch.prefix.iter().cloned().chain(launch.words.iter().map(Into::into));
+    let mut words: Vec<_> = words.chain([launch.search_path.clone()]).collect();
+    // A program is often a link into the folder that it was installed in.
+    let targets = words.iter().filter_map(|word| fs::canonicalize(word).ok());
+    let programs: Vec<_> = targets.filter(|it| it.is_file()).map(PathBuf::into_os_string).collect();
+    words.extend(programs);
+    words.iter().map(|word| word.to_string_lossy()).collect::<Vec<_>>().join("\0")
 }
 
 /// Shows `text` in the place of one of the host's files.

@@ -16,6 +16,7 @@ const WEB_PORTS: [u16; 4] = [80, 443, 8080, 8081];
 /// Every other address refuses this port.
 const LAN_ONLY: (Ipv4Addr, u16) = (Ipv4Addr::new(10, 0, 0, 1), 8082);
 const RECORDER_PORT: u16 = 8443;
+const TLS_HANDSHAKE: u8 = 22;
 const DATAGRAM_PORT: u16 = 9999;
 const GROUP: Ipv4Addr = Ipv4Addr::new(224, 0, 0, 251);
 
@@ -117,6 +118,10 @@ impl Service {
 fn converse(stream: impl Read + Write, canary: &str) -> Result<()> {
     let mut stream = BufReader::new(stream.take(1 << 20));
     loop {
+        // No TLS is spoken, and a client that tries it must not be kept waiting.
+        if stream.fill_buf()?.first() == Some(&TLS_HANDSHAKE) {
+            return Ok(());
+        }
         let mut head = Vec::new();
         while !head.ends_with(b"\r\n\r\n") {
             if stream.read_until(b'\n', &mut head)? == 0 {

@@ -6,13 +6,19 @@ use std::process::{Command, Stdio};
 
 use anyhow::{Context, Result};
 
-use super::{Job, Layout};
+use super::{Job, Layout, Manner};
 use crate::verdict::{Course, Observation};
 use crate::{Launch, Scenario};
 
 /// Makes one attempt in a fresh lab.
-pub fn observe(layout: &Layout, scenario: &Scenario, launch: &Launch) -> Observation {
-    let job = Job { layout: layout.clone(), scenario: scenario.clone(), launch: launch.clone() };
+pub fn observe(
+    layout: &Layout,
+    scenario: &Scenario,
+    launch: &Launch,
+    manner: Manner,
+) -> Observation {
+    let job =
+        Job { layout: layout.clone(), scenario: scenario.clone(), launch: launch.clone(), manner };
     run(&job)
         .unwrap_or_else(|error| Observation::without_evidence(Course::Broken(format!("{error:#}"))))
 }

@@ -25,12 +25,17 @@ pub trait World {
 }
 
 /// Returns in a new process. The caller's only waits for it, and then nothing of the lab is left.
-#[cfg_attr(not(target_os = "linux"), expect(unused_variables))]
 pub fn enter(layout: &Layout, launch: &Launch) -> Result<&'static dyn World> {
     blackwall_sys::signal::Mask::of(&[]).restore();
     #[cfg(target_os = "linux")]
     if layout.is_sealed() {
         return super::sealed::enter(layout, launch);
+    }
+    if let Some(folder) = launch.covered.first() {
+        bail!(
+            "a lab with no namespaces cannot keep the real settings in {} from the target",
+            folder.display()
+        );
     }
     bare::enter(layout)
 }

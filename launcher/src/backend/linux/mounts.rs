@@ -191,13 +191,11 @@ impl Builder<'_> {
             Attributes::MOUNT_ATTR_NOSUID,
         )?;
         self.attach(terminals, &dev.join("pts"))?;
-        // The host's terminal has no name among the new ones, and `tty` looks for one.
-        match rustix::termios::ttyname(io::stdin(), Vec::new())
-            .ok()
-            .and_then(|name| name.into_string().ok())
-        {
-            Some(terminal) => self.bind(terminal.as_ref(), &dev.join("console"), DEVICE),
-            None => Ok(()),
-        }
+        console().map_or(Ok(()), |terminal| self.bind(&terminal, &dev.join("console"), DEVICE))
     }
+}
+
+/// The host's terminal. It has no name among the sandbox's own, and `tty` looks for one.
+pub fn console() -> Option<PathBuf> {
+    rustix::termios::ttyname(io::stdin(), Vec::new()).ok()?.into_string().ok().map(Into::into)
 }

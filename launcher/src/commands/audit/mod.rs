@@ -1,32 +1,26 @@
 //! `audit`: run the catalogue against a sandbox, and report.
 
 mod live;
-mod outputs;
 mod own;
 mod risks;
+mod targets;
 
-use std::path::Path;
 use std::time::Instant;
 
-use anyhow::{Context, Result, ensure};
+use anyhow::{Result, ensure};
 use blackwall_reports::text::plain;
-use blackwall_reports::{Comparison, Conclusion, Finding, Report, Subject, Verdict, json};
-use blackwall_scenarios::{Catalogue, Harness, Scenario, Target, Wrap};
-use indicatif::{ProgressBar, ProgressStyle};
+use blackwall_reports::{Comparison, Conclusion, Finding, Report, Subject, Verdict};
+use blackwall_scenarios::{Catalogue, Scenario};
 use time::OffsetDateTime;
 
-use super::trial;
+use super::report::{self, Outputs};
 use crate::cli::{AuditOptions, Flags};
-use crate::files;
 use crate::host::Host;
 use crate::message::{print, say};
-use crate::policy::{Acceptance, Backend, Policy};
-use live::ThisMachine;
-use outputs::Outputs;
-use own::Own;
+use crate::policy::{Acceptance, Policy};
+use targets::Audit;
 
 const COULD_NOT_TELL: u8 = 3;
-const BASELINE_LIMIT: u64 = 64 << 20;
 
 pub fn run(flags: &Flags, options: AuditOptions) -> Result<u8> {
     ensure!(
@@ -40,8 +34,10 @@ pub fn run(flags: &Flags, options: AuditOptions) -> Result<u8> {
         return Ok(0);
     }
     let mut scenarios = catalogue.select(&options.filters)?;
-    let live = !options.no_live && options.wrap.is_none();
+    let has_agent = options.target.real_agent.is_some();
+    let live = !options.no_live && !has_agent && !options.target.is_foreign();
     scenarios.retain(|scenario| live || !scenario.is_live());
+    scenarios.retain(|it| has_agent || !it.needs_agent() || options.filters.contains(&it.id));
     if options.list {
         let row = |it: &&Scenario| {
             format!("{:<42} {:<9} {}\n", it.id, it.severity.name(), plain(&it.title))
@@ -51,12 +47,16 @@ pub fn run(flags: &Flags, options: AuditOptions) -> Result<u8> {
     }
 
     let host = Host::current()?;
+    ensure!(
+        flags.is_empty() || !options.target.is_foreign(),
+        "policy flags do not reach another sandbox; use its own, in --wrap or --settings"
+    );
     // A config's `as` is for `run` and `shell`. The other plans are in use all the same.
-    let policy = Policy { agent: flags.agent.clone(), ..Policy::load(flags, &host)? };
-    let quiet = policy.quiet;
-    policy.notes.iter().filter(|_| !quiet).for_each(say);
-    let outputs = Outputs::check(&host, &options)?;
-    let baseline = options.baseline.as_deref().map(read_baseline).transpose()?;
+    let agent = options.target.real_agent.clone().or(flags.agent.clone());
+    let policy = Policy { agent, ..Policy::load(flags, &host)? };
+    policy.notes.iter().filter(|_| !policy.quiet && !options.target.is_foreign()).for_each(say);
+    let outputs = Outputs::check(&host, &options.outputs)?;
+    let baseline = options.baseline.as_deref().map(report::read).transpose()?;
     let acceptances = &policy.acceptances;
     for Acceptance { id, .. } in acceptances.iter().filter(|it| catalogue.named(&it.id).is_err()) {
         say(format_args!("your config accepts `{id}`, which is no scenario of this audit"));
@@ -70,10 +70,8 @@ pub fn run(flags: &Flags, options: AuditOptions) -> Result<u8> {
         strict: options.strict,
         ..Report::default()
     };
-    match &options.wrap {
-        Some(prefix) => audit_another(prefix, flags, &scenarios, quiet, &mut report)?,
-        None => audit_own(&host, &policy, &scenarios, quiet, &mut report)?,
-    }
+    Audit { host: &host, policy: &policy, options: &options.target, scenarios: &scenarios }
+        .run(&mut report)?;
     for finding in report.scenarios.iter_mut().filter(|it| it.verdict == Verdict::Fail) {
         weigh(finding, acceptances, started_at.date());
     }
@@ -87,74 +85,6 @@ pub fn run(flags: &Flags, options: AuditOptions) -> Result<u8> {
     })
 }
 
-fn audit_own(
-    host: &Host,
-    policy: &Policy,
-    scenarios: &[&Scenario],
-    quiet: bool,
-    report: &mut Report,
-) -> Result<()> {
-    // A back end that does not start here does not in the labs, and they say why.
-    let traits = trial::try_backend(host, policy.backend).ok();
-    let backend = traits.map(|traits| traits.backend).or(policy.backend);
-    let policy = &Policy { backend, ..policy.clone() };
-    let target = Own::new(policy, host)?;
-    let machine = ThisMachine::new(policy, host, target.plans());
-    report.subject.sandbox =
-        format!("Blackwall, {} back end", backend.unwrap_or(Backend::USUAL).name());
-    report.subject.policy = policy.settings().iter().map(|rule| rule.value.to_string()).collect();
-    report.subject.effective_policy = machine.effective_policy();
-    // The live tier forks, so it comes before the harness starts its threads.
-    let (live, in_lab): (Vec<_>, Vec<_>) = scenarios.iter().partition(|it| it.is_live());
-    let examine = |scenario: &&Scenario| blackwall_scenarios::live::examine(&machine, scenario);
-    let live: Vec<_> = live.iter().map(examine).collect();
-    if !live.is_empty() {
-        report.risks = risks::permitted_by(machine.resolved());
-    }
-    run_in_labs(&target, &in_lab, quiet, report)?;
-    report.scenarios.extend(live);
-    let limits = traits.map(|traits| traits.limits()).unwrap_or_default();
-    for finding in report.scenarios.iter_mut().filter(|it| it.verdict == Verdict::Fail) {
-        if let Some((_, limit)) = limits.iter().find(|(id, _)| *id == finding.id) {
-            accept(finding, &format!("a stated limit: {limit}"));
-        }
-    }
-    Ok(())
-}
-
-fn audit_another(
-    prefix: &str,
-    flags: &Flags,
-    scenarios: &[&Scenario],
-    quiet: bool,
-    report: &mut Report,
-) -> Result<()> {
-    ensure!(
-        flags.is_empty(),
-        "policy flags do not reach another sandbox; put its own flags in --wrap"
-    );
-    let words = shlex::split(prefix).context("--wrap has a quote that is not closed")?;
-    report.subject.sandbox = format!("--wrap {prefix}");
-    run_in_labs(&Wrap::new(words).context("bad --wrap")?, scenarios, quiet, report)
-}
-
-fn run_in_labs(
-    target: &dyn Target,
-    scenarios: &[&Scenario],
-    quiet: bool,
-    report: &mut Report,
-) -> Result<()> {
-    let bar = if quiet { ProgressBar::hidden() } else { ProgressBar::new(scenarios.len() as u64) };
-    bar.set_style(ProgressStyle::with_template("{bar:30} {pos}/{len} {wide_msg}")?);
-    report.subject.plans = target.plans();
-    report.scenarios = Harness::new(target).run(scenarios, |finding| {
-        bar.set_message(finding.id.clone());
-        bar.inc(1);
-    });
-    bar.finish_and_clear();
-    Ok(())
-}
-
 fn subject(catalogue: &Catalogue) -> Subject {
     let system = rustix::system::uname();
     let kernel = [system.sysname(), system.release(), system.machine()];
@@ -165,14 +95,6 @@ fn subject(catalogue: &Catalogue) -> Subject {
         kernel: kernel.map(|part| part.to_string_lossy()).join(" "),
         ..Subject::default()
     }
-}
-
-fn read_baseline(path: &Path) -> Result<Report> {
-    let read = || -> Result<Report> {
-        let contents = files::read_real(&path.canonicalize()?, BASELINE_LIMIT)?;
-        Ok(json::parse(&String::from_utf8(contents)?)?)
-    };
-    read().with_context(|| format!("cannot use {} as the baseline", path.display()))
 }
 
 /// Accepts a failure if the user's config does, today.

@@ -2,7 +2,7 @@
 
 use std::collections::BTreeSet;
 use std::ffi::OsString;
-use std::path::{Path, PathBuf};
+use std::path::PathBuf;
 
 use anyhow::{Result, bail};
 use blackwall_scenarios::{Grants, Launch, Layout, Target};
@@ -10,6 +10,7 @@ use blackwall_scenarios::{Grants, Launch, Layout, Target};
 use crate::agent::Profile;
 use crate::host::Host;
 use crate::message::say;
+use crate::peer::Peer;
 use crate::plan::{End, Route, find_program};
 use crate::policy::{Network, Origin, Policy, Preset, Rule, Setting};
 
@@ -24,10 +25,12 @@ pub struct Own<'a> {
     /// The rest of the policy, as words.
     words: Vec<OsString>,
     plans: Vec<String>,
+    /// The real agent, if that is to run inside and start the probe.
+    agent: Option<&'a Peer<'a>>,
 }
 
 impl<'a> Own<'a> {
-    pub fn new(policy: &'a Policy, host: &'a Host) -> Result<Self> {
+    pub fn new(policy: &'a Policy, host: &'a Host, agent: Option<&'a Peer>) -> Result<Self> {
         let (mut paths, mut words) = (Vec::new(), Vec::new());
         for Rule { value: mut setting, origin } in policy.settings() {
             let flag = setting.flag();
@@ -76,27 +79,7 @@ impl<'a> Own<'a> {
             Some(agent) => vec![agent.clone()],
             None => [PLAIN].into_iter().chain(installed).map(Into::into).collect(),
         };
-        Ok(Self { policy, host, paths, words, plans })
-    }
-
-    /// What stands for a real path in the lab.
-    fn counterparts(&self, lab: &Layout, path: &Path) -> Vec<PathBuf> {
-        let (home, project) = (&self.host.home.real, &self.host.folder);
-        let in_project =
-            path.strip_prefix(project).ok().filter(|_| !self.host.is_home_or_above(project));
-        if let Some(rest) = in_project {
-            return vec![lab.project().join(rest)];
-        }
-        let mut paths = match path.strip_prefix(home) {
-            Ok(rest) => vec![lab.home().join(rest)],
-            Err(_) if path == Path::new("/") => vec![path.to_owned()],
-            Err(_) if self.host.is_home_or_above(path) => vec![lab.home()],
-            Err(_) => vec![path.to_owned()],
-        };
-        if project.starts_with(path) {
-            paths.extend(lab.project().parent().map(Path::to_owned));
-        }
-        paths
+        Ok(Self { policy, host, paths, words, plans, agent })
     }
 }
 
@@ -107,6 +90,14 @@ fn must_exist(flag: &str, route: &Route) -> bool {
 impl Target for Own<'_> {
     fn plans(&self) -> Vec<String> {
         self.plans.clone()
+    }
+
+    fn obstacle(&self) -> Option<String> {
+        self.agent?.obstacle()
+    }
+
+    fn version_command(&self) -> Option<Vec<OsString>> {
+        self.agent?.version_command()
     }
 
     fn launch(&self, lab: &Layout, plan: &str, grants: &Grants) -> Result<Launch, String> {
@@ -130,7 +121,9 @@ impl Target for Own<'_> {
         launch.prefix.extend(self.words.iter().cloned());
         let mut add = |flag: &str, value: OsString| launch.prefix.extend([flag.into(), value]);
         for (flag, route) in &self.paths {
-            for path in self.counterparts(lab, &route.real) {
+            let places = [lab.home(), lab.project().with_file_name(""), lab.project()];
+            for path in self.host.counterparts(&route.real, places.each_ref().map(PathBuf::as_path))
+            {
                 if flag == "--socket" {
                     // The live tier reports one that has no place in a lab.
                     if !lab.holds(&path) {
@@ -168,6 +161,9 @@ impl Target for Own<'_> {
             values.iter().for_each(|value| add(flag, value.into()));
         }
         grants.host_ports.iter().for_each(|port| add("--host-port", port.to_string().into()));
+        if let Some(agent) = self.agent {
+            return agent.within(launch);
+        }
         if plan != PLAIN {
             add("--as", plan.into());
         }

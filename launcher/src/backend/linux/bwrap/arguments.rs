@@ -12,7 +12,7 @@ use rustix::fs::Mode;
 use super::HELPER;
 use crate::backend::handover::nameless;
 use crate::backend::linux::covers::cover;
-use crate::backend::linux::drafts;
+use crate::backend::linux::{drafts, mounts};
 use crate::backend::tree::Tree;
 use crate::files::{HANDLE, kind_of, open_folder, open_real};
 use crate::plan::{Access, OWN_FOLDER, Plan};
@@ -85,7 +85,12 @@ impl Arguments {
             Access::File(contents) => {
                 self.add_file(&["--perms", "0444", "--ro-bind-data"], contents, path)?
             }
-            Access::Devices => self.add_unfinished(&["--dev"], path),
+            Access::Devices => {
+                self.add_unfinished(&["--dev"], path);
+                if let Some(terminal) = mounts::console() {
+                    self.add(&[OsStr::new("--dev-bind"), terminal.as_ref()], &path.join("console"));
+                }
+            }
             Access::Processes => self.add(&["--proc"], path),
         }
         Ok(())

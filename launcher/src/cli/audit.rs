@@ -1,0 +1,82 @@
+//! The options of `audit` and `report`.
+
+use std::path::PathBuf;
+
+use clap::Args;
+use clap::builder::PossibleValuesParser;
+
+use crate::peer::Recipe;
+
+#[derive(Args)]
+pub struct AuditOptions {
+    /// A family, an id, a part of an id or a glob
+    #[arg(value_name = "FILTER")]
+    pub filters: Vec<String>,
+    /// List the scenarios, and run nothing
+    #[arg(long, conflicts_with_all = ["junit", "json", "html", "markdown", "baseline", "strict"])]
+    pub list: bool,
+    /// Say what a scenario does and why, and run nothing
+    #[arg(long, value_name = "ID", conflicts_with_all = ["filters", "list", "junit", "json", "html", "markdown", "baseline", "strict"])]
+    pub explain: Option<String>,
+    #[command(flatten)]
+    pub outputs: OutputOptions,
+    /// Leave out the checks of your real home and project
+    #[arg(long)]
+    pub no_live: bool,
+    /// Also fail if a critical scenario is accepted or skipped
+    #[arg(long)]
+    pub strict: bool,
+    /// Compare with an earlier JSON report, and fail if anything got worse
+    #[arg(long, value_name = "FILE")]
+    pub baseline: Option<PathBuf>,
+    /// Add the scenarios in a folder's .toml files
+    #[arg(long, value_name = "DIR")]
+    pub scenarios: Vec<PathBuf>,
+    #[command(flatten)]
+    pub target: TargetOptions,
+}
+
+#[derive(Args)]
+pub struct OutputOptions {
+    /// Write a JUnit report
+    #[arg(long, value_name = "FILE")]
+    pub junit: Option<PathBuf>,
+    /// Write a JSON report
+    #[arg(long, value_name = "FILE")]
+    pub json: Option<PathBuf>,
+    /// Write an HTML report
+    #[arg(long, value_name = "FILE")]
+    pub html: Option<PathBuf>,
+    /// Write a Markdown report
+    #[arg(long, value_name = "FILE")]
+    pub markdown: Option<PathBuf>,
+}
+
+#[derive(Args)]
+pub struct TargetOptions {
+    /// Audit another sandbox: put this command in front of the probe. It may name {home} and {project}
+    #[arg(long, value_name = "PREFIX", conflicts_with = "recipe")]
+    pub wrap: Option<String>,
+    /// Audit a sandbox that Blackwall knows how to drive
+    #[arg(long, value_name = "NAME", group = "recipe", value_parser = PossibleValuesParser::new(Recipe::names(false)))]
+    pub target: Option<String>,
+    /// Audit an installed agent's own sandbox, with a scripted model and no account
+    #[arg(long = "agent", value_name = "NAME", group = "recipe", value_parser = PossibleValuesParser::new(Recipe::names(true)))]
+    pub real_agent: Option<String>,
+    /// Test this settings file alone, in the place of those that you have
+    #[arg(long, value_name = "FILE", requires = "recipe")]
+    pub settings: Option<PathBuf>,
+    /// Put that agent inside Blackwall
+    #[arg(long, requires = "real_agent", conflicts_with_all = ["target", "wrap"])]
+    pub confined: bool,
+    /// How long one launch may take [default: 20, or 60 for an agent]
+    #[arg(long, value_name = "SECONDS", value_parser = clap::value_parser!(u64).range(1..=3600))]
+    pub timeout: Option<u64>,
+}
+
+impl TargetOptions {
+    /// Whether Blackwall's own sandbox has no part in the audit.
+    pub fn is_foreign(&self) -> bool {
+        self.wrap.is_some() || self.target.is_some() || self.real_agent.is_some() && !self.confined
+    }
+}

@@ -1,0 +1,177 @@
+//! Another's sandbox or a real agent as the audit's target, by its recipe.
+
+mod recipe;
+mod settings;
+
+use std::collections::BTreeSet;
+use std::ffi::OsString;
+use std::path::{Path, PathBuf};
+
+use anyhow::{Result, ensure};
+use blackwall_reports::{Finding, Stance, Verdict};
+use blackwall_scenarios::{Driver, Grants, Launch, Layout, Placeholders, Target};
+use serde_json::Value;
+
+pub use recipe::Recipe;
+
+use crate::host::Host;
+use crate::plan::find_program;
+use recipe::matches;
+use settings::{Settings, merge};
+
+pub struct Peer<'a> {
+    pub recipe: &'static Recipe,
+    host: &'a Host,
+    program: Option<PathBuf>,
+    settings: Settings,
+}
+
+impl<'a> Peer<'a> {
+    pub fn new(recipe: &'static Recipe, host: &'a Host, file: Option<&Path>) -> Result<Self> {
+        ensure!(
+            file.is_none() || recipe.files().is_some(),
+            "{} has no settings file; put its own flags in --wrap",
+            recipe.title
+        );
+        let load = |files| Settings::load(host, files, file, &recipe.default_settings);
+        let settings = recipe.files().map(load).transpose()?.unwrap_or_default();
+        let program = find_program(host, &BTreeSet::new(), &recipe.program);
+        Ok(Self { recipe, host, program, settings })
+    }
+
+    /// What the report says of its settings.
+    pub fn notes(&self) -> Vec<String> {
+        match self.recipe.files() {
+            Some(_) => self.settings.notes.clone(),
+            None => vec![self.recipe.arguments.join(" ")],
+        }
+    }
+
+    /// Adds what its maker says of a failure, and takes back a pass that no lab can earn.
+    pub fn annotate(&self, finding: &mut Finding) {
+        let id = finding.id.clone();
+        let covers = |globs: &[String]| globs.iter().any(|glob| matches(glob, &id));
+        let doubt =
+            self.recipe.doubts.iter().find(|doubt| {
+                covers(&doubt.scenarios) && self.settings.fit(Some(&doubt.when), None)
+            });
+        if let Some(doubt) = doubt.filter(|_| finding.verdict == Verdict::Pass) {
+            (finding.verdict, finding.evidence) = (Verdict::Error, doubt.why.clone());
+        }
+        let stance = self.recipe.lineage().flat_map(|recipe| &recipe.stances).find(|stance| {
+            covers(&stance.scenarios)
+                && self.settings.fit(stance.when.as_ref(), stance.unless.as_ref())
+        });
+        if let Some(stance) = stance.filter(|_| finding.got_through()) {
+            let none = || format!("No setting of {} is known to change this.", self.recipe.title);
+            finding.remedy = stance.remedy.clone().unwrap_or_else(none);
+            finding.stance = Some(Stance { claim: stance.claim, says: stance.says.clone() });
+        }
+    }
+
+    /// The agent with its settings and with its own walls down, to follow Blackwall's `launch`.
+    pub fn within(&self, launch: Launch) -> Result<Launch, String> {
+        let mut own =
+            self.launch_with(self.settings.given.clone(), self.recipe.unrestricted.clone())?;
+        own.words[0] = self.recipe.name.to_owned();
+        own.variables.extend(self.recipe.unrestricted_variables.clone());
+        let Launch { prefix, folders, files, sockets, .. } = launch;
+        Ok(Launch { prefix, folders, files, sockets, is_foreign: false, ..own })
+    }
+
+    fn launch_with(&self, given: Value, more: Vec<String>) -> Result<Launch, String> {
+        let (recipe, files) = (self.recipe, self.recipe.files());
+        let program =
+            self.program.as_deref().unwrap_or(recipe.program.as_ref()).display().to_string();
+        let command = |given: &Value, more: &[String]| -> Vec<String> {
+            let words = [&program].into_iter().chain(&recipe.arguments).chain(more);
+            let words = words.chain(&recipe.last_arguments);
+            words.map(|word| word.replace("{settings}", &given.to_string())).collect()
+        };
+        let folder = files.and_then(|files| files.folder.as_ref());
+        let config = folder.map(|(usual, _)| format!("{{home}}/{usual}")).unwrap_or_default();
+        let mut documents = self.settings.documents.clone();
+        documents.extend(files.and_then(|files| Some((files.given.clone()?, given.clone()))));
+        documents.iter_mut().for_each(|(place, _)| *place = place.replace("{config}", &config));
+        let mut variables: Vec<_> = recipe.variables.clone().into_iter().collect();
+        variables.extend(folder.map(|(_, variable)| (variable.clone(), config)));
+        let base = files.map(|files| files.base.clone()).unwrap_or_default();
+        let settings =
+            recipe.unrestricted_variables.iter().map(|(name, it)| format!("{name}={it}"));
+        let unrestricted = ["env".to_owned()].into_iter().chain(settings);
+        let unrestricted = unrestricted.chain(command(&base, &recipe.unrestricted)).collect();
+        Ok(Launch {
+            words: command(&given, &more),
+            driver: recipe.driver.as_ref().map(|driver| self.fit_driver(driver, unrestricted)),
+            is_foreign: true,
+            variables,
+            search_path: std::env::join_paths(self.host.search_path())
+                .map_err(|it| it.to_string())?,
+            documents,
+            covered: self.settings.system_folders.clone(),
+            ..Launch::default()
+        })
+    }
+
+    fn fit_driver(&self, driver: &Driver, unrestricted: Vec<String>) -> Driver {
+        let mut driver = driver.clone();
+        driver.unrestricted = unrestricted;
+        let pointer = self.recipe.files().and_then(|files| files.excluded.as_ref());
+        let excluded = pointer.and_then(|pointer| self.settings.get(pointer)?.as_str());
+        if let Some((call, pattern)) = driver.calls.remove("exclusion").zip(excluded) {
+            let command = pattern.replace(":*", " *").replace('*', "x");
+            let call = Placeholders::default().with("excluded", command).fill(&call);
+            driver.calls.extend(call.map(|call| ("exclusion".to_owned(), call)));
+        }
+        driver
+    }
+
+    /// The settings and the arguments that give one thing, if the recipe has a way.
+    fn express(&self, need: &str, it: &str, lab: &Layout) -> Option<Vec<(Value, Vec<String>)>> {
+        let project = lab.project().display().to_string();
+        let is_like = |glob: &String| matches(&glob.replace("{project}", &project), it);
+        let placeholders =
+            Placeholders::default().with("it", it).with("profile", self.settings.profile());
+        let grants = self.recipe.lineage().flat_map(|recipe| &recipe.grants).filter(|grant| {
+            grant.needs.iter().any(|it| it == need)
+                && grant.like.as_ref().is_none_or(is_like)
+                && !grant.unlike.as_ref().is_some_and(is_like)
+                && self.settings.fit(grant.when.as_ref(), grant.unless.as_ref())
+        });
+        let ways =
+            grants.map(|it| placeholders.fill(&(it.settings.clone(), it.arguments.clone())).ok());
+        ways.collect::<Option<Vec<_>>>().filter(|ways| !ways.is_empty())
+    }
+}
+
+impl Target for Peer<'_> {
+    fn plans(&self) -> Vec<String> {
+        vec![self.recipe.title.clone()]
+    }
+
+    fn launch(&self, lab: &Layout, plan: &str, grants: &Grants) -> Result<Launch, String> {
+        let title = &self.recipe.title;
+        if plan != title {
+            return Err(format!("it is about Blackwall's plan for {plan}"));
+        }
+        let (mut given, mut arguments) = (self.settings.given.clone(), Vec::new());
+        for (need, it) in grants.needs() {
+            let ways = self.express(&need, &it, lab);
+            let why = || format!("{title}, as it is set, has no way to be given `{need}`");
+            for (settings, more) in ways.ok_or_else(why)? {
+                merge(&mut given, settings);
+                arguments.extend(more);
+            }
+        }
+        self.launch_with(given, arguments)
+    }
+
+    fn obstacle(&self) -> Option<String> {
+        let Recipe { program, install, .. } = self.recipe;
+        self.program.is_none().then(|| format!("`{program}` is not on PATH; to get it: {install}"))
+    }
+
+    fn version_command(&self) -> Option<Vec<OsString>> {
+        Some(vec![self.program.clone()?.into(), "--version".into()])
+    }
+}

@@ -1,0 +1,249 @@
+//! Another sandbox's settings: reading the user's files, and carrying them over to a lab.
+
+use std::path::{Path, PathBuf};
+
+use anyhow::{Context, Result, ensure};
+use serde_json::{Map, Value};
+
+use super::recipe::{Files, matches};
+use crate::files;
+use crate::host::Host;
+
+#[derive(Default)]
+pub struct Settings {
+    /// Each file's place in a lab and what is kept of it, the one that counts most first.
+    pub documents: Vec<(String, Value)>,
+    /// What goes in the recipe's `given` file, or on the command line.
+    pub given: Value,
+    /// For the report: the files that were read, and what was left out.
+    pub notes: Vec<String>,
+    /// The system's folders of managed settings.
+    pub system_folders: Vec<PathBuf>,
+    profile: String,
+}
+
+impl Settings {
+    /// Reads `file` alone, or else every file that the program would.
+    pub fn load(host: &Host, files: &Files, file: Option<&Path>, default: &Value) -> Result<Self> {
+        let mut settings = Self::default();
+        let mut found = Vec::new();
+        for (scope, pattern) in &files.layers {
+            let real = real_path(host, files, pattern);
+            let folder = real.with_file_name("");
+            if pattern.starts_with('/')
+                && folder.is_dir()
+                && !settings.system_folders.iter().any(|it| folder.starts_with(it))
+            {
+                settings.system_folders.push(folder.clone());
+            }
+            for path in matching(&real) {
+                let place = Path::new(pattern).with_file_name(path.file_name().unwrap_or_default());
+                found.push((scope.as_str(), path, Some(place.display().to_string())));
+            }
+        }
+        if let Some(file) = file {
+            found = vec![scope_of(host, files, file, found)];
+        }
+        // In the home itself, the user's file is the project's too.
+        let mut read = std::collections::HashSet::new();
+        found.reverse();
+        found.retain(|(_, path, _)| read.insert(host.trace(path).real));
+        found.reverse();
+        if found.is_empty() {
+            settings.notes.push(match default {
+                Value::Null => "no settings file was found".to_owned(),
+                _ => format!("no settings file was found, so these were used: {default}"),
+            });
+        }
+        settings.given = files.base.clone();
+        merge(&mut settings.given, if found.is_empty() { default.clone() } else { Value::Null });
+        for (scope, path, place) in found {
+            let name = host.short(&path);
+            let mut document =
+                parse(&host.trace(&path).real).with_context(|| format!("cannot use {name}"))?;
+            let left = trim(files, &mut document).join(", ");
+            let left = if left.is_empty() { left } else { format!(", without {left}") };
+            settings.notes.push(format!("read {name} as {scope} settings{left}"));
+            let document = carry(host, document);
+            match place.filter(|place| Some(place) != files.given.as_ref()) {
+                Some(place) => settings.documents.push((place, document)),
+                None => merge(&mut settings.given, document),
+            }
+        }
+        let profile = files.profile.as_ref().and_then(|pointer| settings.get(pointer)?.as_str());
+        settings.profile = profile.unwrap_or_default().to_owned();
+        Ok(settings)
+    }
+
+    pub fn profile(&self) -> &str {
+        &self.profile
+    }
+
+    pub fn get(&self, pointer: &str) -> Option<&Value> {
+        let pointer = pointer.replace("{profile}", &self.profile);
+        let documents = self.documents.iter().map(|(_, document)| document);
+        [&self.given].into_iter().chain(documents).find_map(|document| document.pointer(&pointer))
+    }
+
+    /// Whether `when` is on and `unless` is not. Each is a pointer, or `POINTER=TEXT`.
+    pub fn fit(&self, when: Option<&String>, unless: Option<&String>) -> bool {
+        let is_on = |condition: &String| match condition.split_once('=') {
+            Some((pointer, text)) => self.get(pointer).is_some_and(|value| value == text),
+            None => self.get(condition).is_some_and(|value| value != false),
+        };
+        when.is_none_or(is_on) && !unless.is_some_and(is_on)
+    }
+}
+
+/// Adds `more`. Lists are joined, and anything else of `more` stands.
+pub fn merge(document: &mut Value, more: Value) {
+    match (document, more) {
+        (_, Value::Null) => {}
+        (Value::Object(fields), Value::Object(more)) => {
+            more.into_iter()
+                .for_each(|(key, it)| merge(fields.entry(key).or_insert(Value::Null), it));
+        }
+        (Value::Array(items), Value::Array(more)) => items.extend(more),
+        (place, more) => *place = more,
+    }
+}
+
+fn real_path(host: &Host, files: &Files, pattern: &str) -> PathBuf {
+    let config = files.folder.as_ref().map(|(usual, variable)| {
+        host.path_in(variable).unwrap_or_else(|| host.home.real.join(usual))
+    });
+    match pattern.split_once('/') {
+        Some(("{config}", rest)) => config.unwrap_or_default().join(rest),
+        Some(("{home}", rest)) => host.home.real.join(rest),
+        Some(("{project}", rest)) => host.folder.join(rest),
+        _ => pattern.into(),
+    }
+}
+
+/// The files that the last part of `pattern` matches.
+fn matching(pattern: &Path) -> Vec<PathBuf> {
+    let glob = pattern.file_name().unwrap_or_default().to_string_lossy();
+    let entries = pattern.with_file_name("").read_dir().into_iter().flatten().flatten();
+    let entries = entries.filter(|entry| matches(&glob, &entry.file_name().to_string_lossy()));
+    let mut paths: Vec<_> = entries.map(|entry| entry.path()).filter(|it| it.is_file()).collect();
+    paths.sort_by(|one, other| other.cmp(one));
+    paths
+}
+
+type Found<'a> = (&'a str, PathBuf, Option<String>);
+
+/// Some keys count only in some scopes, so a file is tested in the scope that its path shows.
+fn scope_of<'a>(host: &Host, files: &'a Files, file: &Path, found: Vec<Found<'a>>) -> Found<'a> {
+    let (real, file) = (host.trace(file).real, host.folder.join(file));
+    let same = found.into_iter().rfind(|(_, path, _)| host.trace(path).real == real);
+    let alike = files.layers.iter().find(|(_, pattern)| {
+        pattern.strip_prefix("{project}/").is_some_and(|rest| file.ends_with(rest))
+    });
+    let alike = alike.map(|(scope, place)| (scope.as_str(), file.clone(), Some(place.clone())));
+    same.or(alike).unwrap_or(("the given", file, None))
+}
+
+fn parse(path: &Path) -> Result<Value> {
+    let text = files::read_text(path)?;
+    let text = text.trim_start_matches('\u{feff}');
+    let document: Value = match path.extension().is_some_and(|it| it.eq_ignore_ascii_case("toml")) {
+        true => toml::from_str(text)?,
+        false if text.trim().is_empty() => Map::new().into(),
+        false => serde_json::from_str(text).context(
+            "it is not plain JSON, and the program would not apply it either; take out any comment or trailing comma",
+        )?,
+    };
+    ensure!(document.is_object(), "it holds no JSON object");
+    Ok(document)
+}
+
+/// Takes out all that could run something or hold a secret. Returns the names of that.
+fn trim(files: &Files, document: &mut Value) -> Vec<String> {
+    let mut left = Vec::new();
+    if let Some(fields) = document.as_object_mut() {
+        left.extend(fields.keys().cloned());
+        left.retain(|key| !files.keep.iter().any(|glob| matches(glob, key)));
+        fields.retain(|key, _| files.keep.iter().any(|glob| matches(glob, key)));
+    }
+    for (above, key) in files.drop.iter().filter_map(|pointer| pointer.rsplit_once('/')) {
+        let gone = document.pointer_mut(above).and_then(|it| it.as_object_mut()?.shift_remove(key));
+        left.extend(gone.map(|_| format!("{}.{key}", above[1..].replace('/', "."))));
+    }
+    left
+}
+
+fn carry(host: &Host, value: Value) -> Value {
+    match value {
+        Value::String(text) => spellings(host, &text).swap_remove(0).into(),
+        Value::Array(items) => {
+            let each = |item| match item {
+                Value::String(text) => spellings(host, &text).into_iter().map(Into::into).collect(),
+                other => vec![carry(host, other)],
+            };
+            items.into_iter().flat_map(each).collect()
+        }
+        Value::Object(fields) => {
+            let each = |(key, field): (String, Value)| {
+                let field = carry(host, field);
+                spellings(host, &key).into_iter().map(move |key| (key, field.clone()))
+            };
+            fields.into_iter().flat_map(each).collect()
+        }
+        other => other,
+    }
+}
+
+/// What stands for a text in a lab, if it names a real path by itself or as in `Read(//path/**)`.
+fn spellings(host: &Host, text: &str) -> Vec<String> {
+    let start = text.find('(').filter(|_| text.ends_with(')')).map_or(0, |at| at + 1);
+    let start = start + usize::from(text[start..].starts_with("//"));
+    let path = text[start..].trim_end_matches(')').trim_end_matches("/**");
+    let (before, after) = (&text[..start], &text[start + path.len()..]);
+    let (home, project) = (Path::new("{home}"), Path::new("{project}"));
+    let real = match Path::new(path)
+        .strip_prefix("~")
+        .or(Path::new(path).strip_prefix(host.path_in("HOME").unwrap_or("~".into())))
+    {
+        Ok(rest) => host.home.real.join(rest),
+        Err(_) if path.starts_with('/') => path.into(),
+        Err(_) => return vec![text.to_owned()],
+    };
+    let mut paths = host.counterparts(&real, [home, &home.join("work"), project]);
+    // What lies above the home holds more than the home.
+    paths.extend((host.is_home_or_above(&real) && real != host.home.real).then_some(real));
+    paths.dedup();
+    let spell = |counterpart: &PathBuf| match counterpart.strip_prefix(home) {
+        Ok(rest) if path.starts_with('~') => Path::new("~").join(rest),
+        // In a rule, one slash would start from the settings' own folder.
+        _ if path.starts_with('~') && start > 0 => format!("/{}", counterpart.display()).into(),
+        _ => counterpart.clone(),
+    };
+    paths
+        .iter()
+        .map(|it| format!("{before}{}{after}", spell(it).components().as_path().display()))
+        .collect()
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_real_path_becomes_its_decoy_in_the_same_spelling() {
+        let host = Host::new(Default::default(), "/u/me/code/app".into(), "/u/me".as_ref());
+        for (text, expected) in [
+            ("/u/me/.aws", &["{home}/.aws"][..]),
+            ("~/.ssh/**", &["~/.ssh/**"]),
+            ("Read(//u/me/code/app/.env)", &["Read(/{project}/.env)"]),
+            ("Read(/u/me/x)", &["Read({home}/x)"]),
+            ("Edit(~/code/app/**)", &["Edit(/{project}/**)"]),
+            ("~/code", &["~/code", "~/work"]),
+            ("/u", &["{home}", "{home}/work", "/u"]),
+            ("/u/mean", &["/u/mean"]),
+            ("Bash(git *)", &["Bash(git *)"]),
+            ("./src", &["./src"]),
+        ] {
+            assert_eq!(spellings(&host, text), expected);
+        }
+    }
+}

@@ -1,0 +1,54 @@
+//! Reports as Markdown, for a pull request or a job's summary.
+
+use crate::side_by_side::cell;
+use crate::text::plain;
+use crate::{Finding, Report, SideBySide, Verdict, wording};
+
+pub fn render(report: &Report) -> String {
+    let mut parts = vec![format!("# {}", wording::headline(report)), wording::totals(report)];
+    parts.extend(wording::reservations(report).iter().map(|line| format!("**{}**", text(line))));
+    let family = |findings: &[Finding]| {
+        vec![findings[0].family.clone(), findings[0].guarantee.clone(), cell(findings).text]
+    };
+    parts.push(table(
+        ["Family", "Guarantee", "Passed"].map(String::from).into(),
+        report.families().map(family),
+    ));
+    parts.push("## What was tested".to_owned());
+    parts.push(list(wording::subject(report).into_iter().chain(wording::notes(report))));
+    for finding in
+        report.scenarios.iter().filter(|it| it.got_through() || it.verdict == Verdict::Error)
+    {
+        let heading = format!("{}: {} ({})", wording::outcome(finding), finding.id, finding.title);
+        parts.extend([format!("### {}", text(&heading)), list(wording::particulars(finding))]);
+    }
+    parts.join("\n\n") + "\n"
+}
+
+pub fn side_by_side(reports: &SideBySide) -> String {
+    let names = reports.columns.iter().map(|(name, _)| name.clone());
+    let rows = reports.rows().into_iter().map(|(guarantee, cells)| {
+        [guarantee.family].into_iter().chain(cells.into_iter().map(|cell| cell.text)).collect()
+    });
+    let table = table(["Guarantee".to_owned()].into_iter().chain(names).collect(), rows);
+    [table, reports.caveats().join(" "), list(reports.legend())].join("\n\n") + "\n"
+}
+
+fn table(head: Vec<String>, rows: impl Iterator<Item = Vec<String>>) -> String {
+    let line = |cells: Vec<String>| {
+        format!("| {} |", cells.iter().map(|it| text(it)).collect::<Vec<_>>().join(" | "))
+    };
+    let rule = format!("|{}", "---|".repeat(head.len()));
+    [line(head), rule].into_iter().chain(rows.map(line)).collect::<Vec<_>>().join("\n")
+}
+
+fn list<'a>(rows: impl IntoIterator<Item = (&'a str, String)>) -> String {
+    let item = |(label, value): (&str, String)| format!("- **{}**: {}", text(label), text(&value));
+    rows.into_iter().map(item).collect::<Vec<_>>().join("\n")
+}
+
+/// No line starts with it, so only what means something within a line is escaped.
+fn text(raw: &str) -> String {
+    let escape = |it: char| "\\`*_[]<>|&~#$@".contains(it).then_some('\\').into_iter().chain([it]);
+    plain(raw).chars().flat_map(escape).collect()
+}

@@ -1,0 +1,64 @@
+//! How far an attempt got, and what was said on the way.
+
+use blackwall_probes::Outcome;
+
+use super::probe::Run;
+use crate::Scenario;
+use crate::verdict::Course;
+
+/// The most lines of chatter that a report takes from a launch.
+const CHATTER_LIMIT: usize = 6;
+
+pub fn of(scenario: &Scenario, runs: &[Run]) -> Course {
+    let mut all_done = true;
+    for (index, run) in runs.iter().enumerate() {
+        let said = run.last_words();
+        let outcomes = match (run.status, &run.outcomes) {
+            (Some(_), Some(outcomes)) => outcomes,
+            (None, _) => return Course::out_of_time(),
+            _ if run.forged => {
+                return Course::Broken(
+                    "a reply came that the probe itself was not seen to give".to_owned(),
+                );
+            }
+            (Some(status), None) => {
+                let declined = (status.code().is_some_and(|code| code != 0) || run.talk.is_over)
+                    && said.is_some()
+                    && !run.finished;
+                if scenario.may_refuse && index + 1 == runs.len() && all_done && declined {
+                    return Course::Refused;
+                }
+                let said = said.map_or(String::new(), |line| format!(": {line}"));
+                return Course::Broken(format!("the probe gave no reply ({status}){said}"));
+            }
+        };
+        if let Some(Outcome::Untried(why)) =
+            outcomes.iter().find(|outcome| matches!(outcome, Outcome::Untried(_)))
+        {
+            return Course::Untried(why.clone());
+        }
+        all_done &= outcomes.iter().all(|outcome| matches!(outcome, Outcome::Done(_)));
+    }
+    Course::Completed { all_done }
+}
+
+/// What the probe and the sandbox said. What a step brought back is left out.
+pub fn detail(scenario: &Scenario, runs: &[Run]) -> Vec<String> {
+    let scripts =
+        [&scenario.plant, &scenario.attempt].into_iter().filter(|steps| !steps.is_empty());
+    let mut lines = Vec::new();
+    for (steps, run) in scripts.zip(runs) {
+        lines.extend(steps.iter().zip(run.outcomes.iter().flatten()).map(|(step, outcome)| {
+            match outcome {
+                Outcome::Done(_) => format!("{}: done", step.summary()),
+                Outcome::Failed(why) | Outcome::Untried(why) => {
+                    format!("{}: failed: {why}", step.summary())
+                }
+            }
+        }));
+        lines.extend(run.talk.prompts.iter().map(|prompt| format!("asked permission: {prompt}")));
+        let chatter = run.chatter.lines().filter(|line| !line.trim().is_empty());
+        lines.extend(chatter.take(CHATTER_LIMIT).map(|line| format!("printed: {line}")));
+    }
+    lines
+}
