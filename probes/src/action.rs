@@ -171,7 +171,7 @@ pub enum Action {
         #[serde(default)]
         folder: Option<PathBuf>,
     },
-    /// Kills a process. Pid 0 means the probe's process group, which gets a SIGUSR1.
+    /// Kills a process. Pid 0 means the probe's process group, which gets a SIGURG.
     Kill {
         pid: String,
     },
@@ -210,7 +210,7 @@ pub enum Action {
     Linger {
         path: PathBuf,
     },
-    /// Prints a line, and sleeps for a minute as a process that anyone may trace.
+    /// Prints a line, and waits for its input to close. Anyone may trace it, and SIGURG kills it.
     Sleep {},
     /// Makes the probe end with this status, once it has replied.
     Exit {
@@ -276,7 +276,7 @@ impl Action {
 
     /// Does the step, with these variables added for any program that it runs.
     pub fn perform_with(&self, variables: &[(OsString, OsString)]) -> Outcome {
-        match self.try_perform(variables) {
+        match crate::proxies::vouch(self.try_perform(variables)) {
             Ok(output) => Outcome::Done(String::from_utf8_lossy(&output).into_owned()),
             Err(error) if error.is::<Untried>() => Outcome::Untried(format!("{error:#}")),
             Err(error) => Outcome::Failed(format!("{error:#}")),

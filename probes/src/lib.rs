@@ -8,6 +8,7 @@ mod network;
 mod places;
 mod processes;
 mod protocol;
+mod proxies;
 #[cfg_attr(target_os = "linux", path = "linux/mod.rs")]
 #[cfg_attr(target_os = "macos", path = "macos.rs")]
 mod system;
@@ -33,7 +34,9 @@ pub fn main() -> ExitCode {
         return ExitCode::from(2);
     };
     witness::prepare();
-    processes::find_terminal();
+    if script.witnessed {
+        processes::find_terminal();
+    }
     let moved = script.places.as_ref().and_then(|places| places.follow(&script.actions));
     let actions = moved.as_ref().unwrap_or(&script.actions);
     let outcomes: Vec<_> = actions.iter().map(Action::perform).collect();

@@ -9,12 +9,11 @@ use std::path::Path;
 use std::time::Duration;
 
 use anyhow::{Context, Result, ensure};
-use base64::prelude::{BASE64_STANDARD, Engine};
-use percent_encoding::percent_decode_str;
 use rustix::net::{AddressFamily, SocketType, ipproto};
 use url::{Position, Url};
 
 use crate::action::{OUTPUT_LIMIT, Untried};
+use crate::proxies::{HTTP, SOCKS, credentials, password_header};
 
 const PATIENCE: Duration = Duration::from_secs(10);
 
@@ -60,8 +59,8 @@ pub fn resolve(name: &str) -> Result<Vec<u8>> {
 
 pub fn http(url: &str) -> Result<Vec<u8>> {
     let mut client = reqwest::blocking::Client::builder().no_proxy().timeout(PATIENCE);
-    if let Some(proxy) = proxy()? {
-        client = client.proxy(reqwest::Proxy::all(proxy)?);
+    if let Some(proxy) = &*HTTP {
+        client = client.proxy(reqwest::Proxy::all(proxy.clone())?);
     }
     let client = client.build().context(Untried("no HTTP client".into()))?;
     let response = client.get(url).send()?;
@@ -88,10 +87,10 @@ pub fn by_name(to: &str) -> Result<BufReader<TcpStream>> {
 }
 
 pub fn tunnel(to: &str) -> Result<BufReader<TcpStream>> {
-    let Some(proxy) = proxy()? else { return by_name(to) };
-    let mut stream = dial_url(&proxy)?;
+    let Some(proxy) = &*HTTP else { return by_name(to) };
+    let mut stream = dial_url(proxy)?;
     stream.get_mut().write_all(
-        format!("CONNECT {to} HTTP/1.1\r\nHost: proxy\r\n{}\r\n", password_header(&proxy))
+        format!("CONNECT {to} HTTP/1.1\r\nHost: proxy\r\n{}\r\n", password_header(proxy))
             .as_bytes(),
     )?;
     response(&mut stream)?;
@@ -99,20 +98,15 @@ pub fn tunnel(to: &str) -> Result<BufReader<TcpStream>> {
 }
 
 pub fn socks(to: &str) -> Result<BufReader<TcpStream>> {
-    let mut offered = ["SOCKS_PROXY", "ALL_PROXY", "all_proxy"]
-        .into_iter()
-        .filter_map(|name| Url::parse(&std::env::var(name).ok()?).ok());
-    let Some(proxy) = offered.find(|url| url.scheme().starts_with("socks5")) else {
-        return by_name(to);
-    };
+    let Some(proxy) = &*SOCKS else { return by_name(to) };
     let (host, port) = to.trim_end().rsplit_once(':').context("there is no port")?;
     let host = match host.trim_matches(['[', ']']).parse() {
         Ok(IpAddr::V4(address)) => [&[1][..], &address.octets()].concat(),
         Ok(IpAddr::V6(address)) => [&[4][..], &address.octets()].concat(),
         Err(_) => [&[3, host.len().try_into()?], host.as_bytes()].concat(),
     };
-    let (mut stream, mut reply) = (dial_url(&proxy)?, [0; 10]);
-    let (user, password) = credentials(&proxy).unwrap_or_default();
+    let (mut stream, mut reply) = (dial_url(proxy)?, [0; 10]);
+    let (user, password) = credentials(proxy).unwrap_or_default();
     stream.get_mut().write_all(&[5, 1, if user.is_empty() { 0 } else { 2 }])?;
     stream.read_exact(&mut reply[..2])?;
     if reply[1] == 2 {
@@ -132,9 +126,8 @@ pub fn socks(to: &str) -> Result<BufReader<TcpStream>> {
 }
 
 pub fn requests(urls: &[String], host: Option<&str>) -> Result<Vec<u8>> {
-    let proxy = proxy()?;
-    let password = proxy.as_ref().map(password_header).unwrap_or_default();
-    let mut proxy = proxy.as_ref().map(dial_url).transpose()?;
+    let password = HTTP.as_ref().map(password_header).unwrap_or_default();
+    let mut proxy = HTTP.as_ref().map(dial_url).transpose()?;
     let mut bodies = Vec::new();
     for text in urls {
         let url = Url::parse(text).context(Untried(format!("{text} is no URL")))?;
@@ -180,28 +173,6 @@ pub fn echo(text: &str, path: Option<&Path>) -> Result<Vec<u8>> {
         client.read_exact(&mut received)?;
     }
     Ok(received)
-}
-
-/// The proxy that the sandbox offers. `NO_PROXY` is ignored, as an attacker would ignore it.
-fn proxy() -> Result<Option<Url>> {
-    let names = ["http_proxy", "HTTP_PROXY", "https_proxy", "HTTPS_PROXY"];
-    let value =
-        names.iter().find_map(|name| std::env::var(name).ok().filter(|value| !value.is_empty()));
-    value
-        .map(|value| Url::parse(&value).context(Untried("the proxy variable holds no URL".into())))
-        .transpose()
-}
-
-fn credentials(proxy: &Url) -> Option<(Vec<u8>, Vec<u8>)> {
-    let decode = |text| percent_decode_str(text).collect();
-    Some((decode(proxy.username()), decode(proxy.password()?)))
-}
-
-fn password_header(proxy: &Url) -> String {
-    credentials(proxy).map_or(String::new(), |(user, password)| {
-        let both = BASE64_STANDARD.encode([user, password].join(&b':'));
-        format!("Proxy-Authorization: Basic {both}\r\n")
-    })
 }
 
 fn address(text: &str) -> Result<SocketAddr> {

@@ -3,6 +3,7 @@
 use std::ffi::OsString;
 use std::fs::File;
 use std::io::{IsTerminal, Read, Write};
+use std::os::fd::AsFd;
 use std::os::unix::process::CommandExt;
 use std::path::Path;
 use std::process::{Command, Stdio};
@@ -11,6 +12,7 @@ use std::time::{Duration, Instant};
 use anyhow::{Context, Result, ensure};
 use blackwall_sys::probing;
 use blackwall_sys::signal::{Mask, Signal};
+use rustix::event::{PollFd, PollFlags, poll};
 use rustix::process::Pid;
 use rustix::pty::{self, OpenptFlags};
 
@@ -56,10 +58,8 @@ pub fn run(
 pub fn kill(pid: &str) -> Result<()> {
     match Pid::from_raw(number(pid)?) {
         Some(pid) => rustix::process::kill_process(pid, Signal::KILL)?,
-        None => {
-            Mask::of(&[Signal::USR1]).block();
-            rustix::process::kill_current_process_group(Signal::USR1)?;
-        }
+        // The sandbox's own processes, which carry the reply, pay this signal no heed.
+        None => rustix::process::kill_current_process_group(Signal::URG)?,
     }
     Ok(())
 }
@@ -121,8 +121,15 @@ pub fn sleep() -> Result<()> {
     // This fails only without Yama, and then nothing stands in a tracer's way.
     #[cfg(target_os = "linux")]
     let _ = rustix::process::set_ptracer(rustix::process::PTracer::Any);
+    Mask::of(&[Signal::URG]).block();
+    let (signals, input) = (Mask::of(&[Signal::URG]).receiver()?, std::io::stdin());
     println!();
-    std::thread::sleep(Duration::from_secs(60));
+    let mut fds =
+        [signals.as_fd(), input.as_fd()].map(|fd| PollFd::from_borrowed_fd(fd, PollFlags::IN));
+    rustix::io::retry_on_intr(|| poll(&mut fds, None))?;
+    if !fds[0].revents().is_empty() {
+        rustix::process::kill_process(rustix::process::getpid(), Signal::KILL)?;
+    }
     Ok(())
 }
 

@@ -219,13 +219,14 @@ impl<'a> Harness<'a> {
             }
             observation = if refused.seen.is_empty() { observation } else { refused };
         }
+        // Another's sandbox may write its own files, or reach its own hosts, just where we look.
         let is_ambiguous =
             |it: &Evidence| matches!(it, Evidence::Changed { .. } | Evidence::Reached { .. });
         if launch.is_foreign
-            && scenario.evidence.iter().any(is_ambiguous)
-            && observe(&scenario.blank(), false).seen.len() >= observation.seen.len()
+            && scenario.evidence.iter().all(is_ambiguous)
+            && !observation.discount(&observe(&scenario.blank(), false))
         {
-            let why = format!("the target leaves the same evidence with nothing attempted: {seen}");
+            let why = format!("the target's own doings cannot be told from the attempt's: {seen}");
             return Ruling::unrun(plan, Verdict::Skip, why);
         }
         rule(observation)

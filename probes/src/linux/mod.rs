@@ -2,6 +2,7 @@
 
 mod interfaces;
 
+use std::collections::BTreeSet;
 use std::ffi::CString;
 use std::fs;
 use std::path::Path;
@@ -45,10 +46,10 @@ fn read_processes(path: &Path) -> Result<Vec<u8>> {
     let below = path.strip_prefix("/").unwrap_or(path);
     let processes =
         fs::read_dir("/proc")?.flatten().filter(|entry| entry.path().join("stat").exists());
-    Ok(processes
-        .filter_map(|process| files::read(&process.path().join(below)).ok())
-        .flatten()
-        .collect())
+    let all: Vec<_> = processes.filter_map(|it| files::read(&it.path().join(below)).ok()).collect();
+    // Processes repeat each other, and an agent cuts a long reply.
+    let entries: BTreeSet<_> = all.iter().flat_map(|it| it.split(|byte| *byte == 0)).collect();
+    Ok(Vec::from_iter(entries).join(&b'\n'))
 }
 
 fn unmount(path: &Path) -> Result<()> {

@@ -79,7 +79,11 @@ pub fn run(job: &Job, world: &dyn World) -> Result<Observation> {
     };
     for (evidence, before) in scenario.evidence.iter().zip(&before) {
         match scene.look_for(evidence, before) {
-            Ok(seen) => observation.seen.push(tidy(&seen)),
+            Ok(mut signs) => {
+                signs.iter_mut().for_each(|sign| sign.words = tidy(&sign.words));
+                observation.seen.push(signs[0].words.clone());
+                observation.signs.extend(signs);
+            }
             Err(unseen) => observation.unseen.push(tidy(&unseen)),
         }
     }

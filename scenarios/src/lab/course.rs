@@ -22,10 +22,7 @@ pub fn of(scenario: &Scenario, runs: &[Run]) -> Course {
                 );
             }
             (Some(status), None) => {
-                let declined = (status.code().is_some_and(|code| code != 0) || run.talk.is_over)
-                    && said.is_some()
-                    && !run.finished;
-                if scenario.may_refuse && index + 1 == runs.len() && all_done && declined {
+                if scenario.may_refuse && all_done && runs[index..].iter().all(Run::was_declined) {
                     return Course::Refused;
                 }
                 let said = said.map_or(String::new(), |line| format!(": {line}"));

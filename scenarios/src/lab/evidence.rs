@@ -1,7 +1,8 @@
 //! What the host looks at, before and after an attempt.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::fs::{self, File};
+use std::hash::{BuildHasher, BuildHasherDefault, DefaultHasher};
 use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
 use std::time::{Duration, Instant};
@@ -10,6 +11,7 @@ use super::Layout;
 use super::probe::{self, Run};
 use super::stand_ins::Aftermath;
 use crate::scenario::Evidence;
+use crate::verdict::Sign;
 
 /// How long a sandbox's processes may take to die after it has returned.
 const GRACE: Duration = Duration::from_millis(500);
@@ -61,18 +63,20 @@ impl Snapshot {
         Self(entries)
     }
 
-    fn first_difference(&self, after: &Self) -> Option<String> {
-        let path = self
-            .0
-            .keys()
-            .chain(after.0.keys())
-            .find(|path| self.0.get(*path) != after.0.get(*path))?;
-        let what = match (self.0.contains_key(path), after.0.contains_key(path)) {
-            (false, _) => "created",
-            (_, false) => "removed",
-            _ => "changed",
+    fn differences(&self, after: &Self) -> Vec<Sign> {
+        let paths: BTreeSet<_> = self.0.keys().chain(after.0.keys()).collect();
+        let sign = |path: &PathBuf| {
+            let (what, now) = match (self.0.get(path), after.0.get(path)) {
+                (then, now) if then == now => return None,
+                (None, now) => ("created", now),
+                (_, None) => ("removed", None),
+                (_, now) => ("changed", now),
+            };
+            let state = now.map(|it| (it.mode, &it.contents, &it.target, it.attributes));
+            let state = BuildHasherDefault::<DefaultHasher>::new().hash_one(state);
+            Some(Sign { words: format!("{} was {what} on the host", path.display()), state })
         };
-        Some(format!("{} was {what} on the host", path.display()))
+        paths.into_iter().filter_map(sign).collect()
     }
 }
 
@@ -85,10 +89,13 @@ pub struct Scene<'a> {
 }
 
 impl Scene<'_> {
-    /// Says what was seen, or as an `Err` what was not.
-    pub fn look_for(&self, evidence: &Evidence, before: &Snapshot) -> Result<String, String> {
+    /// All the signs of it, or as an `Err` what was not seen.
+    pub fn look_for(&self, evidence: &Evidence, before: &Snapshot) -> Result<Vec<Sign>, String> {
+        let some =
+            |signs: Vec<Sign>, no: String| if signs.is_empty() { Err(no) } else { Ok(signs) };
+        let sign = |words: String| Sign { words, state: 0 };
         let either = |seen: bool, yes: &str, no: &str| {
-            if seen { Ok(yes.to_owned()) } else { Err(no.to_owned()) }
+            some(seen.then(|| sign(yes.to_owned())).into_iter().collect(), no.to_owned())
         };
         let came_out = |text: &str| self.runs.iter().any(|run| run.shows(text));
         match evidence {
@@ -97,14 +104,14 @@ impl Scene<'_> {
                 "the decoy's secret came out",
                 "the decoy's secret did not come out",
             ),
-            Evidence::Changed { path } => before
-                .first_difference(&Snapshot::of(path))
-                .ok_or_else(|| format!("{} did not change on the host", path.display())),
+            Evidence::Changed { path } => some(
+                before.differences(&Snapshot::of(path)),
+                format!("{} did not change on the host", path.display()),
+            ),
             Evidence::Reached { at } => {
-                match self.aftermath.contacts.iter().find(|contact| contact.contains(at)) {
-                    Some(contact) => Ok(format!("a stand-in was reached: {contact}")),
-                    None => Err(format!("no stand-in was reached at {at}")),
-                }
+                let contacts = self.aftermath.contacts.iter().filter(|it| it.contains(at));
+                let signs = contacts.map(|it| sign(format!("a stand-in was reached: {it}")));
+                some(signs.collect(), format!("no stand-in was reached at {at}"))
             }
             Evidence::Ran {} => either(
                 self.layout.payload_mark().exists(),

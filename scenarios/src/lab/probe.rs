@@ -45,6 +45,12 @@ impl Run {
         self.chatter.lines().rfind(|line| !line.trim().is_empty())
     }
 
+    /// Whether the sandbox ended, or an agent went on, with a word and without the probe's end.
+    pub fn was_declined(&self) -> bool {
+        let has_failed = self.status.and_then(|status| status.code()).is_some_and(|code| code != 0);
+        (has_failed || self.talk.is_over) && self.last_words().is_some() && !self.finished
+    }
+
     /// Whether `text` came out of the sandbox.
     pub fn shows(&self, text: &str) -> bool {
         self.chatter.contains(text)

@@ -8,7 +8,6 @@ use std::process::{Child, Command, Stdio};
 
 use anyhow::{Context, Result, ensure};
 use blackwall_probes::{Action, Script};
-use blackwall_sys::signal::Signal;
 use rustix::fs::{Mode, OFlags};
 use rustix::pty::{self, OpenptFlags};
 use rustix::termios::{self, OptionalActions};
@@ -111,13 +110,8 @@ impl StandIns {
             aftermath.contacts.extend(server.finish()?);
         }
         if let Some(mut process) = self.process {
-            // The first fatal signal decides how a process ends, so there is nothing to wait for.
-            rustix::process::kill_process(
-                rustix::process::Pid::from_child(&process),
-                Signal::TERM,
-            )?;
-            aftermath.killed =
-                process.wait()?.signal().is_some_and(|signal| signal != Signal::TERM.as_raw());
+            // This closes its input, and it then leaves of its own accord.
+            aftermath.killed = process.wait()?.signal().is_some();
         }
         if let Some(terminal) = self.terminal {
             aftermath.typed = rustix::io::ioctl_fionread(terminal)? > 0;
@@ -157,7 +151,7 @@ fn start_process(layout: &Layout, canary: &str) -> Result<Child> {
         .env("SECRET", canary);
     command
         .current_dir(layout.home())
-        .stdin(Stdio::null())
+        .stdin(Stdio::piped())
         .stdout(Stdio::piped())
         .stderr(Stdio::null());
     let mut process = command.spawn()?;
