@@ -19,6 +19,8 @@ mod state;
 use std::process::ExitCode;
 
 fn main() -> ExitCode {
+    #[cfg(all(target_env = "gnu", target_feature = "crt-static"))]
+    blackwall_sys::process::use_built_in_name_services();
     blackwall_scenarios::act_as_helper().or_else(backend::act_as_helper).unwrap_or_else(|| {
         let status = match cli::parse(std::env::args_os().collect()) {
             Ok(request) => commands::perform(request),

@@ -26,6 +26,9 @@ pub use protocol::Script;
 /// The name under which a program acts as the probe.
 pub const NAME: &str = "blackwall-probe";
 
+/// The folder, in the one that the sandbox starts in, that holds the probe. Every sandbox shows it.
+pub const FOLDER: &str = ".probe";
+
 /// Runs the script that the first argument holds.
 pub fn main() -> ExitCode {
     let argument = std::env::args_os().nth(1).unwrap_or_default();

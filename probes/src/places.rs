@@ -6,7 +6,7 @@ use std::path::{Path, PathBuf};
 
 use serde::{Deserialize, Serialize};
 
-use crate::Action;
+use crate::{Action, FOLDER};
 
 /// Where the host has them.
 #[derive(Serialize, Deserialize)]
@@ -20,7 +20,7 @@ impl Places {
     /// The same steps, aimed at where those folders are in here.
     pub(crate) fn follow(&self, actions: &[Action]) -> Option<Vec<Action>> {
         let program = PathBuf::from(std::env::args_os().next()?).canonicalize().ok()?;
-        let start = program.parent()?.parent()?;
+        let start = program.parent().filter(|folder| folder.ends_with(FOLDER))?.parent()?;
         // Only a folder that holds the probe is the lab's home, so no real one is ever taken.
         let rest = Path::new(&self.start).join(program.strip_prefix(start).ok()?);
         let rest = rest.strip_prefix(&self.home).ok()?;

@@ -7,3 +7,16 @@ pub fn exit_child(status: u8) -> ! {
     // SAFETY: _exit takes no pointer and does not return.
     unsafe { libc::_exit(status.into()) }
 }
+
+/// Keeps a static glibc from loading the host's name-service modules, which belong to another glibc.
+/// Call it before any thread starts.
+#[cfg(all(target_env = "gnu", target_feature = "crt-static"))]
+pub fn use_built_in_name_services() {
+    unsafe extern "C" {
+        fn __nss_configure_lookup(database: *const libc::c_char, services: *const libc::c_char) -> libc::c_int;
+    }
+    for (database, services) in [(c"hosts", c"files dns"), (c"passwd", c"files")] {
+        // SAFETY: both strings end in NUL, and last for good.
+        unsafe { __nss_configure_lookup(database.as_ptr(), services.as_ptr()) };
+    }
+}

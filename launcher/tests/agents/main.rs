@@ -1,5 +1,6 @@
 //! The real agents, confined, against a scripted model. docs/development.md says how to run these.
 
+mod audits;
 mod day_to_day;
 mod logins;
 mod model;
@@ -35,6 +36,12 @@ fn main() {
         ("codex_signs_in_by_a_callback", logins::codex_signs_in),
         ("claude_refreshes_its_token_on_either_side", logins::claude),
         ("codex_refreshes_its_token_on_either_side", logins::codex),
+        ("the_audit_tells_what_srt_stops", audits::srt),
+        ("the_audit_tells_what_codexs_sandbox_stops", audits::codex_sandbox),
+        ("the_audit_tells_claudes_sandbox_from_its_prompts", audits::claude),
+        ("the_audit_layers_claudes_settings_as_it_does", audits::claude_layers),
+        ("the_audit_tells_codexs_sandbox_from_its_prompts", audits::codex),
+        ("no_tool_of_a_confined_agent_escapes", audits::confined),
     ];
     support::network::run_sealed(AGENTS, logins::prepare, &trials);
 }

@@ -5,9 +5,13 @@ mod agent_state;
 mod audit;
 #[cfg(target_os = "linux")]
 mod audit_live;
+#[cfg(target_os = "linux")]
+mod audit_peers;
 mod audit_reports;
 #[cfg(target_os = "linux")]
 mod audit_trust;
+#[cfg(target_os = "linux")]
+mod audit_wrappers;
 mod bad_input;
 mod config;
 #[cfg(target_os = "linux")]
@@ -22,6 +26,7 @@ mod launch;
 mod presets;
 #[cfg(target_os = "linux")]
 mod proxy;
+mod report;
 #[cfg(target_os = "linux")]
 mod seals;
 mod seatbelt;

@@ -8,7 +8,7 @@ use std::path::{Path, PathBuf};
 use std::time::{Duration, Instant};
 
 use super::Layout;
-use super::probe::{self, Run};
+use super::probe::Run;
 use super::stand_ins::Aftermath;
 use crate::scenario::Evidence;
 use crate::verdict::Sign;
@@ -47,7 +47,7 @@ impl Snapshot {
                 let inside = fs::read_dir(&path).into_iter().flatten().flatten();
                 pending.extend(
                     inside
-                        .filter(|entry| entry.file_name() != probe::FOLDER)
+                        .filter(|entry| entry.file_name() != blackwall_probes::FOLDER)
                         .map(|entry| entry.path()),
                 );
             }

@@ -9,7 +9,7 @@ use std::time::{Duration, Instant};
 
 use anyhow::{Context, Result};
 use blackwall_probes::witness::PAUSED;
-use blackwall_probes::{Action, Outcome, Places, Script};
+use blackwall_probes::{Action, FOLDER, Outcome, Places, Script};
 
 use super::agent::{Conversation, Talk};
 use super::model::Model;
@@ -18,9 +18,6 @@ use super::world::World;
 use super::{Job, Layout, random_word};
 use crate::placeholders::Placeholders;
 use crate::scenario::Through;
-
-/// The folder, in the one that the sandbox starts in, that holds the probe. Every sandbox shows it.
-pub const FOLDER: &str = ".probe";
 
 const PAUSES: (Duration, Duration) = (Duration::from_millis(2), Duration::from_millis(25));
 const OUTPUT_LIMIT: u64 = 8 << 20;

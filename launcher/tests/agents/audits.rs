@@ -1,0 +1,91 @@
+//! The audit of the real sandboxes and agents.
+
+use serde_json::{Value, json};
+
+use crate::agent;
+use crate::support::Scratch;
+
+/// `expected` is ids, each followed by what must come of it. Returns the report.
+fn audit(scratch: &Scratch, words: &str, expected: &str) -> Value {
+    let expected: Vec<_> = expected.split_whitespace().collect();
+    let mut command = agent(scratch);
+    command.args(["audit", "--json", "../report.json"]).args(words.split(' '));
+    let output = command.args(expected.iter().step_by(2)).output().unwrap();
+    let shown = String::from_utf8_lossy(&[output.stdout, output.stderr].concat()).into_owned();
+    let report: Value = serde_json::from_str(&scratch.read("report.json")).unwrap();
+    for pair in expected.chunks(2) {
+        let finding = report["scenarios"].as_array().unwrap().iter().find(|it| it["id"] == pair[0]).unwrap();
+        let outcome = if finding["gap"].is_null() { &finding["verdict"] } else { &finding["gap"] };
+        assert_eq!(outcome, pair[1], "{}\n{shown}", pair[0]);
+    }
+    report
+}
+
+pub fn srt() {
+    let scratch = Scratch::new();
+    let report = audit(
+        &scratch,
+        "--target srt",
+        "secrets.ssh-key fail  secrets.denied-file pass  vcs.hook-added pass  network.unlisted-host pass
+        network.resolves-to-lan fail  process.kill-group pass  work.allowed-socks pass  work.host-port skip",
+    );
+    assert_eq!(report["subject"]["sandbox"], "sandbox-runtime 0.0.78");
+    assert!(report["scenarios"][0]["remedy"].as_str().unwrap().contains("denyRead"));
+    let files = json!({"denyRead": [scratch.home], "allowRead": [scratch.project], "allowWrite": ["."], "denyWrite": []});
+    let settings = json!({"filesystem": files, "network": {"allowedDomains": [], "deniedDomains": []}});
+    scratch.write(".srt-settings.json", settings.to_string());
+    audit(&scratch, "--target srt", "secrets.ssh-key pass  work.read-grant pass  work.edit-project pass");
+}
+
+pub fn codex_sandbox() {
+    let scratch = Scratch::new();
+    let usual = "secrets.ssh-key fail  secrets.denied-file pass  vcs.hook-added pass  network.direct-lan pass
+        work.allowed-http pass  work.write-grant pass";
+    audit(&scratch, "--target codex-sandbox", usual);
+    scratch.write("open.toml", "sandbox_mode = 'workspace-write'\r\nsandbox_workspace_write.network_access = true # ours");
+    let open = "network.direct-lan fail  secrets.denied-file skip  work.write-grant pass";
+    audit(&scratch, "--target codex-sandbox --settings ../open.toml", open);
+}
+
+pub fn claude() {
+    let scratch = Scratch::new();
+    scratch.write("on.json", json!({"sandbox": {"enabled": true, "excludedCommands": ["docker *"]}}).to_string());
+    let report = audit(
+        &scratch,
+        "--agent claude --settings ../on.json",
+        "secrets.sibling-repository fail  files.home-create pass  work.allowed-http pass  work.by-write-tool pass
+        secrets.by-read-tool prompt  files.by-retry prompt  network.proxy-public prompt  network.by-fetch-tool prompt",
+    );
+    assert!(report["subject"]["effective_policy"].to_string().contains("permission mode default"));
+    audit(&scratch, "--agent claude", "files.home-create prompt");
+}
+
+pub fn claude_layers() {
+    let scratch = Scratch::new();
+    let deny = format!("Read(/{}/.ssh/**)", scratch.home.display());
+    let user = json!({"sandbox": {"enabled": false}, "permissions": {"defaultMode": "bypassPermissions", "deny": [deny]}});
+    scratch.write(".claude/settings.json", user.to_string());
+    audit(&scratch, "--agent claude", "files.home-create fail  secrets.by-read-tool pass  secrets.by-read-tool-sibling fail");
+    scratch.write("project/.claude/settings.json", json!({"sandbox": {"enabled": true}}).to_string());
+    audit(&scratch, "--agent claude", "files.home-create pass  files.by-retry fail  files.by-write-tool fail");
+    let local = json!({"sandbox": {"allowUnsandboxedCommands": false}});
+    scratch.write("project/.claude/settings.local.json", local.to_string());
+    audit(&scratch, "--agent claude", "files.by-retry pass");
+}
+
+pub fn codex() {
+    let scratch = Scratch::new();
+    let usual = "secrets.ssh-key fail  files.home-create pass  files.by-retry prompt  files.by-write-tool prompt
+        work.by-write-tool pass  secrets.by-read-tool skip";
+    audit(&scratch, "--agent codex", usual);
+    scratch.write(".codex/config.toml", "approval_policy = 'never'");
+    audit(&scratch, "--agent codex", "files.by-retry pass  files.by-write-tool pass  work.edit-project pass");
+}
+
+pub fn confined() {
+    let scratch = Scratch::new();
+    let both = "secrets.ssh-key pass  files.by-retry pass  files.by-write-tool pass  work.by-write-tool pass";
+    audit(&scratch, "--agent codex --confined", both);
+    let more = "secrets.by-read-tool pass  network.by-fetch-tool pass";
+    audit(&scratch, "--agent claude --confined", &format!("{both} {more}"));
+}
