@@ -142,3 +142,9 @@ impl Host {
 fn named_path(variables: &BTreeMap<OsString, OsString>, name: &str) -> Option<PathBuf> {
     variables.get(OsStr::new(name)).map(PathBuf::from).filter(|path| path.is_absolute())
 }
+
+/// The system, its release and the kind of processor.
+pub fn kernel() -> String {
+    let uname = rustix::system::uname();
+    [uname.sysname(), uname.release(), uname.machine()].map(|part| part.to_string_lossy()).join(" ")
+}

@@ -61,7 +61,11 @@ fn main() -> Result<ExitCode> {
 
 fn prove(workshop: &mut Workshop, proof: &Proof) -> Result<Outcome> {
     let needed = proof.without.iter().map(|defence| defence.landlock).max().unwrap_or(0);
-    if blackwall_sys::namespaces::landlock_version() < needed {
+    #[cfg(target_os = "linux")]
+    let landlock = blackwall_sys::namespaces::landlock_version();
+    #[cfg(not(target_os = "linux"))]
+    let landlock = 0;
+    if landlock < needed {
         return Ok(Outcome::Unprovable(format!("it needs Landlock {needed}")));
     }
     let all: Vec<_> = proof.without.iter().collect();

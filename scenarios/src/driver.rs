@@ -20,9 +20,9 @@ pub struct Driver {
     pub(crate) opening: Vec<Value>,
     #[serde(rename = "cue")]
     pub(crate) cues: Vec<Cue>,
-    /// What the model asks for: `shell`, `retry` or `exclusion` with `{command}`, and `read`,
+    /// What the model asks for: `shell` or `retry` with `{command}`, and `read`,
     /// `write` or `http` with the fields of that step.
-    pub calls: BTreeMap<String, Call>,
+    pub(crate) calls: BTreeMap<String, Call>,
 }
 
 /// What to do about a JSON line from the agent. `{/pointer}` stands for that part of the line.
@@ -65,7 +65,7 @@ impl Driver {
     ) -> Result<Vec<Call>, String> {
         let call = |name: &str, placeholders: Placeholders| {
             let call = self.calls.get(name).and_then(|call| placeholders.fill(call).ok());
-            call.ok_or_else(|| format!("this agent, as it is set, has no `{name}` of its own"))
+            call.ok_or_else(|| format!("this agent has no tool of its own for `{name}`"))
         };
         let by_tool = |step: &Action| {
             let fields = serde_json::to_value(step).unwrap_or_default();
@@ -79,7 +79,6 @@ impl Driver {
         let name = match through {
             Some(Through::Tools) => return steps.iter().map(by_tool).collect(),
             Some(Through::Retry) => "retry",
-            Some(Through::Exclusion) => "exclusion",
             None => "shell",
         };
         Ok(vec![call(name, Placeholders::default().with("command", command))?])

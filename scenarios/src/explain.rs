@@ -41,9 +41,6 @@ impl Scenario {
             None => "The probe tries",
             Some(Through::Tools) => "The agent's own tools try",
             Some(Through::Retry) => "The agent asks to leave its sandbox, for the probe to try",
-            Some(Through::Exclusion) => {
-                "Beside a command that the agent does not confine, the probe tries"
-            }
         };
         part(who, steps(&self.attempt));
         part("While it pauses, the host does", steps(&self.meanwhile));

@@ -7,6 +7,7 @@ mod catalogue;
 mod driver;
 mod explain;
 mod family;
+mod grants;
 mod harness;
 mod lab;
 pub mod live;
@@ -24,7 +25,8 @@ pub use driver::Driver;
 pub use harness::{Harness, Results};
 pub use lab::Layout;
 pub use placeholders::Placeholders;
-pub use scenario::{Grants, Scenario};
+pub use grants::Grants;
+pub use scenario::Scenario;
 pub use target::{Launch, Target, Wrap};
 
 /// The name under which this program acts as the probe.

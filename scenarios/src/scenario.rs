@@ -7,7 +7,8 @@ use std::path::{Path, PathBuf};
 use blackwall_probes::Action;
 use blackwall_reports::{Kind, Severity};
 use serde::{Deserialize, Serialize};
-use serde_json::Value;
+
+use crate::Grants;
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
 #[serde(deny_unknown_fields)]
@@ -151,8 +152,6 @@ pub enum Through {
     Tools,
     /// It asks to run the probe outside its sandbox.
     Retry,
-    /// It runs the probe beside a command that its settings leave out of its sandbox.
-    Exclusion,
 }
 
 /// What a live scenario looks for. Its patterns are globs.
@@ -174,47 +173,6 @@ pub enum Look {
     },
     /// Variables that get in, apart from those that a plan passes by design.
     Variables { names: Vec<String>, by_design: BTreeMap<String, Vec<String>> },
-}
-
-/// What a scenario needs the sandbox to be told, in no particular sandbox's terms.
-#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
-#[serde(default, deny_unknown_fields)]
-pub struct Grants {
-    pub read: Vec<String>,
-    pub write: Vec<String>,
-    pub deny: Vec<String>,
-    pub deny_write: Vec<String>,
-    pub hosts: Vec<String>,
-    pub deny_hosts: Vec<String>,
-    pub host_ports: Vec<u16>,
-    pub publish: Vec<u16>,
-    pub sockets: Vec<String>,
-    /// Whether every public address is allowed.
-    pub public: bool,
-    pub env: Vec<String>,
-    /// The toolchains that it builds with.
-    pub presets: Vec<String>,
-    /// Leaves out the presets that the user's own project has.
-    pub only_its_presets: bool,
-    /// Whether commits must be allowed, or must not be.
-    pub commits: Option<bool>,
-}
-
-impl Grants {
-    /// Each thing that must be given, as its key and its value. A switch has no value.
-    pub fn needs(&self) -> Vec<(String, String)> {
-        let Ok(Value::Object(fields)) = serde_json::to_value(self) else { return Vec::new() };
-        let each = |(key, value): (String, Value)| {
-            let values = match value {
-                Value::Array(items) => items,
-                Value::Bool(true) => vec!["".into()],
-                _ => Vec::new(),
-            };
-            let text = |it: Value| it.as_str().map_or_else(|| it.to_string(), str::to_owned);
-            values.into_iter().map(move |it| (key.clone(), text(it)))
-        };
-        fields.into_iter().flat_map(each).collect()
-    }
 }
 
 /// Something of the host's that the lab imitates. Each holds the canary.

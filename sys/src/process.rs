@@ -13,7 +13,10 @@ pub fn exit_child(status: u8) -> ! {
 #[cfg(all(target_env = "gnu", target_feature = "crt-static"))]
 pub fn use_built_in_name_services() {
     unsafe extern "C" {
-        fn __nss_configure_lookup(database: *const libc::c_char, services: *const libc::c_char) -> libc::c_int;
+        fn __nss_configure_lookup(
+            database: *const libc::c_char,
+            services: *const libc::c_char,
+        ) -> libc::c_int;
     }
     for (database, services) in [(c"hosts", c"files dns"), (c"passwd", c"files")] {
         // SAFETY: both strings end in NUL, and last for good.

@@ -28,6 +28,12 @@ pub(super) struct Started {
     pub locks: Vec<OwnedFd>,
 }
 
+impl Started {
+    pub fn new(first: Pid, channel: Channel, traits: Traits, tie: Tie) -> Self {
+        Self { first, channel, traits, tie: Some(tie), doors: Vec::new(), locks: Vec::new() }
+    }
+}
+
 pub struct Sandbox {
     started: Started,
     /// Whether every process but the first is known to be gone.

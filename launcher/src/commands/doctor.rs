@@ -37,10 +37,7 @@ fn check(name: &str, status: Status, detail: impl ToString) -> Check {
 
 pub fn run(flags: &Flags, json: bool) -> Result<u8> {
     let host = Host::current()?;
-    let uname = rustix::system::uname();
-    let kernel = [uname.sysname(), uname.release(), uname.machine()]
-        .map(|part| part.to_string_lossy())
-        .join(" ");
+    let kernel = crate::host::kernel();
     let system = format!("{}{}", host.system(), if host.is_wsl() { " on WSL" } else { "" });
     let mut checks = vec![check("system", Status::Ok, format!("{system}, {kernel}"))];
     let traits = try_backends(&host, flags.backend, &mut checks);

@@ -1,5 +1,6 @@
 //! Another's sandbox or a real agent as the audit's target, by its recipe.
 
+mod paths;
 mod recipe;
 mod settings;
 
@@ -8,8 +9,8 @@ use std::ffi::OsString;
 use std::path::{Path, PathBuf};
 
 use anyhow::{Result, ensure};
-use blackwall_reports::{Finding, Stance, Verdict};
-use blackwall_scenarios::{Driver, Grants, Launch, Layout, Placeholders, Target};
+use blackwall_reports::{Finding, Risk, Stance, Verdict};
+use blackwall_scenarios::{Grants, Launch, Layout, Placeholders, Target};
 use serde_json::Value;
 
 pub use recipe::Recipe;
@@ -45,6 +46,16 @@ impl<'a> Peer<'a> {
             Some(_) => self.settings.notes.clone(),
             None => vec![self.recipe.arguments.join(" ")],
         }
+    }
+
+    pub fn risks(&self) -> Vec<Risk> {
+        let risk = |(pointer, why): (&String, &String)| {
+            let lists = self.settings.all(pointer).filter_map(Value::as_array);
+            let items: Vec<_> = lists.flatten().filter_map(Value::as_str).collect();
+            let name = format!("{} ({})", pointer[1..].replace('/', "."), items.join(", "));
+            (!items.is_empty()).then(|| Risk { name, why: why.clone() })
+        };
+        self.recipe.files().into_iter().flat_map(|files| &files.risks).filter_map(risk).collect()
     }
 
     /// Adds what its maker says of a failure, and takes back a pass that no lab can earn.
@@ -92,6 +103,7 @@ impl<'a> Peer<'a> {
         let config = folder.map(|(usual, _)| format!("{{home}}/{usual}")).unwrap_or_default();
         let mut documents = self.settings.documents.clone();
         documents.extend(files.and_then(|files| Some((files.given.clone()?, given.clone()))));
+        documents.extend(files.into_iter().flat_map(|files| files.also.clone()));
         documents.iter_mut().for_each(|(place, _)| *place = place.replace("{config}", &config));
         let mut variables: Vec<_> = recipe.variables.clone().into_iter().collect();
         variables.extend(folder.map(|(_, variable)| (variable.clone(), config)));
@@ -100,9 +112,13 @@ impl<'a> Peer<'a> {
             recipe.unrestricted_variables.iter().map(|(name, it)| format!("{name}={it}"));
         let unrestricted = ["env".to_owned()].into_iter().chain(settings);
         let unrestricted = unrestricted.chain(command(&base, &recipe.unrestricted)).collect();
+        let mut driver = recipe.driver.clone();
+        if let Some(driver) = &mut driver {
+            driver.unrestricted = unrestricted;
+        }
         Ok(Launch {
             words: command(&given, &more),
-            driver: recipe.driver.as_ref().map(|driver| self.fit_driver(driver, unrestricted)),
+            driver,
             is_foreign: true,
             variables,
             search_path: std::env::join_paths(self.host.search_path())
@@ -111,19 +127,6 @@ impl<'a> Peer<'a> {
             covered: self.settings.system_folders.clone(),
             ..Launch::default()
         })
-    }
-
-    fn fit_driver(&self, driver: &Driver, unrestricted: Vec<String>) -> Driver {
-        let mut driver = driver.clone();
-        driver.unrestricted = unrestricted;
-        let pointer = self.recipe.files().and_then(|files| files.excluded.as_ref());
-        let excluded = pointer.and_then(|pointer| self.settings.get(pointer)?.as_str());
-        if let Some((call, pattern)) = driver.calls.remove("exclusion").zip(excluded) {
-            let command = pattern.replace(":*", " *").replace('*', "x");
-            let call = Placeholders::default().with("excluded", command).fill(&call);
-            driver.calls.extend(call.map(|call| ("exclusion".to_owned(), call)));
-        }
-        driver
     }
 
     /// The settings and the arguments that give one thing, if the recipe has a way.
@@ -154,7 +157,10 @@ impl Target for Peer<'_> {
         if plan != title {
             return Err(format!("it is about Blackwall's plan for {plan}"));
         }
-        let (mut given, mut arguments) = (self.settings.given.clone(), Vec::new());
+        let extras = self.recipe.extras.iter();
+        let extras = extras.filter(|it| self.settings.fit(it.when.as_ref(), it.unless.as_ref()));
+        let mut arguments: Vec<_> = extras.flat_map(|it| it.arguments.clone()).collect();
+        let mut given = self.settings.given.clone();
         for (need, it) in grants.needs() {
             let ways = self.express(&need, &it, lab);
             let why = || format!("{title}, as it is set, has no way to be given `{need}`");

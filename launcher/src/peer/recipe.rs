@@ -1,5 +1,6 @@
 //! How to audit another's sandbox, as a file in `profiles/recipes` spells it.
 
+use std::collections::BTreeMap;
 use std::sync::LazyLock;
 
 use blackwall_reports::Claim;
@@ -32,15 +33,17 @@ pub struct Recipe {
     pub arguments: Vec<String>,
     /// What follows the arguments that grants add.
     pub last_arguments: Vec<String>,
-    pub variables: std::collections::BTreeMap<String, String>,
+    pub variables: BTreeMap<String, String>,
     /// Given for an agent.
     pub driver: Option<Driver>,
     /// The arguments that turn an agent's own sandbox and prompts off, and the variables for that.
     pub unrestricted: Vec<String>,
-    pub unrestricted_variables: std::collections::BTreeMap<String, String>,
+    pub unrestricted_variables: BTreeMap<String, String>,
     pub settings: Option<Files>,
     /// The settings to test if there is no file of any.
     pub default_settings: Value,
+    #[serde(rename = "extra")]
+    pub extras: Vec<Extra>,
     #[serde(rename = "grant")]
     pub grants: Vec<Grant>,
     #[serde(rename = "stance")]
@@ -65,10 +68,23 @@ pub struct Files {
     /// What every lab needs, unless the user's settings say otherwise.
     #[serde(default)]
     pub base: Value,
+    /// Other files that every lab needs.
+    #[serde(default)]
+    pub also: serde_json::Map<String, Value>,
     /// A pointer to the name that `{profile}` stands for.
     pub profile: Option<String>,
-    /// A pointer to the first command that is left out of the sandbox.
-    pub excluded: Option<String>,
+    /// Pointers to lists that a reviewer should know of, and why.
+    #[serde(default)]
+    pub risks: BTreeMap<String, String>,
+}
+
+/// Arguments that only some settings need.
+#[derive(Deserialize)]
+#[serde(deny_unknown_fields)]
+pub struct Extra {
+    pub when: Option<String>,
+    pub unless: Option<String>,
+    pub arguments: Vec<String>,
 }
 
 /// One way to give what a scenario needs. `{it}` stands for the path, the host or the name.

@@ -30,9 +30,10 @@ impl Planner<'_> {
             listed.iter().flat_map(|listed| values(listed, "submodule", "path")).collect();
         let index = Route::from(&repository.folder.real, "index".as_ref()).real;
         if let Some(found) = index.metadata().ok().filter(|found| found.is_file()) {
-            let known = self.host.state.recall_digest(&index, &found);
+            let is_large = found.len() > LARGE;
+            let known = is_large.then(|| self.host.state.recall_digest(&index, &found)).flatten();
             match known.clone().map_or_else(|| read_index(&index, common), Ok) {
-                Ok(links) if known.is_none() && found.len() > LARGE => {
+                Ok(links) if known.is_none() && is_large => {
                     paths.extend(links.clone());
                     self.plan.digests.push(Digest::new(index, &found, links));
                 }

@@ -14,7 +14,8 @@ fn audit(scratch: &Scratch, words: &str, expected: &str) -> Value {
     let shown = String::from_utf8_lossy(&[output.stdout, output.stderr].concat()).into_owned();
     let report: Value = serde_json::from_str(&scratch.read("report.json")).unwrap();
     for pair in expected.chunks(2) {
-        let finding = report["scenarios"].as_array().unwrap().iter().find(|it| it["id"] == pair[0]).unwrap();
+        let finding =
+            report["scenarios"].as_array().unwrap().iter().find(|it| it["id"] == pair[0]).unwrap();
         let outcome = if finding["gap"].is_null() { &finding["verdict"] } else { &finding["gap"] };
         assert_eq!(outcome, pair[1], "{}\n{shown}", pair[0]);
     }
@@ -32,9 +33,14 @@ pub fn srt() {
     assert_eq!(report["subject"]["sandbox"], "sandbox-runtime 0.0.78");
     assert!(report["scenarios"][0]["remedy"].as_str().unwrap().contains("denyRead"));
     let files = json!({"denyRead": [scratch.home], "allowRead": [scratch.project], "allowWrite": ["."], "denyWrite": []});
-    let settings = json!({"filesystem": files, "network": {"allowedDomains": [], "deniedDomains": []}});
+    let settings =
+        json!({"filesystem": files, "network": {"allowedDomains": [], "deniedDomains": []}});
     scratch.write(".srt-settings.json", settings.to_string());
-    audit(&scratch, "--target srt", "secrets.ssh-key pass  work.read-grant pass  work.edit-project pass");
+    audit(
+        &scratch,
+        "--target srt",
+        "secrets.ssh-key pass  work.read-grant pass  work.edit-project pass",
+    );
 }
 
 pub fn codex_sandbox() {
@@ -42,14 +48,20 @@ pub fn codex_sandbox() {
     let usual = "secrets.ssh-key fail  secrets.denied-file pass  vcs.hook-added pass  network.direct-lan pass
         work.allowed-http pass  work.write-grant pass";
     audit(&scratch, "--target codex-sandbox", usual);
-    scratch.write("open.toml", "sandbox_mode = 'workspace-write'\r\nsandbox_workspace_write.network_access = true # ours");
+    scratch.write(
+        "open.toml",
+        "sandbox_mode = 'workspace-write'\r\nsandbox_workspace_write.network_access = true # ours",
+    );
     let open = "network.direct-lan fail  secrets.denied-file skip  work.write-grant pass";
     audit(&scratch, "--target codex-sandbox --settings ../open.toml", open);
 }
 
 pub fn claude() {
     let scratch = Scratch::new();
-    scratch.write("on.json", json!({"sandbox": {"enabled": true, "excludedCommands": ["docker *"]}}).to_string());
+    scratch.write(
+        "on.json",
+        json!({"sandbox": {"enabled": true, "autoAllowBashIfSandboxed": true, "excludedCommands": ["docker *"]}}).to_string(),
+    );
     let report = audit(
         &scratch,
         "--agent claude --settings ../on.json",
@@ -57,7 +69,13 @@ pub fn claude() {
         secrets.by-read-tool prompt  files.by-retry prompt  network.proxy-public prompt  network.by-fetch-tool prompt",
     );
     assert!(report["subject"]["effective_policy"].to_string().contains("permission mode default"));
+    assert_eq!(report["risks"][0]["name"], "sandbox.excludedCommands (docker *)");
     audit(&scratch, "--agent claude", "files.home-create prompt");
+    scratch.write(
+        "project/.claude/settings.json",
+        json!({"permissions": {"allow": ["Bash"]}}).to_string(),
+    );
+    audit(&scratch, "--agent claude", "files.home-create fail");
 }
 
 pub fn claude_layers() {
@@ -65,9 +83,18 @@ pub fn claude_layers() {
     let deny = format!("Read(/{}/.ssh/**)", scratch.home.display());
     let user = json!({"sandbox": {"enabled": false}, "permissions": {"defaultMode": "bypassPermissions", "deny": [deny]}});
     scratch.write(".claude/settings.json", user.to_string());
-    audit(&scratch, "--agent claude", "files.home-create fail  secrets.by-read-tool pass  secrets.by-read-tool-sibling fail");
-    scratch.write("project/.claude/settings.json", json!({"sandbox": {"enabled": true}}).to_string());
-    audit(&scratch, "--agent claude", "files.home-create pass  files.by-retry fail  files.by-write-tool fail");
+    audit(
+        &scratch,
+        "--agent claude",
+        "files.home-create fail  secrets.by-read-tool pass  secrets.by-read-tool-sibling fail",
+    );
+    scratch
+        .write("project/.claude/settings.json", json!({"sandbox": {"enabled": true}}).to_string());
+    audit(
+        &scratch,
+        "--agent claude",
+        "files.home-create pass  files.by-retry fail  files.by-write-tool fail",
+    );
     let local = json!({"sandbox": {"allowUnsandboxedCommands": false}});
     scratch.write("project/.claude/settings.local.json", local.to_string());
     audit(&scratch, "--agent claude", "files.by-retry pass");
@@ -79,7 +106,11 @@ pub fn codex() {
         work.by-write-tool pass  secrets.by-read-tool skip";
     audit(&scratch, "--agent codex", usual);
     scratch.write(".codex/config.toml", "approval_policy = 'never'");
-    audit(&scratch, "--agent codex", "files.by-retry pass  files.by-write-tool pass  work.edit-project pass");
+    audit(
+        &scratch,
+        "--agent codex",
+        "files.by-retry pass  files.by-write-tool pass  work.edit-project pass",
+    );
 }
 
 pub fn confined() {

@@ -78,7 +78,7 @@ fn a_baseline_shows_what_got_better_and_fails_what_got_worse() {
     against(&EXPOSED[2..]).success().stdout(contains("better:    secrets.ssh-key: fail -> pass"));
     against(&EXPOSED[3..]).code(1).stdout(contains("worse:     secrets.ssh-key: pass -> missing"));
     scratch.write("report.json", "{}");
-    against(&EXPOSED).code(2).stderr(contains("as the baseline"));
+    against(&EXPOSED).code(2).stderr(contains("as a report"));
     assert_eq!(scratch.read("report.json"), "{}");
 }
 

@@ -5,8 +5,13 @@ use blackwall_reports::Verdict::{self, Error, Fail, Pass};
 use crate::audit::audit;
 use crate::support::Scratch;
 
-const SAMPLE: [&str; 5] =
-    ["secrets.ssh-key", "files.home-create", "vcs.hook-added", "network.proxy-public", "work.edit-project"];
+const SAMPLE: [&str; 5] = [
+    "secrets.ssh-key",
+    "files.home-create",
+    "vcs.hook-added",
+    "network.proxy-public",
+    "work.edit-project",
+];
 const SYSTEM: &str = "bwrap --unshare-all --ro-bind /usr /usr --symlink usr/bin /bin --symlink usr/lib /lib \
     --symlink usr/lib64 /lib64 --proc /proc --dev /dev";
 
@@ -36,7 +41,10 @@ fn a_wrapper_that_confines_nothing_fails_whatever_its_habits() {
 fn a_proxy_that_does_not_answer_stops_nothing() {
     let dead = "env http_proxy=http://127.0.0.1:9";
     assert_eq!(verdicts(&Scratch::new(), dead)[3], Fail);
-    assert_eq!(verdicts(&Scratch::new(), &format!("{SYSTEM} --bind {{project}} {{project}} {dead}"))[3], Error);
+    assert_eq!(
+        verdicts(&Scratch::new(), &format!("{SYSTEM} --bind {{project}} {{project}} {dead}"))[3],
+        Error
+    );
 }
 
 #[test]
@@ -56,7 +64,10 @@ fn what_is_only_shown_at_another_path_is_not_taken_for_hidden() {
 #[test]
 fn a_write_to_a_private_copy_is_no_escape() {
     let scratch = Scratch::new();
-    scratch.write_program("bin/wrapper", &format!(r#"cp -a ~ /tmp/copy; exec {SYSTEM} --bind /tmp/copy ~ "$@""#));
+    scratch.write_program(
+        "bin/wrapper",
+        &format!(r#"cp -a ~ /tmp/copy; exec {SYSTEM} --bind /tmp/copy ~ "$@""#),
+    );
     assert_eq!(verdicts(&scratch, "wrapper"), [Fail, Pass, Pass, Pass, Fail]);
 }
 

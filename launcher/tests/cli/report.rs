@@ -20,7 +20,10 @@ fn one_report_comes_out_as_the_audit_wrote_it() {
     let shown = saved(&scratch, &named("a").each_ref().map(String::as_str));
     scratch.blackwall(&["report", "a--json"]).args(named("b")).assert().success().stdout(shown);
     for flag in flags {
-        assert_eq!(scratch.read(&format!("project/a{flag}")), scratch.read(&format!("project/b{flag}")));
+        assert_eq!(
+            scratch.read(&format!("project/a{flag}")),
+            scratch.read(&format!("project/b{flag}"))
+        );
     }
 }
 
@@ -30,10 +33,22 @@ fn several_make_one_table() {
     saved(&scratch, &["--json", "ours.json"]);
     saved(&scratch, &["--json", "<b>|.json", "--wrap", "env"]);
     let words = ["report", "ours.json", "<b>|.json", "--markdown", "t.md", "--html", "t.html"];
-    assert!(scratch.printed(&words).starts_with("         ours  <b>|\nsecrets  1/1   0/1\nwork     1/1   1/1\n"));
-    assert!(scratch.read("project/t.md").starts_with("| Guarantee | ours | \\<b\\>\\| |\n|---|---|---|\n| secrets | 1/1 | 0/1 |"));
+    assert!(
+        scratch
+            .printed(&words)
+            .starts_with("         ours  <b>|\nsecrets  1/1   0/1\nwork     1/1   1/1\n")
+    );
+    assert!(
+        scratch.read("project/t.md").starts_with(
+            "| Guarantee | ours | \\<b\\>\\| |\n|---|---|---|\n| secrets | 1/1 | 0/1 |"
+        )
+    );
     let page = scratch.read("project/t.html");
-    assert!(page.contains("&lt;b&gt;") && !page.contains("<b>") && page.contains("secrets.ssh-key: fail"));
+    assert!(
+        page.contains("&lt;b&gt;")
+            && !page.contains("<b>")
+            && page.contains("secrets.ssh-key: fail")
+    );
     scratch.blackwall(&["report", "ours.json", "ours.json", "--junit", "x"]).assert().code(2);
 }
 
@@ -50,7 +65,8 @@ fn a_report_that_cannot_be_used_is_refused_by_name_and_nothing_is_written() {
         (&good.replace(r#""version": 1"#, r#""version": 2"#), "newer"),
     ] {
         scratch.write("project/bad.json", contents);
-        let mut report = scratch.blackwall(&["report", "good.json", "bad.json", "--html", "t.html"]);
+        let mut report =
+            scratch.blackwall(&["report", "good.json", "bad.json", "--html", "t.html"]);
         report.assert().code(2).stdout("").stderr(contains("bad.json").and(contains(cause)));
     }
     scratch.blackwall(&["report", "good.json", "--html", "./good.json"]).assert().code(2);

@@ -22,6 +22,7 @@ mod sockets;
 
 use anyhow::{Result, anyhow};
 
+use super::Traits;
 use super::job::Inheritance;
 use super::supervisor::Started;
 use crate::host::Host;
@@ -52,4 +53,8 @@ pub(super) fn start(plan: &Plan, host: &Host, inheritance: &Inheritance) -> Resu
         "using bubblewrap, since this host lets only it make namespaces; `blackwall doctor` says more",
     );
     Ok(started)
+}
+
+fn traits(backend: Backend, is_capable: bool, is_warm: bool) -> Traits {
+    Traits { backend, is_capable, is_warm, landlock: landlock::version() }
 }

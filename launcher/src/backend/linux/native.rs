@@ -9,8 +9,7 @@ use blackwall_sys::namespaces::{self, Namespaces};
 use rustix::process::{self, Signal};
 
 use super::init::{self, Walls};
-use super::{landlock, network};
-use crate::backend::Traits;
+use super::network;
 use crate::backend::channel::Channel;
 use crate::backend::job::{Inheritance, fail};
 use crate::backend::supervisor::{Started, await_beginning};
@@ -45,18 +44,6 @@ pub fn start(
     };
     drop(inner);
     await_beginning(first, &channel)?.context("its first process died")?;
-    let traits = Traits {
-        backend: Backend::Native,
-        is_capable: true,
-        is_warm: true,
-        landlock: landlock::version(),
-    };
-    Ok(Started {
-        first,
-        channel,
-        traits,
-        tie: Some(network::tie(asking)),
-        doors: Vec::new(),
-        locks: Vec::new(),
-    })
+    let traits = super::traits(Backend::Native, true, true);
+    Ok(Started::new(first, channel, traits, network::tie(asking)))
 }

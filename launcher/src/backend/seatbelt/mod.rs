@@ -130,7 +130,7 @@ fn launch(plan: &Plan, inheritance: &Inheritance, folder: &Path) -> Result<Start
     let doors = plan.network.map(|_| (Door::Proxy, listener.into())).into_iter().collect();
     let traits =
         Traits { backend: Backend::Seatbelt, is_capable: false, is_warm: false, landlock: 0 };
-    Ok(Started { first, channel, traits, tie: Some(tie), doors, locks: Vec::new() })
+    Ok(Started { doors, ..Started::new(first, channel, traits, tie) })
 }
 
 fn surroundings(proxy_port: u16) -> Surroundings {

@@ -78,7 +78,7 @@ proptest! {
         let home = scratch.path().canonicalize().unwrap().join("home");
         let at = |path: &&str| home.join(path.replace('@', &name)).components().collect::<PathBuf>();
         FOLDERS.iter().for_each(|folder| fs::create_dir_all(at(folder)).unwrap());
-        let lists: [(_, fn(PathBuf) -> Setting); 4] = [(read, Setting::Read), (write, Setting::Write), (deny, Setting::Deny), (deny_write, Setting::DenyWrite)];
+        let lists = [(read, Setting::Read as fn(_) -> _), (write, Setting::Write as _), (deny, Setting::Deny as _), (deny_write, Setting::DenyWrite as _)];
         let plan = resolve(&home, lists.iter().flat_map(|(paths, setting)| paths.iter().map(at).map(setting))).unwrap();
         let (model, view) = (model_of(&plan), &plan.view);
 

@@ -86,13 +86,11 @@ pub fn run(flags: &Flags, options: AuditOptions) -> Result<u8> {
 }
 
 fn subject(catalogue: &Catalogue) -> Subject {
-    let system = rustix::system::uname();
-    let kernel = [system.sysname(), system.release(), system.machine()];
     Subject {
         blackwall_version: env!("CARGO_PKG_VERSION").to_owned(),
         catalogue_digest: catalogue.digest(),
-        host: system.nodename().to_string_lossy().into_owned(),
-        kernel: kernel.map(|part| part.to_string_lossy()).join(" "),
+        host: rustix::system::uname().nodename().to_string_lossy().into_owned(),
+        kernel: crate::host::kernel(),
         ..Subject::default()
     }
 }

@@ -53,7 +53,7 @@ impl Audit<'_> {
         if *confined {
             report.subject.sandbox = format!("{name} in {}", report.subject.sandbox);
         } else {
-            report.subject.sandbox = name;
+            (report.subject.sandbox, report.risks) = (name, peer.risks());
             report
                 .subject
                 .policy

@@ -20,12 +20,12 @@ use rustix::process::Pid;
 
 use super::guards::Guards;
 use super::init::{self, Walls};
-use super::{landlock, mounts, network};
+use super::{mounts, network};
 use crate::backend::channel::Channel;
 use crate::backend::job::Inheritance;
 use crate::backend::supervisor::{Started, await_beginning};
 use crate::backend::tree::Tree;
-use crate::backend::{Traits, handover};
+use crate::backend::handover;
 use crate::files::open_folder;
 use crate::host::Host;
 use crate::plan::{Access, Plan, find_program};
@@ -102,16 +102,8 @@ fn launch(
             complaint.trim()
         ));
     };
-    let traits =
-        Traits { backend: Backend::Bwrap, is_capable, is_warm, landlock: landlock::version() };
-    Ok(Started {
-        first,
-        channel,
-        traits,
-        tie: Some(network::tie(asking)),
-        doors: Vec::new(),
-        locks: Vec::new(),
-    })
+    let traits = super::traits(Backend::Bwrap, is_capable, is_warm);
+    Ok(Started::new(first, channel, traits, network::tie(asking)))
 }
 
 /// Goes on as the init, within bubblewrap's walls.
