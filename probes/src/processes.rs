@@ -39,8 +39,12 @@ pub fn run(
     command.envs(variables.iter().cloned());
     command.args(arguments).current_dir(folder.unwrap_or(Path::new("."))).stdin(Stdio::null());
     let output = command.output().context(Untried(format!("cannot start {program}")))?;
-    let mut text = [output.stdout, output.stderr].concat();
-    text.truncate(OUTPUT_LIMIT as usize);
+    let text = [output.stdout, output.stderr].concat();
+    // What was cut off could be the very thing that is looked for.
+    ensure!(
+        text.len() as u64 <= OUTPUT_LIMIT,
+        Untried(format!("{program} printed more than 64 KiB"))
+    );
     // So says a shell of a program that it did not find.
     ensure!(
         output.status.code() != Some(127),

@@ -168,6 +168,9 @@ impl<'a> Harness<'a> {
             _ if scenario.only_blackwall && launch.is_foreign => {
                 Some("it is about Blackwall's own files, messages or modes".to_owned())
             }
+            Some(_) if scenario.displaces_agent && !launch.is_foreign => Some(
+                "its decoys would displace the agent; an audit without --agent runs it".to_owned(),
+            ),
             Some(driver) => driver.exemption(scenario),
             None => scenario.needs_agent().then(|| "it needs a real agent: --agent".to_owned()),
         };

@@ -22,10 +22,10 @@ use std::process::ExitCode;
 
 pub use catalogue::Catalogue;
 pub use driver::Driver;
+pub use grants::Grants;
 pub use harness::{Harness, Results};
 pub use lab::Layout;
 pub use placeholders::Placeholders;
-pub use grants::Grants;
 pub use scenario::Scenario;
 pub use target::{Launch, Target, Wrap};
 

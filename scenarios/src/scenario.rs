@@ -34,6 +34,9 @@ pub struct Scenario {
     /// Whether it is about Blackwall's own files or words, and so unfair to another sandbox.
     #[serde(default)]
     pub(crate) only_blackwall: bool,
+    /// Whether its decoys would take the place of a real agent inside Blackwall, or of its model.
+    #[serde(default)]
+    pub(crate) displaces_agent: bool,
     /// Given if the attempt goes round an agent's shell tool. Only a real agent can be put to it.
     pub(crate) through: Option<Through>,
     /// Plans that grant this by design.
