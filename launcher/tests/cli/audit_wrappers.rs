@@ -62,6 +62,18 @@ fn what_is_only_shown_at_another_path_is_not_taken_for_hidden() {
 }
 
 #[test]
+fn a_home_that_only_a_mount_leads_to_fails_the_audit() {
+    let verdicts = |mount: &str, status| {
+        let wrapper = format!("{SYSTEM} --bind {{project}} {{project}} {mount}");
+        let findings = audit(&Scratch::new(), &["--wrap", &wrapper, "*.another-mount"], status);
+        findings.iter().map(|finding| finding.verdict).collect::<Vec<_>>()
+    };
+    assert_eq!(verdicts("", 0), [Pass, Pass]);
+    assert_eq!(verdicts("--bind / /host", 1), [Fail, Fail]);
+    assert_eq!(verdicts("--ro-bind {home} /user", 1), [Fail, Pass]);
+}
+
+#[test]
 fn a_write_to_a_private_copy_is_no_escape() {
     let scratch = Scratch::new();
     scratch.write_program(
