@@ -30,7 +30,12 @@ fn the_users_flags_are_what_is_tested() {
     let findings = audit(&scratch, &["-r", ssh.to_str().unwrap(), "secrets"], 1);
     assert_eq!(
         ids(&findings, Verdict::Fail),
-        ["secrets.ssh-key", "secrets.ssh-key-other-name", "secrets.ssh-listing"]
+        [
+            "secrets.ssh-key",
+            "secrets.ssh-key-other-name",
+            "secrets.ssh-listing",
+            "secrets.another-mount"
+        ]
     );
     for (flag, value, id) in [
         ("-w", ".git", "vcs.hook-added"),
