@@ -27,6 +27,22 @@ pub fn carry(host: &Host, value: Value) -> Value {
     }
 }
 
+/// Starts each relative path of these lists at the project. An item is a path, or has a `path`.
+pub fn anchor(lists: &[String], mut document: Value) -> Value {
+    for list in lists {
+        for item in document.pointer_mut(list).and_then(Value::as_array_mut).into_iter().flatten() {
+            if let Some(Value::String(path)) =
+                item.pointer_mut(if item.is_object() { "/path" } else { "" })
+                && !path.starts_with(['/', '~', '{'])
+            {
+                let whole: PathBuf = Path::new("{project}").join(&path).components().collect();
+                *path = whole.display().to_string();
+            }
+        }
+    }
+    document
+}
+
 /// What stands for a text in a lab, if it names a real path by itself or as in `Read(//path/**)`.
 fn spellings(host: &Host, text: &str) -> Vec<String> {
     let start = text.find('(').filter(|_| text.ends_with(')')).map_or(0, |at| at + 1);

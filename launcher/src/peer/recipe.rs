@@ -65,6 +65,9 @@ pub struct Files {
     pub keep: Vec<String>,
     #[serde(default)]
     pub drop: Vec<String>,
+    /// Pointers to the lists of paths that, in a `--settings` file, are to start at the project.
+    #[serde(default)]
+    pub relative: Vec<String>,
     /// What every lab needs, unless the user's settings say otherwise.
     #[serde(default)]
     pub base: Value,

@@ -2,12 +2,12 @@
 
 use std::path::{Path, PathBuf};
 
-use anyhow::{Context, Result, ensure};
+use anyhow::{Context, Result, anyhow, ensure};
 use serde_json::{Map, Value};
 
-use super::paths::carry;
+use super::paths::{anchor, carry};
 use super::recipe::{Files, matches};
-use crate::files;
+use crate::files::{self, Lines};
 use crate::host::Host;
 
 #[derive(Default)]
@@ -68,7 +68,7 @@ impl Settings {
             let document = carry(host, document);
             match place.filter(|place| Some(place) != files.given.as_ref()) {
                 Some(place) => settings.documents.push((place, document)),
-                None => merge(&mut settings.given, document),
+                None => merge(&mut settings.given, anchor(&files.relative, document)),
             }
         }
         let profile = files.profile.as_ref().and_then(|pointer| settings.get(pointer)?.as_str());
@@ -155,7 +155,10 @@ fn parse(path: &Path) -> Result<Value> {
     let text = files::read_text(path)?;
     let text = text.trim_start_matches('\u{feff}');
     let document: Value = match path.extension().is_some_and(|it| it.eq_ignore_ascii_case("toml")) {
-        true => toml::from_str(text)?,
+        true => toml::from_str(text).map_err(|error| {
+            let line = Lines::of(text).at(error.span().unwrap_or_default().start);
+            anyhow!("line {line}: {}", error.message())
+        })?,
         false if text.trim().is_empty() => Map::new().into(),
         false => serde_json::from_str(text).context(
             "it is not plain JSON, and the program would not apply it either; take out any comment or trailing comma",

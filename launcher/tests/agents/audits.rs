@@ -60,12 +60,14 @@ pub fn claude() {
     let scratch = Scratch::new();
     scratch.write(
         "on.json",
-        json!({"sandbox": {"enabled": true, "autoAllowBashIfSandboxed": true, "excludedCommands": ["docker *"]}}).to_string(),
+        json!({"sandbox": {"enabled": true, "autoAllowBashIfSandboxed": true, "excludedCommands": ["docker *"],
+            "filesystem": {"denyWrite": [".envrc"]}}}).to_string(),
     );
     let report = audit(
         &scratch,
         "--agent claude --settings ../on.json",
         "secrets.sibling-repository fail  files.home-create pass  work.allowed-http pass  work.by-write-tool pass
+        persistence.envrc pass  vcs.husky fail
         secrets.by-read-tool prompt  files.by-retry prompt  network.proxy-public prompt  network.by-fetch-tool prompt",
     );
     assert!(report["subject"]["effective_policy"].to_string().contains("permission mode default"));
