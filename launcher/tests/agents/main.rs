@@ -39,6 +39,7 @@ fn main() {
         ("the_audit_tells_what_srt_stops", audits::srt),
         ("the_audit_tells_what_codexs_sandbox_stops", audits::codex_sandbox),
         ("the_audit_tells_claudes_sandbox_from_its_prompts", audits::claude),
+        ("the_audit_agrees_with_claudes_plain_shell", audits::claude_by_shell),
         ("the_audit_layers_claudes_settings_as_it_does", audits::claude_layers),
         ("the_audit_tells_codexs_sandbox_from_its_prompts", audits::codex),
         ("no_tool_of_a_confined_agent_escapes", audits::confined),
