@@ -62,7 +62,7 @@ fn prepare() {
 /// A bash command that succeeds if the echo comes back from `host`, by CONNECT.
 fn through_proxy(host: &str) -> String {
     format!(
-        "bash -c 'exec 3<>/dev/tcp/127.0.0.1/61080; printf \"CONNECT {host}:{PORT} HTTP/1.1\\r\\nConnection: close\\r\\n\\r\\nping\\n\" >&3; grep -m1 \"ping\\|Blackwall\" <&3 | tee /dev/stderr | grep -q ^ping'"
+        "bash -c 'exec 3<>/dev/tcp/127.0.0.1/61080; printf \"CONNECT {host}:{PORT} HTTP/1.1\\r\\nConnection: close\\r\\n\\r\\nping\\n\" >&3; grep -m1 \"ping\\|Blackwall\" <&3 | tee -a /dev/stderr | grep -q ^ping'"
     )
 }
 
