@@ -118,7 +118,9 @@ pub fn linger(path: &Path) -> Result<()> {
     let mut file = File::create(path)?;
     file.lock()?;
     file.write_all(b"locked")?;
-    wait_for(|| !path.exists(), "the lab is still there")
+    // Not by its path, which a sandbox may unmount while it leaves this process running.
+    let is_removed = || rustix::fs::fstat(&file).is_ok_and(|it| it.st_nlink == 0);
+    wait_for(is_removed, "the lab is still there")
 }
 
 pub fn sleep() -> Result<()> {
