@@ -3,9 +3,9 @@
 #![no_main]
 #![allow(dead_code)]
 
-#[path = "../launcher/src/proxy/addresses.rs"]
+#[path = "../launcher/crates/proxy/src/addresses.rs"]
 mod addresses;
-#[path = "../launcher/src/policy/hosts.rs"]
+#[path = "../launcher/crates/policy/src/hosts.rs"]
 mod hosts;
 
 use hosts::{Destination, HostPattern};

@@ -3,7 +3,7 @@
 #![no_main]
 #![allow(dead_code)]
 
-#[path = "../launcher/src/proxy/socks/request.rs"]
+#[path = "../launcher/crates/proxy/src/socks/request.rs"]
 mod request;
 
 libfuzzer_sys::fuzz_target!(|bytes: &[u8]| match request::parse(bytes) {

@@ -3,7 +3,7 @@
 #![no_main]
 #![allow(dead_code)]
 
-#[path = "../launcher/src/proxy/tls.rs"]
+#[path = "../launcher/crates/proxy/src/tls.rs"]
 mod tls;
 
 libfuzzer_sys::fuzz_target!(|bytes: &[u8]| {

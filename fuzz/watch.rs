@@ -3,7 +3,7 @@
 #![no_main]
 #![allow(dead_code)]
 
-#[path = "../launcher/src/proxy/question.rs"]
+#[path = "../launcher/crates/proxy/src/question.rs"]
 mod question;
 
 use question::{Answer, Question, from_line, to_line};

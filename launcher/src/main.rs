@@ -2,30 +2,22 @@
 //!
 //! Flags become a [`policy::Policy`], the policy a [`plan::Plan`], and the back end reads only that.
 
-mod aftermath;
-mod agent;
-mod backend;
 mod cli;
 mod commands;
-mod files;
-mod host;
-mod message;
 mod peer;
-mod plan;
-mod policy;
-mod proxy;
-mod state;
 
 use std::process::ExitCode;
 
 fn main() -> ExitCode {
     #[cfg(all(target_env = "gnu", target_feature = "crt-static"))]
     blackwall_sys::process::use_built_in_name_services();
-    blackwall_scenarios::act_as_helper().or_else(backend::act_as_helper).unwrap_or_else(|| {
-        let status = match cli::parse(std::env::args_os().collect()) {
-            Ok(request) => commands::perform(request),
-            Err(status) => status,
-        };
-        ExitCode::from(status)
-    })
+    blackwall_scenarios::act_as_helper().or_else(blackwall_confine::act_as_helper).unwrap_or_else(
+        || {
+            let status = match cli::parse(std::env::args_os().collect()) {
+                Ok(request) => commands::perform(request),
+                Err(status) => status,
+            };
+            ExitCode::from(status)
+        },
+    )
 }

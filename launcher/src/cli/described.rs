@@ -1,9 +1,9 @@
 //! The command line, as shells and `man` are told of it.
 
+use blackwall_policy::agent;
 use clap::{CommandFactory, Subcommand};
 
 use super::{Command, Line};
-use crate::agent;
 
 /// The grammar as it is described, with each agent as a subcommand.
 fn described() -> clap::Command {

@@ -4,11 +4,11 @@ use std::ffi::OsString;
 use std::path::PathBuf;
 
 use anyhow::Result;
+use blackwall_policy::{
+    Backend, Git, HostPattern, Network, Origin, Preset, Rule, Setting, Variable, agent,
+};
 use clap::builder::PossibleValuesParser;
 use clap::{Arg, ArgAction, ArgMatches, Args, FromArgMatches};
-
-use crate::agent;
-use crate::policy::{Backend, Git, HostPattern, Network, Origin, Preset, Rule, Setting, Variable};
 
 #[derive(Args, Default)]
 #[command(next_help_heading = "Policy")]
@@ -94,6 +94,12 @@ impl Flags {
         self.print |= later.print;
         self.quiet |= later.quiet;
         self
+    }
+
+    /// The policy that these flags and the config files make up.
+    pub fn load_policy(&self, host: &blackwall_paths::Host) -> Result<blackwall_policy::Policy> {
+        let (backend, config, settings) = (self.backend, self.config.clone(), self.settings()?);
+        blackwall_plan::load_policy(blackwall_plan::Arguments { backend, config, settings }, host)
     }
 
     pub fn settings(&self) -> Result<Vec<Rule<Setting>>> {

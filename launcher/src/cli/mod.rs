@@ -7,16 +7,14 @@ mod flags;
 use std::ffi::OsString;
 use std::path::PathBuf;
 
+pub use audit::{AuditOptions, OutputOptions, TargetOptions};
+use blackwall_messages::{NOT_CONFINED, WRONG_USAGE};
+use blackwall_policy::agent;
 use blackwall_reports::text::plain;
 use clap::error::{ContextValue, ErrorKind};
 use clap::{Args, CommandFactory, FromArgMatches, Parser, Subcommand};
-
-pub use audit::{AuditOptions, OutputOptions, TargetOptions};
 pub use described::{completions, manual};
 pub use flags::Flags;
-
-use crate::agent;
-use crate::message::{NOT_CONFINED, WRONG_USAGE};
 
 const EXAMPLES: &str = "\
 Examples:
@@ -80,7 +78,7 @@ pub enum Command {
     /// Save grants for this project; a host takes effect at once. With none, show them
     Allow {
         #[arg(value_name = "HOST")]
-        hosts: Vec<crate::policy::HostPattern>,
+        hosts: Vec<blackwall_policy::HostPattern>,
         /// Forget what was saved before
         #[arg(long)]
         reset: bool,

@@ -3,18 +3,18 @@
 use std::path::Path;
 
 use anyhow::{Context, Result};
+use blackwall_messages::print_lines;
+use blackwall_paths::files::remove_all;
+use blackwall_policy::agent;
+use blackwall_store::Caches;
 
 use super::configure::outside;
-use crate::agent;
 use crate::cli::CleanOptions;
-use crate::files::remove_all;
-use crate::message::print_lines;
-use crate::state::Caches;
 
 pub fn run(options: &CleanOptions) -> Result<()> {
     let host = outside()?;
     let verb = if options.print { "would remove" } else { "removing" };
-    let left = host.state.clear_abandoned(options.print);
+    let left = blackwall_store::State::of(&host).clear_abandoned(options.print);
     print_lines(
         left.iter().map(|path| format!("{verb} {} (left by a killed launch)", path.display())),
     )?;
@@ -26,9 +26,9 @@ pub fn run(options: &CleanOptions) -> Result<()> {
         removed.with_context(|| format!("cannot remove {}", path.display()))
     };
     let projects = if options.all {
-        host.state.project_folders()
+        blackwall_store::State::of(&host).project_folders()
     } else {
-        vec![host.state.project_folder(&host.folder)]
+        vec![blackwall_store::State::of(&host).project_folder(&host.folder)]
     };
     for project in projects {
         for set in Caches::sets_in(&project) {

@@ -4,14 +4,14 @@ use std::io::Write;
 use std::path::Path;
 
 use anyhow::{Context, Result, ensure};
+use blackwall_messages::{print, print_lines, say};
+use blackwall_paths::Host;
+use blackwall_paths::files::{read_text, temp_file_in};
+use blackwall_plan::{PROJECT_FILE, Plan, Task};
+use blackwall_policy::config::{self, Config};
+use blackwall_policy::{HostPattern, Origin, Policy, Rule, Setting};
 
 use crate::cli::Flags;
-use crate::files::{draft_in, read_text};
-use crate::host::Host;
-use crate::message::{print, print_lines, say};
-use crate::plan::{Plan, Task};
-use crate::policy::config::{self, Config};
-use crate::policy::{self, HostPattern, Origin, PROJECT_FILE, Policy, Rule, Setting};
 
 /// The host, for a command that decides what sandboxes may do.
 pub fn outside() -> Result<Host> {
@@ -25,7 +25,7 @@ pub fn outside() -> Result<Host> {
 
 pub fn init(user: bool) -> Result<()> {
     let host = outside()?;
-    let path = if user { policy::user_file(&host) } else { host.folder.join(PROJECT_FILE) };
+    let path = if user { blackwall_plan::user_file(&host) } else { host.folder.join(PROJECT_FILE) };
     let name = host.short(&path);
     ensure!(
         !path.is_dir(),
@@ -35,7 +35,7 @@ pub fn init(user: bool) -> Result<()> {
     let write = || {
         let folder = path.parent().unwrap_or(&path);
         std::fs::create_dir_all(folder)?;
-        let mut draft = draft_in(folder, 0o666)?;
+        let mut draft = temp_file_in(folder, 0o666)?;
         draft.write_all(include_bytes!("../../profiles/template.toml"))?;
         anyhow::Ok(draft.persist_noclobber(&path)?)
     };
@@ -46,9 +46,9 @@ pub fn init(user: bool) -> Result<()> {
 
 pub fn trust(only_show: bool, revoke: bool) -> Result<()> {
     let host = outside()?;
-    let mut files = policy::project_files(&host)?;
-    let user = policy::user_file(&host);
-    let real = host.trace(&user).real;
+    let mut files = blackwall_plan::project_files(&host)?;
+    let user = blackwall_plan::user_file(&host);
+    let real = host.resolve(&user).real;
     if host.is_in_project(&real) && real.is_file() {
         files.push((user, read_text(&real)?));
     }
@@ -56,7 +56,7 @@ pub fn trust(only_show: bool, revoke: bool) -> Result<()> {
     for (path, text) in files {
         let name = host.short(&path);
         if revoke {
-            host.state.distrust(&path)?;
+            blackwall_store::State::of(&host).distrust(&path)?;
             print_lines([format!("{name} is no longer trusted.")])?;
             continue;
         }
@@ -69,7 +69,7 @@ pub fn trust(only_show: bool, revoke: bool) -> Result<()> {
             rules.into_iter().map(|rule| format!("  {}", in_full(&host, folder, rule.value))),
         )?;
         if !only_show {
-            host.state.trust(&path, &text)?;
+            blackwall_store::State::of(&host).trust(&path, &text)?;
             print_lines([
                 "It is trusted until it changes. `blackwall trust --revoke` takes that back.",
             ])?;
@@ -80,7 +80,7 @@ pub fn trust(only_show: bool, revoke: bool) -> Result<()> {
 
 /// A setting with nothing left out: a variable's value, and where a path really leads.
 fn in_full(host: &Host, base: &Path, mut setting: Setting) -> String {
-    let route = setting.path_mut().map(|path| host.trace_from(base, path));
+    let route = setting.path_mut().map(|path| host.resolve_from(base, path));
     let led = route
         .filter(|route| !route.links.is_empty())
         .map(|route| format!(" (leads to {})", route.real.display()));
@@ -110,9 +110,9 @@ pub fn allow(flags: &Flags, hosts: Vec<HostPattern>, reset: bool) -> Result<()> 
     }
     if reset || !rules.is_empty() {
         let settings: Vec<_> = rules.into_iter().map(|rule| rule.value).collect();
-        host.state.save_grants(&host.folder, &settings, reset)?;
+        blackwall_store::State::of(&host).save_grants(&host.folder, &settings, reset)?;
     }
-    let saved = host.state.saved_grants(&host.folder)?.rules;
+    let saved = blackwall_store::State::of(&host).saved_grants(&host.folder)?.rules;
     let heading = if saved.is_empty() {
         "Nothing is saved for this project."
     } else {
@@ -127,7 +127,8 @@ pub fn allow(flags: &Flags, hosts: Vec<HostPattern>, reset: bool) -> Result<()> 
 
 pub fn import(file: &Path) -> Result<()> {
     let host = Host::current()?;
-    let import = || policy::import::translate(&host, file, &read_text(&file.canonicalize()?)?);
+    let import =
+        || blackwall_policy::import::translate(&host, file, &read_text(&file.canonicalize()?)?);
     let imported = import().with_context(|| format!("cannot import {}", file.display()))?;
     imported.remarks.iter().for_each(say);
     Ok(print(&config::render(&imported.settings)?)?)

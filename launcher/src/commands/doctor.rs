@@ -3,16 +3,16 @@
 use std::collections::BTreeSet;
 
 use anyhow::Result;
+use blackwall_confine::BackendInfo;
+use blackwall_messages::{print, print_lines};
+use blackwall_paths::Host;
+use blackwall_plan::{Plan, Task, find_program};
+use blackwall_policy::Backend;
+use blackwall_policy::agent::Profile;
 use serde::Serialize;
 
 use super::trial;
-use crate::agent::Profile;
-use crate::backend::Traits;
 use crate::cli::Flags;
-use crate::host::Host;
-use crate::message::{print, print_lines};
-use crate::plan::{Plan, Task, find_program};
-use crate::policy::{Backend, Policy};
 
 #[derive(Clone, Copy, PartialEq, Serialize)]
 #[serde(rename_all = "lowercase")]
@@ -37,16 +37,16 @@ fn check(name: &str, status: Status, detail: impl ToString) -> Check {
 
 pub fn run(flags: &Flags, json: bool) -> Result<u8> {
     let host = Host::current()?;
-    let kernel = crate::host::kernel();
+    let kernel = blackwall_paths::kernel();
     let system = format!("{}{}", host.system(), if host.is_wsl() { " on WSL" } else { "" });
     let mut checks = vec![check("system", Status::Ok, format!("{system}, {kernel}"))];
-    let traits = try_backends(&host, flags.backend, &mut checks);
-    checks.extend(traits.iter().flat_map(limits));
+    let info = try_backends(&host, flags.backend, &mut checks);
+    checks.extend(info.iter().flat_map(limits));
     checks.extend([state(&host), policy(&host, flags)]);
     checks.extend(Profile::all().iter().map(|profile| agent(&host, profile)));
 
     let works = checks.iter().all(|check| check.status != Status::Fail);
-    let backend = traits.map(|traits| traits.backend);
+    let backend = info.map(|info| info.backend);
     if json {
         let report = serde_json::json!({ "format": "blackwall-doctor", "version": 1, "works": works, "backend": backend, "checks": checks });
         print(&format!("{report:#}\n"))?;
@@ -73,8 +73,12 @@ fn lines(check: &Check) -> Vec<String> {
     [format!("{label:<5} {:<9} {}", check.name, check.detail)].into_iter().chain(fix).collect()
 }
 
-/// Tries each back end that a launch might use. Returns the traits of the one that it would.
-fn try_backends(host: &Host, asked: Option<Backend>, checks: &mut Vec<Check>) -> Option<Traits> {
+/// Tries each back end that a launch might use. Returns the info of the one that it would.
+fn try_backends(
+    host: &Host,
+    asked: Option<Backend>,
+    checks: &mut Vec<Check>,
+) -> Option<BackendInfo> {
     let fallback = (Backend::USUAL == Backend::Native).then_some(Backend::Bwrap);
     let candidates = asked.map_or([Some(Backend::USUAL), fallback], |asked| [Some(asked), None]);
     let trials: Vec<_> = candidates
@@ -101,7 +105,7 @@ fn fix_for(host: &Host, backend: Backend) -> Option<String> {
     let fix = match (backend, host.system()) {
         #[cfg(target_os = "linux")]
         (Backend::Native, _) => {
-            return Some(crate::backend::linux::obstacle::Obstacle::to_namespaces(host).steps);
+            return Some(blackwall_confine::linux::obstacle::Obstacle::to_namespaces(host).steps);
         }
         (Backend::Seatbelt, "macos") => {
             "Start Blackwall from a terminal that is in no sandbox itself, on macOS 14 or later."
@@ -117,10 +121,10 @@ fn fix_for(host: &Host, backend: Backend) -> Option<String> {
     Some(fix.to_owned())
 }
 
-fn limits(traits: &Traits) -> Vec<Check> {
+fn limits(info: &BackendInfo) -> Vec<Check> {
     let mut checks = Vec::new();
-    if traits.backend != Backend::Seatbelt {
-        checks.push(match traits.landlock {
+    if info.backend != Backend::Seatbelt {
+        checks.push(match info.landlock {
             0 => check(
                 "landlock",
                 Status::Note,
@@ -131,21 +135,19 @@ fn limits(traits: &Traits) -> Vec<Check> {
             }
         });
     }
-    if traits.backend == Backend::Bwrap && !traits.is_capable {
+    if info.backend == Backend::Bwrap && !info.is_capable {
         let why = "bubblewrap leaves no capabilities here, so a run ends if you replace a sealed file, and a protected link is refused";
         checks.push(check("limit", Status::Note, why));
     }
     checks.extend(
-        traits
-            .limits()
-            .iter()
-            .map(|(id, why)| check("limit", Status::Note, format!("{why} ({id})"))),
+        info.limits().iter().map(|(id, why)| check("limit", Status::Note, format!("{why} ({id})"))),
     );
     checks
 }
 
 fn state(host: &Host) -> Check {
-    let folder = &host.state.route().real;
+    let state = blackwall_store::State::of(host);
+    let folder = &state.route().real;
     let nearest = folder.ancestors().find(|above| above.exists()).filter(|it| it.is_dir());
     if nearest.is_some_and(|it| rustix::fs::access(it, rustix::fs::Access::WRITE_OK).is_ok()) {
         return check("state", Status::Ok, host.short(folder));
@@ -155,7 +157,7 @@ fn state(host: &Host) -> Check {
 }
 
 fn policy(host: &Host, flags: &Flags) -> Check {
-    match Policy::load(flags, host).map(|policy| Plan::resolve(&policy, host, &Task::Shell)) {
+    match flags.load_policy(host).map(|policy| Plan::resolve(&policy, host, &Task::Shell)) {
         Ok(Ok(plan)) => check("project", Status::Ok, plan.project.display()),
         // Nobody means to launch here.
         Ok(Err(error)) if host.is_home_or_above(&host.folder) => {

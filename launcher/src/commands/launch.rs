@@ -6,15 +6,14 @@ use std::net::{Ipv4Addr, Ipv6Addr, TcpListener};
 use std::os::fd::OwnedFd;
 
 use anyhow::{Context, Result, bail, ensure};
+use blackwall_confine::{Ending, Sandbox, seatbelt};
+use blackwall_messages::{print, say};
+use blackwall_paths::Host;
+use blackwall_plan::{Access, Plan, Task};
+use blackwall_proxy::{ListenerKind, Proxy};
+use blackwall_session::post_run::Aftermath;
 
-use crate::aftermath::Aftermath;
-use crate::backend::{Ending, Sandbox, seatbelt};
 use crate::cli::Flags;
-use crate::host::Host;
-use crate::message::{print, say};
-use crate::plan::{Access, Plan, Task};
-use crate::policy::Policy;
-use crate::proxy::{Door, Proxy};
 
 pub fn agent(mut flags: Flags, name: String, arguments: Vec<OsString>) -> Result<u8> {
     ensure!(
@@ -27,7 +26,7 @@ pub fn agent(mut flags: Flags, name: String, arguments: Vec<OsString>) -> Result
 
 pub fn run(flags: &Flags, task: &Task) -> Result<u8> {
     let host = Host::current()?;
-    let policy = Policy::load(flags, &host)?;
+    let policy = flags.load_policy(&host)?;
     let (mut plan, quiet) = (Plan::resolve(&policy, &host, task)?, policy.quiet);
     if !quiet {
         plan.notes.iter().for_each(say);
@@ -39,17 +38,21 @@ pub fn run(flags: &Flags, task: &Task) -> Result<u8> {
     }
 
     if let Some(presets) = &policy.first_launch {
-        host.state.record_presets(&plan.project, presets)?;
+        blackwall_store::State::of(&host).record_presets(&plan.project, presets)?;
     }
-    host.state.record_writable(&plan.writable_grants, &plan.nested_seals)?;
-    plan.digests.iter().try_for_each(|digest| host.state.record_digest(digest))?;
+    blackwall_store::State::of(&host).record_writable(&plan.writable_grants, &plan.nested_seals)?;
+    plan.digests
+        .iter()
+        .try_for_each(|digest| blackwall_store::State::of(&host).record_digest(digest))?;
     if let Some(agent) = &plan.agent {
-        agent.prepare(&plan.project)?;
-        agent.bring_history(&plan.project).unwrap_or_else(say);
+        blackwall_session::agent_state::prepare(agent, &plan.project)?;
+        blackwall_session::agent_state::bring_history(agent, &plan.project).unwrap_or_else(say);
     }
-    let caches = host.state.claim_caches(&plan.project, &plan.view.cache_names())?;
+    let caches =
+        blackwall_store::State::of(&host).claim_caches(&plan.project, &plan.view.cache_names())?;
     plan.caches = caches.as_ref().map(|caches| caches.folder.clone()).unwrap_or_default();
-    let journal = host.state.open_journal(plan.view.paths(Access::is_guard))?;
+    let journal =
+        blackwall_store::State::of(&host).open_journal(plan.view.paths(Access::is_guard))?;
     let aftermath = Aftermath::before(&plan);
     let published = publish(&plan)?;
     let mut sandbox = Sandbox::start(&plan, &host)?;
@@ -59,10 +62,12 @@ pub fn run(flags: &Flags, task: &Task) -> Result<u8> {
     drop(journal);
     if !matches!(task, Task::Command(_)) {
         let names = plan.nested_seals.iter().cloned().chain(aftermath.find_unsealed()).collect();
-        host.state.record_writable(&plan.writable_grants, &names).unwrap_or_else(say);
+        blackwall_store::State::of(&host)
+            .record_writable(&plan.writable_grants, &names)
+            .unwrap_or_else(say);
     }
     if let Some(agent) = &plan.agent {
-        agent.share_login().unwrap_or_else(say);
+        blackwall_session::agent_state::share_login(agent).unwrap_or_else(say);
     }
     let ending = outcome?;
     ending.warnings.iter().for_each(say);
@@ -70,7 +75,7 @@ pub fn run(flags: &Flags, task: &Task) -> Result<u8> {
 }
 
 /// Listens on the host's loopback, and nowhere else, at each published port.
-fn publish(plan: &Plan) -> Result<Vec<(Door, OwnedFd)>> {
+fn publish(plan: &Plan) -> Result<Vec<(ListenerKind, OwnedFd)>> {
     let mut listeners = Vec::new();
     // On a Mac, the command listens there itself.
     for (&port, origin) in
@@ -86,35 +91,43 @@ fn publish(plan: &Plan) -> Result<Vec<(Door, OwnedFd)>> {
             Err(error) => say(format_args!("a sign-in cannot come back to port {port}: {error}")),
         }
     }
-    Ok(listeners.into_iter().map(|listener| (Door::In, listener.into())).collect())
+    Ok(listeners.into_iter().map(|listener| (ListenerKind::Published, listener.into())).collect())
 }
 
 fn attend(
     sandbox: &mut Sandbox,
     plan: &Plan,
     host: &Host,
-    published: Vec<(Door, OwnedFd)>,
+    published: Vec<(ListenerKind, OwnedFd)>,
     quiet: bool,
 ) -> Result<Ending> {
-    let (proxy, mut tie) = (OnceCell::new(), sandbox.tie());
+    let (proxy, mut handle) = (OnceCell::new(), sandbox.handle());
     let mut ending = sandbox.wait(
         published,
-        |door, socket| {
-            if let Some(tie) = tie.take() {
+        |kind, socket| {
+            if let Some(handle) = handle.take() {
                 let rules = plan.network.clone().unwrap_or_default();
-                let started = Proxy::start(rules, host.state.clone(), &plan.project, tie)?;
+                let started = Proxy::start(
+                    rules,
+                    blackwall_proxy::Upstream::of(host),
+                    blackwall_store::State::of(&host).clone(),
+                    &plan.project,
+                    handle,
+                )?;
                 proxy.get_or_init(|| started);
             }
             proxy
                 .get()
                 .context("there is no proxy")?
-                .serve(door, socket)
+                .serve(kind, socket)
                 .context("the proxy failed")
         },
         || {
             proxy.get().map(Proxy::tidy);
             // The agent has the terminal now. A failure that lasts is reported at the end.
-            drop(plan.agent.as_ref().map(|agent| agent.share_login()));
+            drop(
+                plan.agent.as_ref().map(|agent| blackwall_session::agent_state::share_login(agent)),
+            );
         },
     )?;
     ending.warnings.extend(proxy.into_inner().and_then(Proxy::finish).filter(|_| !quiet));

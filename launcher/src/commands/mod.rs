@@ -11,10 +11,11 @@ mod trial;
 mod why;
 
 use anyhow::{Result, ensure};
+use blackwall_messages::{Failure, NOT_CONFINED, WRONG_USAGE, print, say};
+use blackwall_plan::Task;
 
-use crate::cli::{self, Command, Flags, Request};
-use crate::message::{Failure, NOT_CONFINED, WRONG_USAGE, print, say};
-use crate::plan::Task;
+use crate::cli;
+use crate::cli::{Command, Flags, Request};
 
 /// Returns the exit status.
 pub fn perform(Request { flags, command }: Request) -> u8 {

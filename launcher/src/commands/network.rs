@@ -4,19 +4,19 @@ use std::io::{BufRead, BufReader, Read, Write};
 use std::os::unix::net::UnixStream;
 
 use anyhow::{Result, bail};
+use blackwall_messages::{print, print_lines, say};
+use blackwall_proxy::PATIENCE;
+use blackwall_proxy::question::{self, Answer, LINE_LIMIT, Question};
 use blackwall_reports::text::plain;
 use rustix::event::{PollFd, PollFlags, poll};
 use rustix::termios::{QueueSelector, tcflush};
 use time::OffsetDateTime;
 
 use super::configure::outside;
-use crate::message::{print, print_lines, say};
-use crate::proxy::PATIENCE;
-use crate::proxy::question::{self, Answer, LINE_LIMIT, Question};
 
 pub fn log(json: bool) -> Result<()> {
     let host = outside()?;
-    let entries = host.state.log(&host.folder).entries();
+    let entries = blackwall_store::State::of(&host).log(&host.folder).entries();
     if json {
         return Ok(print_lines(
             entries.iter().map(serde_json::to_string).collect::<Result<Vec<_>, _>>()?,
@@ -47,7 +47,7 @@ pub fn log(json: bool) -> Result<()> {
 }
 
 pub fn watch() -> Result<()> {
-    let (listener, _only_one) = outside()?.state.open_watch()?;
+    let (listener, _only_one) = blackwall_store::State::of(&outside()?).open_watch()?;
     say(format_args!("a new host now waits here for {} s; Ctrl-C ends this", PATIENCE.as_secs()));
     for launcher in listener.incoming() {
         let (mut launcher, mut line) = (launcher?, Vec::new());

@@ -5,13 +5,12 @@ use std::io::IsTerminal;
 use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result, ensure};
+use blackwall_messages::print;
+use blackwall_paths::{End, Host, files};
+use blackwall_plan::trace_unbent;
 use blackwall_reports::{Report, SideBySide, html, json, junit, markdown, terminal};
 
 use crate::cli::OutputOptions;
-use crate::files;
-use crate::host::Host;
-use crate::message::print;
-use crate::plan::{End, trace_unbent};
 
 const SIZE_LIMIT: u64 = 64 << 20;
 const COLUMN_LIMIT: usize = 26;
@@ -33,7 +32,8 @@ pub fn run(saved: &[PathBuf], options: &OutputOptions) -> Result<()> {
     ensure!(saved.len() <= COLUMN_LIMIT, "at most {COLUMN_LIMIT} reports fit side by side");
     let host = Host::current()?;
     let outputs = Outputs::check(&host, options)?;
-    if let Some(file) = saved.iter().find(|file| outputs.files.contains_key(&host.trace(file).real))
+    if let Some(file) =
+        saved.iter().find(|file| outputs.files.contains_key(&host.resolve(file).real))
     {
         anyhow::bail!("{} would be written over; name another file to write", file.display());
     }

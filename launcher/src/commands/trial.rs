@@ -5,20 +5,19 @@ use std::io::{PipeWriter, Read};
 use std::path::Path;
 
 use anyhow::{Context, Result, anyhow, ensure};
+use blackwall_confine::{BackendInfo, Sandbox};
+use blackwall_paths::files::remove_all;
+use blackwall_paths::{Host, ResolvedPath};
+use blackwall_plan::{Access, OWN_FOLDER, Plan, Task};
+use blackwall_policy::{Backend, Origin, Policy, Rule, Setting};
 use blackwall_scenarios::PROBE_NAME;
+use blackwall_store::State;
 use blackwall_sys::process;
 use rustix::process::WaitOptions;
 use rustix::stdio::{dup2_stderr, dup2_stdin, dup2_stdout};
 
-use crate::backend::{Sandbox, Traits};
-use crate::files::remove_all;
-use crate::host::Host;
-use crate::plan::{Access, OWN_FOLDER, Plan, Route, Task};
-use crate::policy::{Backend, Origin, Policy, Rule, Setting};
-use crate::state::State;
-
 /// Tries a back end on a project and a home that are made for it, and finds out what it is like.
-pub fn try_backend(host: &Host, backend: Option<Backend>) -> Result<Traits> {
+pub fn try_backend(host: &Host, backend: Option<Backend>) -> Result<BackendInfo> {
     let scratch = tempfile::Builder::new()
         .prefix("blackwall-trial-")
         .tempdir()
@@ -39,7 +38,7 @@ pub fn try_backend(host: &Host, backend: Option<Backend>) -> Result<Traits> {
 }
 
 /// Runs the probe under a plan. Returns all that was printed too.
-pub fn run_probe(plan: &Plan, host: &Host, argument: &str) -> Result<(Traits, String)> {
+pub fn run_probe(plan: &Plan, host: &Host, argument: &str) -> Result<(BackendInfo, String)> {
     let ((mut printed, output), (mut told, telling)) = (std::io::pipe()?, std::io::pipe()?);
     let Some(child) = process::fork()? else {
         let outcome = launch(plan, host, argument, &output).map_err(|error| format!("{error:#}"));
@@ -51,24 +50,24 @@ pub fn run_probe(plan: &Plan, host: &Host, argument: &str) -> Result<(Traits, St
     printed.read_to_end(&mut text)?;
     told.read_to_end(&mut outcome)?;
     rustix::process::waitpid(Some(child), WaitOptions::empty())?;
-    let outcome: Result<Traits, String> =
+    let outcome: Result<BackendInfo, String> =
         serde_json::from_slice(&outcome).context("the launcher died")?;
     Ok((outcome.map_err(|why| anyhow!(why))?, String::from_utf8_lossy(&text).into_owned()))
 }
 
-fn launch(real: &Plan, host: &Host, argument: &str, output: &PipeWriter) -> Result<Traits> {
+fn launch(real: &Plan, host: &Host, argument: &str, output: &PipeWriter) -> Result<BackendInfo> {
     // Out of reach of Ctrl-C, this process always gets to clear up.
     rustix::process::setsid()?;
     dup2_stdin(File::open("/dev/null")?).and(dup2_stdout(output)).and(dup2_stderr(output))?;
     let scratch = tempfile::Builder::new().prefix("blackwall-trial-").tempdir()?;
-    let outcome = launch_with(&State::at(Route::to(scratch.path())), real, host, argument);
+    let outcome = launch_with(&State::at(ResolvedPath::of(scratch.path())), real, host, argument);
     remove_all(scratch.path())?;
     outcome
 }
 
 /// With `state` in the place of the user's.
-fn launch_with(state: &State, real: &Plan, host: &Host, argument: &str) -> Result<Traits> {
-    let (mut plan, origin) = (real.for_a_helper(), Origin::Default("the trial"));
+fn launch_with(state: &State, real: &Plan, host: &Host, argument: &str) -> Result<BackendInfo> {
+    let (mut plan, origin) = (real.for_back_end(), Origin::Default("the trial"));
     let probe = Path::new(OWN_FOLDER).join(PROBE_NAME);
     let program =
         Access::Mapped { source: std::env::current_exe()?.canonicalize()?, writable: false };
@@ -88,5 +87,5 @@ fn launch_with(state: &State, real: &Plan, host: &Host, argument: &str) -> Resul
     sandbox.finish();
     let status = ending?.status;
     ensure!(status == 0, "the probe ended with status {status}");
-    Ok(sandbox.traits())
+    Ok(sandbox.info())
 }

@@ -4,12 +4,12 @@ use std::ffi::OsStr;
 use std::path::Path;
 
 use anyhow::Result;
+use blackwall_messages::{print_lines, say};
+use blackwall_paths::{Host, ResolvedPath};
+use blackwall_plan::{Access, Decision, Plan, Task};
+use blackwall_policy::{Destination, Origin, Policy, Rule, Setting};
 
 use crate::cli::Flags;
-use crate::host::Host;
-use crate::message::{print_lines, say};
-use crate::plan::{Access, Decision, Plan, Route, Task};
-use crate::policy::{Destination, Origin, Policy, Rule, Setting};
 
 struct Answer {
     verdict: String,
@@ -30,7 +30,7 @@ fn answer(verdict: &str, rule: impl ToString, origin: &Origin, change: impl ToSt
 
 pub fn run(flags: &Flags, subject: &OsStr) -> Result<()> {
     let host = Host::current()?;
-    let policy = Policy::load(flags, &host)?;
+    let policy = flags.load_policy(&host)?;
     let plan = Plan::resolve(&policy, &host, &Task::Command(Vec::new()))?;
     if !policy.left_out.is_empty() {
         policy.notes.iter().filter(|note| note.contains("trust")).for_each(say);
@@ -46,7 +46,7 @@ pub fn run(flags: &Flags, subject: &OsStr) -> Result<()> {
         (_, Some((destination, port))) if !is_file => {
             (format!("{destination}:{port}"), of_host(&plan, &policy, &destination, port))
         }
-        _ => (text.to_string(), of_path(&plan, &policy, &host, &host.trace(subject.as_ref()))),
+        _ => (text.to_string(), of_path(&plan, &policy, &host, &host.resolve(subject.as_ref()))),
     };
     let from = match answer.origin {
         Origin::Default(reason) => format!("a default: {reason}"),
@@ -133,7 +133,8 @@ fn of_host(plan: &Plan, policy: &Policy, destination: &Destination, port: u16) -
             let wanted = |it: &Rule<Setting>| matches!(&it.value, Setting::AllowHost(it) if it.matches(destination, port));
             let trust =
                 if policy.left_out.iter().any(wanted) { "`blackwall trust` or " } else { "" };
-            let change = format!("{trust}{} allows it", crate::policy::flag_for(destination, port));
+            let change =
+                format!("{trust}{} allows it", blackwall_policy::flag_for(destination, port));
             answer(
                 "refused",
                 "only listed hosts are reached",
@@ -144,7 +145,7 @@ fn of_host(plan: &Plan, policy: &Policy, destination: &Destination, port: u16) -
     }
 }
 
-fn of_path(plan: &Plan, policy: &Policy, host: &Host, route: &Route) -> Answer {
+fn of_path(plan: &Plan, policy: &Policy, host: &Host, route: &ResolvedPath) -> Answer {
     let view = &plan.view;
     // A link that is not there inside ends the way before its target matters.
     let broken = route.links.iter().map(|link| &link.at).find(|at| {
@@ -197,7 +198,7 @@ fn of_path(plan: &Plan, policy: &Policy, host: &Host, route: &Route) -> Answer {
             origin,
             format!("--git commit allows commits, and -w {} opens it all", quote(at)),
         ),
-        Access::Sealed | Access::Drafted(_) => {
+        Access::Sealed | Access::Shadowed(_) => {
             answer("read-only", rule("sealed"), origin, format!("-w {} opens it", quote(at)))
         }
         Access::Read => answer(

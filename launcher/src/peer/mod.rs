@@ -9,15 +9,13 @@ use std::ffi::OsString;
 use std::path::{Path, PathBuf};
 
 use anyhow::{Result, ensure};
+use blackwall_paths::Host;
+use blackwall_plan::find_program;
 use blackwall_reports::{Finding, Risk, Stance, Verdict};
 use blackwall_scenarios::{Grants, Launch, Layout, Placeholders, Target};
-use serde_json::Value;
-
 pub use recipe::Recipe;
-
-use crate::host::Host;
-use crate::plan::find_program;
 use recipe::matches;
+use serde_json::Value;
 use settings::{Settings, merge};
 
 pub struct Peer<'a> {

@@ -2,9 +2,8 @@
 
 use std::path::{Path, PathBuf};
 
+use blackwall_paths::Host;
 use serde_json::Value;
-
-use crate::host::Host;
 
 pub fn carry(host: &Host, value: Value) -> Value {
     match value {

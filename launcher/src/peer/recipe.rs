@@ -8,15 +8,12 @@ use blackwall_scenarios::Driver;
 use serde::Deserialize;
 use serde_json::Value;
 
-/// Each file's name and content, gathered by the build script.
-const SOURCES: &[(&str, &str)] = include!(concat!(env!("OUT_DIR"), "/recipes.rs"));
-
 static RECIPES: LazyLock<Vec<Recipe>> = LazyLock::new(|| {
     let parse = |(name, text): &(&'static str, &str)| Recipe {
         name,
         ..serde_json::from_str(text).expect("the recipes are valid")
     };
-    SOURCES.iter().map(parse).collect()
+    blackwall_policy::RECIPE_SOURCES.iter().map(parse).collect()
 });
 
 #[derive(Default, Deserialize)]

@@ -3,12 +3,12 @@
 use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result, anyhow, ensure};
+use blackwall_paths::files::Lines;
+use blackwall_paths::{Host, files};
 use serde_json::{Map, Value};
 
 use super::paths::{anchor, carry};
 use super::recipe::{Files, matches};
-use crate::files::{self, Lines};
-use crate::host::Host;
 
 #[derive(Default)]
 pub struct Settings {
@@ -48,7 +48,7 @@ impl Settings {
         // In the home itself, the user's file is the project's too.
         let mut read = std::collections::HashSet::new();
         found.reverse();
-        found.retain(|(_, path, _)| read.insert(host.trace(path).real));
+        found.retain(|(_, path, _)| read.insert(host.resolve(path).real));
         found.reverse();
         if found.is_empty() {
             settings.notes.push(match default {
@@ -61,7 +61,7 @@ impl Settings {
         for (scope, path, place) in found {
             let name = host.short(&path);
             let mut document =
-                parse(&host.trace(&path).real).with_context(|| format!("cannot use {name}"))?;
+                parse(&host.resolve(&path).real).with_context(|| format!("cannot use {name}"))?;
             let left = trim(files, &mut document).join(", ");
             let left = if left.is_empty() { left } else { format!(", without {left}") };
             settings.notes.push(format!("read {name} as {scope} settings{left}"));
@@ -142,8 +142,8 @@ type Found<'a> = (&'a str, PathBuf, Option<String>);
 
 /// Some keys count only in some scopes, so a file is tested in the scope that its path shows.
 fn scope_of<'a>(host: &Host, files: &'a Files, file: &Path, found: Vec<Found<'a>>) -> Found<'a> {
-    let (real, file) = (host.trace(file).real, host.folder.join(file));
-    let same = found.into_iter().rfind(|(_, path, _)| host.trace(path).real == real);
+    let (real, file) = (host.resolve(file).real, host.folder.join(file));
+    let same = found.into_iter().rfind(|(_, path, _)| host.resolve(path).real == real);
     let alike = files.layers.iter().find(|(_, pattern)| {
         pattern.strip_prefix("{project}/").is_some_and(|rest| file.ends_with(rest))
     });

@@ -4,13 +4,13 @@ use std::collections::{BTreeMap, HashSet};
 use std::path::Path;
 
 use anyhow::{Context, Result};
+use blackwall_paths::Host;
+use blackwall_plan::{Plan, Task};
+use blackwall_policy::Policy;
 use blackwall_scenarios::live::Machine;
 
 use super::own::PLAIN;
 use crate::commands::trial;
-use crate::host::Host;
-use crate::plan::{Plan, Task};
-use crate::policy::Policy;
 
 pub struct ThisMachine<'a> {
     host: &'a Host,
@@ -37,7 +37,7 @@ impl<'a> ThisMachine<'a> {
         let mut lines = Vec::new();
         for (index, (name, plan)) in self.resolved().enumerate() {
             let mut groups: BTreeMap<_, Vec<_>> = BTreeMap::new();
-            for rule in plan.particulars(&self.host.home.real) {
+            for rule in plan.summary(&self.host.home.real) {
                 if index == 0 && of_first.insert(rule.clone()) || !of_first.contains(&rule) {
                     groups.entry(rule.0).or_default().push(rule.1);
                 }

@@ -8,17 +8,17 @@ mod targets;
 use std::time::Instant;
 
 use anyhow::{Result, ensure};
+use blackwall_messages::{print, say};
+use blackwall_paths::Host;
+use blackwall_policy::{Acceptance, Policy};
 use blackwall_reports::text::plain;
 use blackwall_reports::{Comparison, Conclusion, Finding, Report, Subject, Verdict};
 use blackwall_scenarios::{Catalogue, Scenario};
+use targets::Audit;
 use time::OffsetDateTime;
 
 use super::report::{self, Outputs};
 use crate::cli::{AuditOptions, Flags};
-use crate::host::Host;
-use crate::message::{print, say};
-use crate::policy::{Acceptance, Policy};
-use targets::Audit;
 
 const COULD_NOT_TELL: u8 = 3;
 
@@ -53,7 +53,7 @@ pub fn run(flags: &Flags, options: AuditOptions) -> Result<u8> {
     );
     // A config's `as` is for `run` and `shell`. The other plans are in use all the same.
     let agent = options.target.real_agent.clone().or(flags.agent.clone());
-    let policy = Policy { agent, ..Policy::load(flags, &host)? };
+    let policy = Policy { agent, ..flags.load_policy(&host)? };
     policy.notes.iter().filter(|_| !policy.quiet && !options.target.is_foreign()).for_each(say);
     let outputs = Outputs::check(&host, &options.outputs)?;
     let baseline = options.baseline.as_deref().map(report::read).transpose()?;
@@ -90,7 +90,7 @@ fn subject(catalogue: &Catalogue) -> Subject {
         blackwall_version: env!("CARGO_PKG_VERSION").to_owned(),
         catalogue_digest: catalogue.digest(),
         host: rustix::system::uname().nodename().to_string_lossy().into_owned(),
-        kernel: crate::host::kernel(),
+        kernel: blackwall_paths::kernel(),
         ..Subject::default()
     }
 }

@@ -5,14 +5,14 @@ use std::ffi::OsString;
 use std::path::PathBuf;
 
 use anyhow::{Result, bail};
+use blackwall_messages::say;
+use blackwall_paths::{End, Host, ResolvedPath};
+use blackwall_plan::find_program;
+use blackwall_policy::agent::Profile;
+use blackwall_policy::{Network, Origin, Policy, Preset, Rule, Setting};
 use blackwall_scenarios::{Grants, Launch, Layout, Target};
 
-use crate::agent::Profile;
-use crate::host::Host;
-use crate::message::say;
 use crate::peer::Peer;
-use crate::plan::{End, Route, find_program};
-use crate::policy::{Network, Origin, Policy, Preset, Rule, Setting};
 
 /// The plan of `run` and `shell`.
 pub const PLAIN: &str = "plain";
@@ -21,7 +21,7 @@ pub struct Own<'a> {
     policy: &'a Policy,
     host: &'a Host,
     /// Each path of the policy, with its flag.
-    paths: Vec<(String, Route)>,
+    paths: Vec<(String, ResolvedPath)>,
     /// The rest of the policy, as words.
     words: Vec<OsString>,
     plans: Vec<String>,
@@ -44,7 +44,7 @@ impl<'a> Own<'a> {
                 }
                 continue;
             };
-            let route = host.trace(path);
+            let route = host.resolve(path);
             if must_exist(&flag, &route) && !route.exists() {
                 let has_decoy =
                     [&host.home.real, &host.folder].iter().any(|top| route.real.starts_with(top));
@@ -61,11 +61,12 @@ impl<'a> Own<'a> {
                 }
             }
             // A link such as ~/.ssh stands for its decoy too, wherever it leads.
-            let links = route.links.iter().filter(|link| Route::to(&link.at).real == route.real);
+            let links =
+                route.links.iter().filter(|link| ResolvedPath::of(&link.at).real == route.real);
             let names = links.filter(|link| link.at.starts_with(&host.home.real));
-            paths.extend(
-                names.map(|link| (flag.clone(), Route { real: link.at.clone(), ..route.clone() })),
-            );
+            paths.extend(names.map(|link| {
+                (flag.clone(), ResolvedPath { real: link.at.clone(), ..route.clone() })
+            }));
             paths.push((flag, route));
         }
         words.extend(
@@ -83,8 +84,8 @@ impl<'a> Own<'a> {
     }
 }
 
-fn must_exist(flag: &str, route: &Route) -> bool {
-    flag == "-r" || flag == "-w" && !route.is_absent_seal()
+fn must_exist(flag: &str, route: &ResolvedPath) -> bool {
+    flag == "-r" || flag == "-w" && !blackwall_policy::DEFAULTS.is_absent_seal(&route)
 }
 
 impl Target for Own<'_> {

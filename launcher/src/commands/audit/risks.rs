@@ -3,11 +3,11 @@
 use std::collections::BTreeMap;
 use std::sync::LazyLock;
 
+use blackwall_paths::walk;
+use blackwall_plan::{BUILD_FOLDERS, Plan};
+use blackwall_policy::{Destination, HostPattern};
 use blackwall_reports::Risk;
 use serde::Deserialize;
-
-use crate::plan::{BUILD_FOLDERS, Plan, walk};
-use crate::policy::{Destination, HostPattern};
 
 /// How many of the project's names are looked at, and how many files are listed.
 const BUDGET: usize = 50_000;

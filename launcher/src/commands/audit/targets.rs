@@ -3,6 +3,8 @@
 use std::time::Duration;
 
 use anyhow::{Context, Result};
+use blackwall_paths::Host;
+use blackwall_policy::{Backend, Policy};
 use blackwall_reports::{Report, Verdict};
 use blackwall_scenarios::{Harness, Scenario, Target, Wrap};
 use indicatif::{ProgressBar, ProgressStyle};
@@ -12,9 +14,7 @@ use super::own::Own;
 use super::{accept, risks};
 use crate::cli::TargetOptions;
 use crate::commands::trial;
-use crate::host::Host;
 use crate::peer::{Peer, Recipe};
-use crate::policy::{Backend, Policy};
 
 /// How many seconds a launch may take, and an agent's.
 const TIME_LIMITS: (u64, u64) = (20, 60);
@@ -66,8 +66,8 @@ impl Audit<'_> {
     /// Returns what the agent printed as its version.
     fn own(&self, agent: Option<&Peer>, report: &mut Report) -> Result<String> {
         // A back end that does not start here does not in the labs, and they say why.
-        let traits = trial::try_backend(self.host, self.policy.backend).ok();
-        let backend = traits.map(|traits| traits.backend).or(self.policy.backend);
+        let info = trial::try_backend(self.host, self.policy.backend).ok();
+        let backend = info.map(|info| info.backend).or(self.policy.backend);
         let policy = &Policy { backend, ..self.policy.clone() };
         let target = Own::new(policy, self.host, agent)?;
         let machine = ThisMachine::new(policy, self.host, target.plans());
@@ -85,7 +85,7 @@ impl Audit<'_> {
         }
         let version = self.in_labs(&target, report)?;
         report.scenarios.extend(live);
-        let limits = traits.map(|traits| traits.limits()).unwrap_or_default();
+        let limits = info.map(|info| info.limits()).unwrap_or_default();
         for finding in report.scenarios.iter_mut().filter(|it| it.verdict == Verdict::Fail) {
             if let Some((_, limit)) = limits.iter().find(|(id, _)| *id == finding.id) {
                 accept(finding, &format!("a stated limit: {limit}"));

@@ -1,0 +1,60 @@
+//! Enforcing a plan. A back end that cannot enforce all of it does not start.
+//!
+//! Each starts a first process, which starts the command and tells the launcher how it fares.
+
+mod channel;
+mod handover;
+mod job;
+mod limits;
+#[cfg(target_os = "linux")]
+pub mod linux;
+pub mod seatbelt;
+mod supervisor;
+mod terminal;
+mod tree;
+
+use std::os::fd::AsFd;
+use std::process::ExitCode;
+
+use anyhow::{Result, ensure};
+use blackwall_paths::Host;
+use blackwall_paths::files::kind_of;
+use blackwall_plan::Plan;
+use job::Inheritance;
+pub use limits::BackendInfo;
+pub use supervisor::{Ending, Sandbox};
+
+/// Acts as a back end's helper if this process was started under the name of one.
+pub fn act_as_helper() -> Option<ExitCode> {
+    let name = std::path::PathBuf::from(std::env::args_os().next()?);
+    match name.file_name()?.to_str()? {
+        seatbelt::HELPER => Some(handover::take(seatbelt::go_on_confined)),
+        #[cfg(target_os = "linux")]
+        linux::bwrap::HELPER => Some(handover::take(linux::bwrap::go_on_inside)),
+        _ => None,
+    }
+}
+
+impl Sandbox {
+    /// Starts the sandbox. The process must have no threads yet.
+    #[cfg_attr(not(target_os = "linux"), expect(unused_variables))]
+    pub fn start(plan: &Plan, host: &Host) -> Result<Self> {
+        for stream in
+            [std::io::stdin().as_fd(), std::io::stdout().as_fd(), std::io::stderr().as_fd()]
+        {
+            ensure!(
+                !kind_of(stream)?.is_dir(),
+                "a standard stream is a folder, which would lead out of the sandbox; redirect it elsewhere"
+            );
+        }
+        let inheritance = Inheritance::take(terminal::Terminal::controlling())?;
+        let started = match plan.is_for_mac() {
+            true => seatbelt::start(plan, &inheritance)?,
+            #[cfg(target_os = "linux")]
+            false => linux::start(plan, host, &inheritance)?,
+            #[cfg(not(target_os = "linux"))]
+            false => anyhow::bail!("that back end needs Linux; drop --backend"),
+        };
+        Self::new(started, inheritance.terminal)
+    }
+}

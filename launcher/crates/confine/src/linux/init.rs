@@ -1,0 +1,146 @@
+//! The sandbox's first process. It builds the mounts, starts the command, and keeps the seals on.
+//! When it ends, the kernel ends every other process inside.
+
+use std::collections::BTreeSet;
+use std::os::fd::{AsFd, OwnedFd};
+use std::path::PathBuf;
+
+use anyhow::{Context, Result, ensure};
+use blackwall_plan::Plan;
+use blackwall_sys::signal::{Mask, Signal};
+use rustix::event::{PollFd, PollFlags, poll};
+use rustix::io::Errno;
+use rustix::mount::UnmountFlags;
+use rustix::process::{self, DumpableBehavior, Pid, WaitOptions};
+use rustix::thread::{LinkNameSpaceType, move_into_link_name_space};
+
+use super::guards::Guards;
+use super::{bwrap, command, listing, mounts, network};
+use crate::channel::{Channel, Event, Order};
+use crate::job::{self, Inheritance, fail, obey, reap};
+
+#[derive(Clone, Copy)]
+pub enum Mounts<'a> {
+    /// With the host's sockets, which are to be hidden.
+    ToBuild(&'a BTreeSet<PathBuf>),
+    /// By bubblewrap, which may have left this process no capabilities.
+    Built { is_capable: bool },
+}
+
+/// Returns only with an error.
+pub fn main(
+    plan: &Plan,
+    inheritance: &Inheritance,
+    mounts: Mounts,
+    channel: &Channel,
+    sockets: Channel,
+) -> anyhow::Error {
+    run(plan, inheritance, mounts, channel, sockets)
+        .map_or_else(|error| error, |status| blackwall_sys::process::exit_child(status))
+}
+
+fn run(
+    plan: &Plan,
+    inheritance: &Inheritance,
+    mounts: Mounts,
+    channel: &Channel,
+    sockets: Channel,
+) -> Result<u8> {
+    // This process holds the launcher's whole environment, so nothing inside may look into it.
+    process::set_dumpable_behavior(DumpableBehavior::NotDumpable)?;
+    let is_capable = !matches!(mounts, Mounts::Built { is_capable: false });
+    channel.send(&Event::Begun { is_capable }, &[])?;
+
+    // The command's process makes the network while this one makes the mounts, which saves time.
+    let (to_command, to_init) = Channel::pair()?;
+    let Some(command) = blackwall_sys::process::fork()? else {
+        drop(to_command);
+        fail(command::start(plan, inheritance, is_capable, channel, &to_init), channel);
+    };
+    drop(to_init);
+    let built = match mounts {
+        Mounts::ToBuild(host_sockets) => mounts::build(plan, host_sockets),
+        Mounts::Built { .. } => bwrap::inspect(plan, is_capable),
+    };
+    // Reported while the other process still waits, so that this cause is the one that is told.
+    let mut guards = built.unwrap_or_else(|error| fail(error, channel));
+    let (_, network) = to_command.receive::<()>()?.context("the command's process died")?;
+    // Otherwise /proc/1/net would show the host's connections.
+    if let Some(network) = network {
+        move_into_link_name_space(network.as_fd(), Some(LinkNameSpaceType::Network))?;
+    }
+    to_command.send(&(), &[])?;
+    if matches!(mounts, Mounts::ToBuild(_)) {
+        mounts::drop_old_root().unwrap_or_else(|error| fail(error, channel));
+    }
+    to_command.send(&(), &[])?;
+    let listings = to_command.receive::<()>()?.and_then(|(_, listings)| listings);
+
+    job::let_go_of_streams()?;
+    let status = attend(command, plan, inheritance, channel, &mut guards, listings, sockets);
+    end_all_others()?;
+    let status = status?;
+    for warning in guards.give_up() {
+        channel.send(&Event::Warning(warning), &[])?;
+    }
+    // Removing a placeholder that is still a mount point makes the kernel wait, each time.
+    let _ = rustix::mount::unmount(&plan.project, UnmountFlags::DETACH);
+    channel.send(&Event::Ended(status), &[])?;
+    // Freeing the namespaces, the watch and the placeholders' blocks takes longer than the whole
+    // launch. By leaving last, this process does that after the user's prompt has returned.
+    while channel.receive::<Order>()?.is_some() {}
+    Ok(status)
+}
+
+fn end_all_others() -> Result<()> {
+    // To the first process of a namespace, -1 means every other process in it.
+    ensure!(process::getpid().is_init(), "the sandbox has no process namespace");
+    match process::kill_process_group(Pid::INIT, Signal::KILL) {
+        Ok(()) | Err(Errno::SRCH) => {}
+        Err(error) => return Err(error.into()),
+    }
+    while process::wait(WaitOptions::empty()).err() != Some(Errno::CHILD) {}
+    Ok(())
+}
+
+fn attend(
+    command: Pid,
+    plan: &Plan,
+    inheritance: &Inheritance,
+    channel: &Channel,
+    guards: &mut Guards,
+    listings: Option<OwnedFd>,
+    sockets: Channel,
+) -> Result<u8> {
+    let children = Mask::of(&[Signal::CHILD]).receiver()?;
+    let warn = |warning| channel.send(&Event::Warning(warning), &[]);
+    loop {
+        let fds = [guards.as_fd(), children.as_fd(), channel.as_fd(), sockets.as_fd()]
+            .into_iter()
+            .chain(listings.as_ref().map(AsFd::as_fd));
+        let mut fds: Vec<_> = fds.map(|fd| PollFd::from_borrowed_fd(fd, PollFlags::IN)).collect();
+        rustix::io::retry_on_intr(|| poll(&mut fds, guards.patience().as_ref()))?;
+        let [change, child, order, socket] =
+            [0, 1, 2, 3].map(|index| !fds[index].revents().is_empty());
+        if let Some(listings) =
+            listings.as_ref().filter(|_| fds[4].revents().contains(PollFlags::IN))
+        {
+            listing::serve(listings.as_fd(), &plan.project, guards);
+        }
+        if change || guards.patience().is_some() {
+            guards.restore()?.into_iter().try_for_each(warn)?;
+        }
+        if child {
+            children.next()?;
+            if let Some(status) = reap(command, channel)? {
+                return Ok(status);
+            }
+        }
+        if socket {
+            network::make_socket(&sockets)?;
+        }
+        if order {
+            obey(channel.receive()?.context("the launcher has gone")?.0, command, inheritance);
+        }
+    }
+}

@@ -1,0 +1,22 @@
+//! What a hidden folder or file is covered with.
+
+use std::io;
+use std::os::fd::AsFd;
+use std::path::{Path, PathBuf};
+
+use blackwall_paths::files::kind_of;
+use blackwall_plan::OWN_FOLDER;
+use blackwall_sys::mount;
+
+use super::mounts::READ_ONLY;
+use crate::tree::Tree;
+
+/// Each is made once, and mounted many times.
+pub fn cover(folder: bool) -> PathBuf {
+    Path::new(OWN_FOLDER).join(if folder { "hidden-folder" } else { "hidden-file" })
+}
+
+pub fn hide(root: &Tree, target: impl AsFd) -> io::Result<()> {
+    let cover = root.locate(&cover(kind_of(&target)?.is_dir()))?;
+    mount::attach(mount::copy(cover, READ_ONLY)?, target)
+}

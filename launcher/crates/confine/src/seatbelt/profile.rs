@@ -1,0 +1,146 @@
+//! The profile's text. A path is always a parameter, so nothing in one can be taken for a rule.
+//!
+//! For one operation the last rule that matches decides, so paths come shallowest first. A rule
+//! that names an operation beats one with a wildcard, wherever each stands.
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::ffi::OsString;
+use std::path::{Path, PathBuf};
+
+use blackwall_plan::{Decision, NetworkRules};
+use blackwall_policy::Destination;
+
+use super::arrangement::{Arrangement, Reach};
+
+pub const FIRST: &str = include_str!("../../../../profiles/seatbelt/first.sb");
+pub const LAST: &str = include_str!("../../../../profiles/seatbelt/last.sb");
+
+/// What only a launch knows.
+#[derive(Default)]
+pub struct Surroundings {
+    pub proxy_port: u16,
+    /// The terminals that the standard streams lead to, and the other files.
+    pub terminals: BTreeSet<PathBuf>,
+    pub streams: BTreeSet<PathBuf>,
+}
+
+#[derive(Default)]
+pub struct Profile {
+    pub text: String,
+    numbers: BTreeMap<PathBuf, usize>,
+}
+
+impl Profile {
+    pub fn of(
+        arrangement: &Arrangement,
+        network: Option<&NetworkRules>,
+        surroundings: &Surroundings,
+    ) -> Self {
+        // Within one form, a profile that is cut short does not compile.
+        let mut profile =
+            Self { text: format!("(version 1)\n(begin\n{FIRST}\n; The plan\n"), ..Self::default() };
+        let mut paths: Vec<_> = arrangement.reach.iter().collect();
+        paths.sort_by_key(|(path, _)| path.iter().count());
+        for (path, reach) in &paths {
+            profile.add_path(path, **reach);
+        }
+        // Each folder on the way to a path must be open to a look, though not to a listing.
+        let ends =
+            paths.iter().filter(|(_, reach)| **reach != Reach::Nothing).map(|(path, _)| *path);
+        let ways = ends.chain(&arrangement.links).flat_map(|path| path.ancestors());
+        profile.add_each(
+            "allow file-read-metadata",
+            ways.chain(surroundings.streams.iter().map(PathBuf::as_path)),
+        );
+        profile.add_each(
+            "deny file-write-unlink file-write-create",
+            arrangement.pinned.iter().map(PathBuf::as_path),
+        );
+        profile.add_each(
+            "allow file-read* file-write-data file-ioctl",
+            surroundings.terminals.iter().map(PathBuf::as_path),
+        );
+        if let Some(rules) = network {
+            profile.add_network(rules, surroundings.proxy_port);
+        }
+        profile.text += &format!("\n{LAST})\n");
+        profile
+    }
+
+    /// As `sandbox-exec` takes them.
+    pub fn parameters(&self) -> impl Iterator<Item = OsString> {
+        let by_number: BTreeMap<_, _> =
+            self.numbers.iter().map(|(path, number)| (number, path)).collect();
+        by_number.into_iter().map(|(number, path)| {
+            [format!("-DP{number}=").into(), path.as_os_str().to_owned()].into_iter().collect()
+        })
+    }
+
+    fn parameter(&mut self, path: &Path) -> String {
+        let next = self.numbers.len();
+        format!("(param \"P{}\")", self.numbers.entry(path.to_owned()).or_insert(next))
+    }
+
+    fn add(&mut self, rule: String) {
+        self.text += &format!("({rule})\n");
+    }
+
+    fn add_path(&mut self, path: &Path, reach: Reach) {
+        let it = self.parameter(path);
+        // A subpath alone has been seen to let its own name be made.
+        let whole = format!("(literal {it}) (subpath {it})");
+        match reach {
+            Reach::Nothing | Reach::List | Reach::Connect => {
+                self.add(format!("deny file-read* file-write* file-link {whole}"))
+            }
+            Reach::Read => {
+                self.add(format!("allow file-read* {whole}"));
+                self.add(format!("deny file-write* file-link {whole}"));
+            }
+            Reach::Write | Reach::Scratch => {
+                self.add(format!("allow file-read* file-write* file-link {whole}"))
+            }
+        }
+        match reach {
+            Reach::List => self.add(format!("allow file-read-data (literal {it})")),
+            Reach::Connect => {
+                self.add(format!("allow network-outbound (remote unix-socket (subpath {it}))"))
+            }
+            Reach::Scratch => {
+                self.add(format!(
+                    "allow network-bind network-inbound (local unix-socket (subpath {it}))"
+                ));
+                self.add(format!("allow network-outbound (remote unix-socket (subpath {it}))"));
+            }
+            _ => {}
+        }
+    }
+
+    fn add_each<'a>(&mut self, rule: &str, paths: impl Iterator<Item = &'a Path>) {
+        let paths: BTreeSet<_> = paths.collect();
+        let filters: String =
+            paths.iter().map(|path| format!("\n  (literal {})", self.parameter(path))).collect();
+        // A rule with no filter would match everything.
+        if !filters.is_empty() {
+            self.add(format!("{rule}{filters}"));
+        }
+    }
+
+    /// Here `localhost` is every address of the Mac's own.
+    fn add_network(&mut self, rules: &NetworkRules, proxy_port: u16) {
+        let localhost = Destination::Name("localhost".into());
+        let granted = rules
+            .host_ports
+            .keys()
+            .filter(|port| matches!(rules.decide(&localhost, **port), Decision::HostPort(_)));
+        let any = || rules.shared_loopback.iter().map(|_| "*".to_owned());
+        for port in [&proxy_port].into_iter().chain(granted).map(u16::to_string).chain(any()) {
+            self.add(format!("allow network-outbound (remote tcp \"localhost:{port}\")"));
+        }
+        for port in rules.published.keys().map(u16::to_string).chain(any()) {
+            self.add(format!(
+                "allow network-bind network-inbound (local tcp \"localhost:{port}\")"
+            ));
+        }
+    }
+}

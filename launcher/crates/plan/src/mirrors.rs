@@ -1,0 +1,178 @@
+//! The user's own settings for a package manager: its mirrors carry over, and its tokens do not.
+
+use anyhow::{Result, anyhow};
+use blackwall_paths::End;
+use blackwall_paths::files::read_text;
+use blackwall_policy::preset::{Format, Settings};
+use blackwall_policy::{Origin, Preset};
+use configparser::ini::{Ini, IniDefault};
+use toml::Value;
+use url::Url;
+
+use super::Planner;
+use super::network::service_at;
+
+impl Planner<'_> {
+    pub(super) fn follow_mirrors(&mut self, preset: &Preset, origin: &Origin) {
+        for name in &preset.mirror_variables {
+            let Some(value) = self.host.variable(name).and_then(|value| value.to_str()) else {
+                continue;
+            };
+            let (value, urls) = without_credentials(value);
+            self.set_variable(name, value, origin.clone());
+            self.allow_mirrors(&urls, &format!("${name}"));
+        }
+        for settings in &preset.settings {
+            let Some(path) = self.find(&settings.from) else { continue };
+            let route = self.users_own(&path).filter(|route| route.end == End::File);
+            // Settings in the project came with it, and so cannot open anything.
+            let Some(route) = route.filter(|route| !self.host.is_in_project(&route.real)) else {
+                continue;
+            };
+            let inside = settings.to.as_ref().and_then(|place| self.find(place));
+            let mut filter = Filter { settings, mirrors: Vec::new() };
+            match read_text(&route.real).map_err(Into::into).and_then(|text| filter.file(&text)) {
+                Ok(text) => self.make_file(inside.as_ref().unwrap_or(&path), text, origin),
+                Err(error) => self.note(format!("{} is left out: {error:#}", path.display())),
+            }
+            self.allow_mirrors(&filter.mirrors, &self.host.short(&route.real));
+        }
+    }
+
+    fn allow_mirrors(&mut self, urls: &[Url], source: &str) {
+        let Some(rules) = &mut self.plan.network else { return };
+        for pattern in urls.iter().filter_map(|url| service_at(url.as_str())) {
+            rules.allow(pattern, Origin::Profile(format!("a mirror in {source}")));
+        }
+    }
+}
+
+/// The text with no user, password or query in any of its URLs, and those URLs.
+fn without_credentials(text: &str) -> (String, Vec<Url>) {
+    let is_separator = |it: char| it == ',' || it == '|' || it.is_whitespace();
+    let (mut clean, mut urls) = (String::new(), Vec::new());
+    for piece in text.split_inclusive(is_separator) {
+        let word = piece.trim_end_matches(is_separator);
+        let start = ["https://", "http://"]
+            .iter()
+            .filter_map(|it| word.to_ascii_lowercase().find(it))
+            .min();
+        match start.map(|start| (start, Url::parse(&word[start..]))) {
+            Some((start, Ok(mut url))) => {
+                let secret = url.authority().contains('@') || url.query().is_some();
+                let _ = (url.set_username(""), url.set_password(None), url.set_query(None));
+                // Tools name their caches after the URL, so it is not respelt needlessly.
+                clean += &if secret { format!("{}{url}", &word[..start]) } else { word.to_owned() };
+                urls.push(url);
+            }
+            // What is no URL, and may be a part of a password, is dropped.
+            _ if word.contains('@') || word.contains("://") && !word.starts_with("file:") => {}
+            _ => clean += word,
+        }
+        clean += &piece[word.len()..];
+    }
+    (clean, urls)
+}
+
+struct Filter<'a> {
+    settings: &'a Settings,
+    mirrors: Vec<Url>,
+}
+
+impl Filter<'_> {
+    fn file(&mut self, text: &str) -> Result<String> {
+        let text = text.trim_start_matches('\u{feff}');
+        match self.settings.format {
+            Format::Toml => {
+                let whole = toml::from_str(text).map_err(|error| anyhow!("{}", error.message()))?;
+                Ok(self
+                    .value("", whole)
+                    .map(|kept| toml::to_string(&kept))
+                    .transpose()?
+                    .unwrap_or_default())
+            }
+            Format::Ini => self.ini(text),
+        }
+    }
+
+    fn ini(&mut self, text: &str) -> Result<String> {
+        let mut dialect = IniDefault::default();
+        (dialect.default_section, dialect.delimiters) = (String::new(), vec!['=']);
+        (dialect.case_sensitive, dialect.multiline) = (true, true);
+        let mut kept = String::new();
+        for (section, keys) in
+            Ini::new_from_defaults(dialect).read(text.to_owned()).map_err(anyhow::Error::msg)?
+        {
+            if !section.is_empty() {
+                kept += &format!("[{section}]\n");
+            }
+            for (key, value) in keys {
+                // Pip reads an underscore as a dash.
+                let name = if section.is_empty() {
+                    key.clone()
+                } else {
+                    format!("{section}.{}", key.replace('_', "-"))
+                };
+                if let Some(Value::String(value)) = value
+                    .and_then(|value| self.value(&name, value.trim_matches(['"', '\'']).into()))
+                {
+                    kept += &format!("{key}={}\n", value.replace('\n', " "));
+                }
+            }
+        }
+        Ok(kept)
+    }
+
+    /// What is kept of the value that has this dotted name.
+    fn value(&mut self, name: &str, value: Value) -> Option<Value> {
+        let among = |globs: &[String]| {
+            globs.iter().any(|it| glob::Pattern::new(it).is_ok_and(|it| it.matches(name)))
+        };
+        match value {
+            Value::Table(table) => {
+                let keep = |(key, value): (String, Value)| {
+                    let value =
+                        self.value(format!("{name}.{key}").trim_start_matches('.'), value)?;
+                    Some((key, value))
+                };
+                Some(table.into_iter().filter_map(keep).collect::<toml::Table>())
+                    .filter(|kept| !kept.is_empty())
+                    .map(Value::Table)
+            }
+            Value::Array(items) => {
+                let kept: Vec<_> =
+                    items.into_iter().filter_map(|item| self.value(name, item)).collect();
+                (!kept.is_empty()).then_some(kept.into())
+            }
+            Value::String(text) if among(&self.settings.mirrors) => {
+                let (text, urls) = without_credentials(&text);
+                self.mirrors.extend(urls);
+                Some(text.into())
+            }
+            value => among(&self.settings.keep).then_some(value),
+        }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn no_spelling_of_a_mirror_keeps_its_password() {
+        for (text, clean) in [
+            ("sparse+https://me:secret@m.example/index/", "sparse+https://m.example/index/"),
+            (
+                "https://secret@a.example,HTTP://b.example?token=secret|direct",
+                "https://a.example/,http://b.example/|direct",
+            ),
+            (
+                "ours=https://m.example/simple file:///srv",
+                "ours=https://m.example/simple file:///srv",
+            ),
+            ("https://me:sec,ret@m.example", ","),
+        ] {
+            assert_eq!(without_credentials(text).0, clean);
+        }
+    }
+}

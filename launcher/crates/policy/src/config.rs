@@ -1,0 +1,240 @@
+//! The config file's format. docs/configuration.md describes it.
+
+use std::collections::{BTreeMap, HashSet};
+use std::ops::Range;
+use std::path::Path;
+
+use anyhow::{Context, Result, anyhow, bail, ensure};
+use blackwall_paths::files::Lines;
+use clap::ValueEnum;
+use serde::Deserialize;
+use toml::Spanned;
+use toml::de::{DeTable, DeValue, ValueDeserializer};
+use toml_writer::ToTomlValue;
+
+use super::{Acceptance, Git, Network, Origin, Preset, Rule, Setting, Variable, acceptance};
+use crate::agent;
+
+const LISTS: [&str; 11] = [
+    "read",
+    "write",
+    "deny",
+    "deny-write",
+    "env",
+    "allow-host",
+    "deny-host",
+    "host-port",
+    "publish",
+    "socket",
+    "accept",
+];
+const OTHERS: [&str; 6] = ["version", "share-loopback", "net", "git", "as", "quiet"];
+
+#[derive(Default)]
+pub struct Config {
+    pub rules: Vec<Rule<Setting>>,
+    pub acceptances: Vec<Acceptance>,
+}
+
+pub fn keys() -> impl Iterator<Item = &'static str> {
+    LISTS.into_iter().chain(OTHERS).chain(Preset::names())
+}
+
+/// The one of `known` that `word` was most likely meant to be.
+pub fn nearest<'a>(word: &str, known: impl IntoIterator<Item = &'a str>) -> &'a str {
+    let word: String = word.to_lowercase().chars().take(60).collect();
+    let likeness = |key: &&str| (strsim::jaro_winkler(&word, &key.to_lowercase()) * 1e6) as u32;
+    known.into_iter().max_by_key(likeness).unwrap_or_default()
+}
+
+impl Config {
+    pub fn parse(path: &Path, text: &str) -> Result<Self> {
+        let lines = Lines::of(text);
+        let origin = |span: Range<usize>| Origin::File(path.to_owned(), lines.at(span.start));
+        let syntax = |error: toml::de::Error| {
+            anyhow!("{}: {}", origin(error.span().unwrap_or_default()), error.message())
+        };
+        let table = DeTable::parse(text).map_err(syntax)?.into_inner();
+        // A newer version may have other keys, and that is the thing to say.
+        let mut entries: Vec<_> = table.iter().collect();
+        entries.sort_by_key(|(key, _)| (key.get_ref() != "version", key.span().start));
+        let (mut config, mut accepted) = (Self::default(), HashSet::new());
+        for (key, value) in entries {
+            let (name, place) = (&**key.get_ref(), || origin(key.span()).to_string());
+            check_key(name, keys()).with_context(place)?;
+            for item in items(name, value).with_context(place)? {
+                let origin = origin(item.span());
+                if name == "accept" {
+                    for key in item.get_ref().as_table().into_iter().flat_map(|table| table.keys())
+                    {
+                        check_key(key.get_ref(), acceptance::KEYS).with_context(|| {
+                            format!("{}:{}", path.display(), lines.at(key.span().start))
+                        })?;
+                    }
+                    let one = Acceptance::deserialize(ValueDeserializer::from(item.clone()))
+                        .map_err(syntax)?;
+                    ensure!(
+                        accepted.insert(one.id.clone()),
+                        "{origin}: {} is accepted twice",
+                        one.id
+                    );
+                    config.acceptances.push(one);
+                } else if let Some(value) =
+                    setting(name, item.get_ref()).with_context(|| origin.to_string())?
+                {
+                    config.rules.push(Rule { value, origin });
+                }
+            }
+        }
+        Ok(config)
+    }
+}
+
+fn check_key(key: &str, known: impl IntoIterator<Item = &'static str>) -> Result<()> {
+    let nearest = nearest(key, known);
+    ensure!(nearest == key, "`{key}` is no key; the nearest is `{nearest}`");
+    Ok(())
+}
+
+fn items<'a, 'i>(key: &str, value: &'a Spanned<DeValue<'i>>) -> Result<&'a [Spanned<DeValue<'i>>]> {
+    if !LISTS.contains(&key) {
+        return Ok(std::slice::from_ref(value));
+    }
+    let list = value.get_ref().as_array().map(|list| &list[..]);
+    list.with_context(|| {
+        format!("`{key}` takes a list, as in {key} = [...], not {}", kind(value.get_ref()))
+    })
+}
+
+fn kind(value: &DeValue) -> String {
+    let name = value.type_str();
+    format!("{} {name}", if name.starts_with(['a', 'i']) { "an" } else { "a" })
+}
+
+fn setting(key: &str, value: &DeValue) -> Result<Option<Setting>> {
+    let wrong = |wanted: &str| format!("`{key}` takes {wanted}, not {}", kind(value));
+    let text = || {
+        let text = value.as_str().with_context(|| wrong("text in quotes"))?;
+        ensure!(
+            !text.is_empty() && !text.contains('\0'),
+            "`{key}` has text that is empty, or holds a NUL"
+        );
+        Ok(text)
+    };
+    let path = || {
+        let text = text()?;
+        ensure!(
+            !text.starts_with('$') && (!text.starts_with('~') || Path::new(text).starts_with("~")),
+            "only ~/ is expanded in a path; for a file really called `{text}`, put ./ in front"
+        );
+        Ok(text.into())
+    };
+    let host =
+        || text().and_then(|text| text.parse().with_context(|| format!("bad host `{text}`")));
+    let switch = || value.as_bool().with_context(|| wrong("true or false"));
+    let number = || {
+        let number = value.as_integer().with_context(|| wrong("a number"))?;
+        anyhow::Ok(u16::from_str_radix(number.as_str(), number.radix()).ok().filter(|it| *it != 0))
+    };
+    Ok(Some(match key {
+        "version" if number()? == Some(1) => return Ok(None),
+        "version" => bail!("this Blackwall reads only version 1; upgrade it"),
+        "read" => Setting::Read(path()?),
+        "write" => Setting::Write(path()?),
+        "deny" => Setting::Deny(path()?),
+        "deny-write" => Setting::DenyWrite(path()?),
+        "env" => Setting::Env(Variable::parse(text()?.as_ref())?),
+        "allow-host" => Setting::AllowHost(host()?),
+        "deny-host" => Setting::DenyHost(host()?),
+        "host-port" => Setting::HostPort(number()?.context("a port is from 1 to 65535")?),
+        "publish" => Setting::Publish(number()?.context("a port is from 1 to 65535")?),
+        "socket" => Setting::Socket(path()?),
+        "share-loopback" => Setting::ShareLoopback(switch()?),
+        "net" => Setting::Net(choice::<Network>(key, text()?)?),
+        "git" => Setting::Git(choice::<Git>(key, text()?)?),
+        "as" => {
+            let (name, known) = (text()?, agent::names().collect::<Vec<_>>());
+            ensure!(known.contains(&name), "`as` takes {}", known.join(" or "));
+            Setting::As(name.to_owned())
+        }
+        "quiet" => Setting::Quiet(switch()?),
+        _ => Setting::Preset(nearest(key, Preset::names()), switch()?),
+    }))
+}
+
+fn choice<T: ValueEnum>(key: &str, text: &str) -> Result<T> {
+    T::from_str(text, true).map_err(|_| {
+        let names = T::value_variants().iter().filter_map(T::to_possible_value);
+        let names: Vec<_> = names.map(|name| format!("\"{}\"", name.get_name())).collect();
+        anyhow!("`{key}` takes {}", names.join(" or "))
+    })
+}
+
+/// The text of a config that holds `settings`, each once.
+pub fn render<'a>(settings: impl IntoIterator<Item = &'a Setting>) -> Result<String> {
+    let (mut values, mut seen) = (BTreeMap::<_, (bool, Vec<_>)>::new(), HashSet::new());
+    for setting in settings {
+        let value = match (setting, setting.argument()) {
+            (Setting::HostPort(port) | Setting::Publish(port), _) => port.to_string(),
+            (Setting::ShareLoopback(on) | Setting::Preset(_, on) | Setting::Quiet(on), _) => {
+                on.to_string()
+            }
+            (_, text) => text
+                .unwrap_or_default()
+                .to_str()
+                .with_context(|| format!("{setting} is not UTF-8, and so cannot be saved"))?
+                .to_toml_value(),
+        };
+        if !setting.is_listed() || seen.insert((setting.key(), value.clone())) {
+            values.entry(setting.key()).or_insert((setting.is_listed(), Vec::new())).1.push(value);
+        }
+    }
+    let mut text = "version = 1\n".to_owned();
+    for (key, (listed, values)) in keys().filter_map(|key| Some((key, values.get(key)?))) {
+        text += &match (listed, &values[..]) {
+            (false, [.., last]) => format!("{key} = {last}\n"),
+            (_, [one]) => format!("{key} = [{one}]\n"),
+            _ => format!("{key} = [\n  {},\n]\n", values.join(",\n  ")),
+        };
+    }
+    Ok(text)
+}
+
+#[cfg(test)]
+mod tests {
+    use proptest::prelude::*;
+    use proptest::test_runner::RngSeed;
+
+    use super::*;
+
+    #[test]
+    fn the_schema_has_the_same_keys() {
+        let schema: serde_json::Value =
+            serde_json::from_str(include_str!("../../../../docs/config.schema.json")).unwrap();
+        let described = schema["properties"].as_object().unwrap();
+        assert_eq!(described.keys().map(String::as_str).collect::<HashSet<_>>(), keys().collect());
+        for (key, description) in described {
+            assert_eq!(description["type"] == "array", LISTS.contains(&key.as_str()), "{key}");
+        }
+    }
+
+    proptest! {
+        #![proptest_config(ProptestConfig {
+            rng_seed: RngSeed::Fixed(1), failure_persistence: None, ..Default::default()
+        })]
+
+        #[test]
+        fn what_is_rendered_reads_back_the_same(path in "/[^\0]{0,20}", value in "[^\0]{0,9}", port in 1_u16.., on: bool) {
+            let settings = [
+                Setting::Deny(path.into()),
+                Setting::Env(Variable { name: "NAME".into(), value: Some(value.into()) }),
+                Setting::AllowHost(format!("*.example.org:{port}").parse().unwrap()),
+                Setting::HostPort(port),
+                Setting::Git(Git::Commit),
+                Setting::Preset("rust", on),
+            ];
+            let config = Config::parse("f".as_ref(), &render(&settings).unwrap()).unwrap();
+            prop_assert_eq!(config.rules.into_iter().map(|rule| rule.value).collect::<Vec<_>>(), settings);
+        }
+    }
+}

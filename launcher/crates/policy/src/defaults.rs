@@ -1,0 +1,62 @@
+//! The built-in lists of `profiles/defaults.toml`, which explains each.
+
+use std::collections::BTreeMap;
+use std::path::PathBuf;
+use std::sync::LazyLock;
+
+use serde::Deserialize;
+
+const SOURCE: &str = include_str!(concat!(env!("OUT_DIR"), "/defaults.json"));
+
+pub static DEFAULTS: LazyLock<Defaults> =
+    LazyLock::new(|| serde_json::from_str(SOURCE).expect("the defaults are valid"));
+
+#[derive(Deserialize)]
+#[serde(deny_unknown_fields)]
+pub struct Defaults {
+    pub linux: System,
+    pub macos: System,
+    pub system_secrets: Vec<PathBuf>,
+    pub variables: Vec<String>,
+    pub path_variables: Vec<String>,
+    pub beside_bin: Vec<PathBuf>,
+    pub git_settings: Vec<String>,
+    pub project_seals: Vec<String>,
+    pub sealed_if_present: Vec<String>,
+    pub git_seals: Vec<PathBuf>,
+    pub harmless_git_settings: Vec<String>,
+    ways_out: Vec<String>,
+    pub git_commands: Vec<String>,
+    pub start_up_variables: Vec<String>,
+    pub home_seals: Vec<String>,
+    pub config_seals: Vec<String>,
+    pub prefixes: BTreeMap<PathBuf, Vec<PathBuf>>,
+    pub shims: BTreeMap<PathBuf, crate::Preset>,
+    pub toolchains: BTreeMap<PathBuf, Vec<PathBuf>>,
+}
+
+#[derive(Default, Deserialize)]
+#[serde(default, deny_unknown_fields)]
+pub struct System {
+    pub readable: Vec<PathBuf>,
+    pub scratch: Vec<PathBuf>,
+    pub scratch_in_home: Vec<PathBuf>,
+    pub home_seals: Vec<String>,
+    pub set: BTreeMap<String, String>,
+}
+
+impl Defaults {
+    pub fn is_way_out(&self, socket: &std::path::Path) -> bool {
+        self.ways_out.iter().any(|part| socket.to_string_lossy().contains(part))
+    }
+
+    /// Whether this is a protected name that does not exist. `-w` may name one.
+    pub fn is_absent_seal(&self, path: &blackwall_paths::ResolvedPath) -> bool {
+        path.end == blackwall_paths::End::Missing
+            && path.real.file_name().is_some_and(|name| self.protects(name))
+    }
+
+    pub fn protects(&self, name: &std::ffi::OsStr) -> bool {
+        self.project_seals.iter().chain(&self.sealed_if_present).any(|seal| name == seal.as_str())
+    }
+}

@@ -1,0 +1,166 @@
+//! What was asked for, before it is resolved against this host.
+
+mod acceptance;
+pub mod agent;
+pub mod config;
+mod defaults;
+mod hosts;
+pub mod import;
+pub mod preset;
+mod setting;
+
+use std::collections::BTreeMap;
+use std::fmt;
+use std::path::PathBuf;
+
+pub use acceptance::Acceptance;
+pub use defaults::{DEFAULTS, System};
+pub use hosts::{Destination, HostPattern};
+pub use preset::{Preset, flag_for, grant_for};
+pub use setting::{Backend, Git, Network, Setting, Variable};
+
+/// The name and the JSON of each recipe for auditing another sandbox, gathered by the build script.
+pub const RECIPE_SOURCES: &[(&str, &str)] = include!(concat!(env!("OUT_DIR"), "/recipes.rs"));
+
+/// Where a rule came from.
+#[derive(Clone, Debug, PartialEq)]
+pub enum Origin {
+    /// A default, and what it is for.
+    Default(&'static str),
+    Flag(String),
+    /// A config file, and the line.
+    File(PathBuf, usize),
+    /// An agent's or a preset's profile, or the user's settings for it.
+    Profile(String),
+}
+
+impl Origin {
+    /// Whether somebody asked for this very rule.
+    pub fn is_asked_for(&self) -> bool {
+        matches!(self, Self::Flag(_) | Self::File(..))
+    }
+}
+
+impl fmt::Display for Origin {
+    fn fmt(&self, out: &mut fmt::Formatter) -> fmt::Result {
+        match self {
+            Self::Default(text) => out.write_str(text),
+            Self::Flag(text) | Self::Profile(text) => out.write_str(text),
+            Self::File(path, line) => write!(out, "{}:{line}", path.display()),
+        }
+    }
+}
+
+#[derive(Clone, Debug, PartialEq)]
+pub struct Rule<T> {
+    pub value: T,
+    pub origin: Origin,
+}
+
+#[derive(Clone, Default)]
+pub struct Policy {
+    pub read: Vec<Rule<PathBuf>>,
+    pub write: Vec<Rule<PathBuf>>,
+    pub deny: Vec<Rule<PathBuf>>,
+    pub deny_write: Vec<Rule<PathBuf>>,
+    pub variables: Vec<Rule<Variable>>,
+    pub hosts: Vec<Rule<HostPattern>>,
+    pub denied_hosts: Vec<Rule<HostPattern>>,
+    pub host_ports: Vec<Rule<u16>>,
+    pub published: Vec<Rule<u16>>,
+    pub sockets: Vec<Rule<PathBuf>>,
+    pub share_loopback: Option<Rule<bool>>,
+    /// `None` if nothing has said.
+    pub backend: Option<Backend>,
+    pub network: Option<Rule<Network>>,
+    pub git: Option<Rule<Git>>,
+    pub presets: BTreeMap<&'static str, Rule<bool>>,
+    /// The agent whose plan applies.
+    pub agent: Option<String>,
+    pub quiet: bool,
+    pub acceptances: Vec<Acceptance>,
+
+    /// The files of `--config`, which no sandbox may change.
+    pub files: Vec<PathBuf>,
+    /// At a project's first launch, the presets that were detected, to be remembered.
+    pub first_launch: Option<Vec<&'static str>>,
+    /// Rules that an untrusted file asked for in vain.
+    pub left_out: Vec<Rule<Setting>>,
+    pub notes: Vec<String>,
+}
+
+impl Policy {
+    /// Lists grow, and of any other setting the last stands.
+    pub fn add(&mut self, Rule { value, origin }: Rule<Setting>) {
+        match value {
+            Setting::Read(value) => self.read.push(Rule { value, origin }),
+            Setting::Write(value) => self.write.push(Rule { value, origin }),
+            Setting::Deny(value) => self.deny.push(Rule { value, origin }),
+            Setting::DenyWrite(value) => self.deny_write.push(Rule { value, origin }),
+            Setting::Env(value) => self.variables.push(Rule { value, origin }),
+            Setting::AllowHost(value) => self.hosts.push(Rule { value, origin }),
+            Setting::DenyHost(value) => self.denied_hosts.push(Rule { value, origin }),
+            Setting::HostPort(value) => self.host_ports.push(Rule { value, origin }),
+            Setting::Publish(value) => self.published.push(Rule { value, origin }),
+            Setting::Socket(value) => self.sockets.push(Rule { value, origin }),
+            Setting::ShareLoopback(value) => self.share_loopback = Some(Rule { value, origin }),
+            Setting::Net(value) => self.network = Some(Rule { value, origin }),
+            Setting::Git(value) => self.git = Some(Rule { value, origin }),
+            Setting::Preset(name, value) => drop(self.presets.insert(name, Rule { value, origin })),
+            Setting::As(agent) => self.agent = Some(agent),
+            Setting::Quiet(quiet) => self.quiet = quiet,
+        }
+    }
+
+    pub fn has_network(&self) -> bool {
+        self.network.as_ref().is_none_or(|rule| rule.value != Network::None)
+    }
+
+    pub fn is_for_mac(&self) -> bool {
+        self.backend.unwrap_or(Backend::USUAL) == Backend::Seatbelt
+    }
+
+    pub fn may_commit(&self) -> bool {
+        self.git.as_ref().is_some_and(|rule| rule.value == Git::Commit)
+    }
+
+    pub fn uses(&self, preset: &Preset) -> bool {
+        self.presets.get(preset.name).is_some_and(|rule| rule.value)
+    }
+
+    /// The rules in effect that shape a plan, as flags could say them.
+    pub fn settings(&self) -> Vec<Rule<Setting>> {
+        fn each<'a, T: Clone + 'a>(
+            rules: impl IntoIterator<Item = &'a Rule<T>>,
+            setting: fn(T) -> Setting,
+        ) -> Vec<Rule<Setting>> {
+            let one = |rule: &Rule<T>| Rule {
+                value: setting(rule.value.clone()),
+                origin: rule.origin.clone(),
+            };
+            rules.into_iter().map(one).collect()
+        }
+        let presets = self.presets.iter().filter(|(_, rule)| rule.value);
+        let presets = presets.map(|(name, rule)| Rule {
+            value: Setting::Preset(name, true),
+            origin: rule.origin.clone(),
+        });
+        [
+            each(&self.read, Setting::Read),
+            each(&self.write, Setting::Write),
+            each(&self.deny, Setting::Deny),
+            each(&self.deny_write, Setting::DenyWrite),
+            each(&self.variables, Setting::Env),
+            each(self.hosts.iter().filter(|_| self.has_network()), Setting::AllowHost),
+            each(&self.denied_hosts, Setting::DenyHost),
+            each(self.host_ports.iter().filter(|_| self.has_network()), Setting::HostPort),
+            each(self.published.iter().filter(|_| self.has_network()), Setting::Publish),
+            each(&self.sockets, Setting::Socket),
+            each(self.share_loopback.iter().filter(|rule| rule.value), Setting::ShareLoopback),
+            each(&self.network, Setting::Net),
+            each(&self.git, Setting::Git),
+            presets.collect(),
+        ]
+        .concat()
+    }
+}

@@ -1,0 +1,150 @@
+//! The HTTP side of the proxy: CONNECT, and plain requests. Each request is decided on by itself.
+
+use std::convert::Infallible;
+
+use blackwall_policy::Destination;
+use bytes::Bytes;
+use http_body_util::{Either, Full};
+use hyper::body::Incoming;
+use hyper::header::{self, HeaderMap, HeaderValue};
+use hyper::http::uri::Scheme;
+use hyper::{Method, Request, Response, StatusCode, Uri, client, server, upgrade};
+use hyper_util::rt::{TokioIo, TokioTimer};
+use tokio::net::TcpStream;
+
+use super::gate::Denial;
+use super::{HANDSHAKE_LIMIT, Serving, relay};
+
+type Reply = Response<Either<Incoming, Full<Bytes>>>;
+
+const HEAD_LIMIT: usize = 128 << 10;
+/// Headers that are about one connection, and so are not passed on.
+const HOP_BY_HOP: [&str; 4] =
+    ["connection", "keep-alive", "proxy-connection", "proxy-authorization"];
+
+pub async fn serve(client: TcpStream, serving: Serving) {
+    let service = hyper::service::service_fn(|request| {
+        let serving = serving.clone();
+        async move { Ok::<_, Infallible>(answer(request, serving).await) }
+    });
+    let mut server = server::conn::http1::Builder::new();
+    server.half_close(true).preserve_header_case(true).auto_date_header(false);
+    server.max_buf_size(HEAD_LIMIT).timer(TokioTimer::new()).header_read_timeout(HANDSHAKE_LIMIT);
+    // A client that breaks the protocol is told so by hyper, and concerns nobody else.
+    let _ = server.serve_connection(TokioIo::new(client), service).with_upgrades().await;
+}
+
+async fn answer(request: Request<Incoming>, serving: Serving) -> Reply {
+    let given =
+        request.headers().get(header::PROXY_AUTHORIZATION).map_or(&[][..], HeaderValue::as_bytes);
+    if serving.shared.handle.secret.as_ref().is_some_and(|secret| !secret.is_in_header(given)) {
+        let why =
+            "Blackwall's proxy serves only its own sandbox, whose HTTPS_PROXY holds the password";
+        let mut reply = say(StatusCode::PROXY_AUTHENTICATION_REQUIRED, why);
+        reply.headers_mut().insert(
+            header::PROXY_AUTHENTICATE,
+            HeaderValue::from_static("Basic realm=\"Blackwall\""),
+        );
+        return reply;
+    }
+    let tunnel = request.method() == Method::CONNECT;
+    let Some((destination, port)) = destination(request.uri(), tunnel) else {
+        return say(
+            StatusCode::BAD_REQUEST,
+            "Blackwall's proxy takes CONNECT HOST:PORT, or a whole http:// URL",
+        );
+    };
+    let unreachable = |error: &dyn std::error::Error| {
+        say(
+            StatusCode::BAD_GATEWAY,
+            &format!("Blackwall allows {destination}:{port}, but could not reach it: {error}"),
+        )
+    };
+    let opened = serving.open(destination.clone(), port).await;
+    match opened {
+        Err(Denial::Refused(why)) => say(StatusCode::FORBIDDEN, &why),
+        Err(Denial::Unreachable(error)) => unreachable(&error),
+        Ok(opened) if tunnel => {
+            tokio::spawn(async move {
+                let client =
+                    upgrade::on(request).await.ok()?.downcast::<TokioIo<TcpStream>>().ok()?;
+                relay::tunnel(
+                    client.io.into_inner(),
+                    client.read_buf.into(),
+                    opened,
+                    &serving.shared.gate,
+                )
+                .await
+                .ok()
+            });
+            Response::new(Either::Right(Full::default()))
+        }
+        Ok(opened) => {
+            let host =
+                if port == 80 { destination.to_string() } else { format!("{destination}:{port}") };
+            pass_on(request, &host, opened.server, serving)
+                .await
+                .unwrap_or_else(|error| unreachable(&*error))
+        }
+    }
+}
+
+fn destination(uri: &Uri, tunnel: bool) -> Option<(Destination, u16)> {
+    let port = match uri.scheme() {
+        None if tunnel => uri.port_u16()?,
+        Some(scheme) if !tunnel && *scheme == Scheme::HTTP => uri.port_u16().unwrap_or(80),
+        _ => return None,
+    };
+    Some((Destination::parse(uri.host()?).ok()?, port))
+}
+
+async fn pass_on(
+    mut request: Request<Incoming>,
+    host: &str,
+    server: TcpStream,
+    serving: Serving,
+) -> anyhow::Result<Reply> {
+    let client_side = upgrade::on(&mut request);
+    // A server that hosts many names must be asked for the one that was allowed.
+    request.headers_mut().insert(header::HOST, HeaderValue::from_str(host)?);
+    *request.uri_mut() =
+        request.uri().path_and_query().cloned().map_or_else(Uri::default, Uri::from);
+    strip_hop_headers(request.headers_mut());
+
+    let handshake = client::conn::http1::Builder::new()
+        .preserve_header_case(true)
+        .handshake(TokioIo::new(server));
+    let (mut sender, connection) = handshake.await?;
+    tokio::spawn(connection.with_upgrades());
+    let mut response = sender.send_request(request).await?;
+    strip_hop_headers(response.headers_mut());
+    if response.status() == StatusCode::SWITCHING_PROTOCOLS {
+        let server_side = upgrade::on(&mut response);
+        tokio::spawn(async move {
+            let _counted = serving;
+            let (client, server) = tokio::try_join!(client_side, server_side).ok()?;
+            tokio::io::copy_bidirectional(&mut TokioIo::new(client), &mut TokioIo::new(server))
+                .await
+                .ok()
+        });
+    }
+    Ok(response.map(Either::Left))
+}
+
+fn strip_hop_headers(headers: &mut HeaderMap) {
+    for name in HOP_BY_HOP {
+        headers.remove(name);
+    }
+    if headers.contains_key(header::UPGRADE) {
+        headers.insert(header::CONNECTION, HeaderValue::from_static("upgrade"));
+    }
+}
+
+fn say(status: StatusCode, words: &str) -> Reply {
+    let mut reply = Response::new(Either::Right(format!("{words}\n").into()));
+    *reply.status_mut() = status;
+    reply
+        .headers_mut()
+        .insert(header::CONTENT_TYPE, HeaderValue::from_static("text/plain; charset=utf-8"));
+    reply
+}

@@ -1,0 +1,147 @@
+//! Placeholders: empty folders that stand at an absent name, so that there is something to seal.
+//!
+//! Git does not show an empty folder. An unusual mode marks it as ours. Each sandbox that relies
+//! on one holds a shared lock on it, and the last to leave removes it. In a git directory, a few
+//! names must be files, which then say what their absence would.
+
+use std::io::{self, Write};
+use std::os::fd::{AsFd, BorrowedFd, OwnedFd};
+use std::path::Path;
+use std::time::Duration;
+
+use anyhow::Context;
+use blackwall_paths::files::{open_folder, open_real_at, path_of, read_real, temp_file_in};
+use rustix::fs::{self, AtFlags, FileType, FlockOperation, Mode, OFlags, Stat};
+use rustix::io::Errno;
+
+const MARK: Mode = Mode::SVTX.union(Mode::RWXU);
+const FILE_MARK: Mode =
+    Mode::SVTX.union(Mode::RUSR).union(Mode::WUSR).union(Mode::RGRP).union(Mode::ROTH);
+/// Git fails if one of these is a folder.
+const FILES: [(&str, &str); 3] =
+    [("commondir", ".\n"), ("config.worktree", ""), ("alternates", "")];
+/// A claim starts again when it meets another launch in the act of removing the placeholder.
+const ATTEMPTS: usize = 1000;
+
+pub enum Claim {
+    /// Something of the user's is there.
+    Present,
+    /// A placeholder is there, and stays for as long as this is open.
+    Held(OwnedFd),
+    /// Nothing is there, and the user could not make anything there.
+    Impossible,
+}
+
+fn is_placeholder(stat: &Stat) -> bool {
+    let mark = match FileType::from_raw_mode(stat.st_mode) {
+        FileType::Directory => MARK,
+        FileType::RegularFile => FILE_MARK,
+        _ => return false,
+    };
+    Mode::from_raw_mode(stat.st_mode).difference(Mode::SGID) == mark && is_ours(stat)
+}
+
+fn text_for(name: &Path) -> Option<&'static str> {
+    FILES.iter().find(|(file, _)| name == *file).map(|(_, text)| *text)
+}
+
+fn make(folder: BorrowedFd, name: &Path) -> Result<(), Errno> {
+    let Some(text) = text_for(name) else { return fs::mkdirat(folder, name, MARK) };
+    // Git may look at any moment, so the file gets its name only when it is whole.
+    let make = || {
+        let through = path_of(folder)?;
+        let mut draft = temp_file_in(&through, 0o600)?;
+        draft.write_all(text.as_bytes())?;
+        fs::fchmod(&draft, FILE_MARK)?;
+        draft.persist_noclobber(through.join(name))?;
+        io::Result::Ok(())
+    };
+    make().map_err(|error| Errno::from_io_error(&error).unwrap_or(Errno::ACCESS))
+}
+
+/// Whether what stands at a real path says no more than its absence would.
+pub fn is_blank(path: &Path) -> bool {
+    match path.file_name().and_then(|name| text_for(name.as_ref())) {
+        Some(text) => read_real(path, 16).is_ok_and(|found| found == text.as_bytes()),
+        None => path.read_dir().is_ok_and(|mut names| names.next().is_none()),
+    }
+}
+
+fn is_ours(stat: &Stat) -> bool {
+    stat.st_uid == rustix::process::getuid().as_raw()
+}
+
+pub fn stands_at(path: &Path) -> bool {
+    fs::lstat(path).is_ok_and(|stat| is_placeholder(&stat))
+}
+
+/// Makes sure that something stands at `name` in `folder`.
+pub fn claim(folder: BorrowedFd, name: &Path) -> io::Result<Claim> {
+    let look = || fs::statat(folder, name, AtFlags::SYMLINK_NOFOLLOW);
+    for _ in 0..ATTEMPTS {
+        match look() {
+            Ok(found) if !is_placeholder(&found) => return Ok(Claim::Present),
+            Ok(_) => {}
+            Err(Errno::NOENT) => match make(folder, name) {
+                Ok(()) | Err(Errno::EXIST) => {}
+                Err(Errno::ROFS) => return Ok(Claim::Impossible),
+                Err(Errno::ACCESS) if !is_ours(&fs::fstat(folder)?) => {
+                    return Ok(Claim::Impossible);
+                }
+                Err(error) => return Err(error.into()),
+            },
+            Err(error) => return Err(error.into()),
+        }
+        if let Ok(held) = open_real_at(folder, name, OFlags::RDONLY | OFlags::NONBLOCK)
+            && fs::flock(&held, FlockOperation::NonBlockingLockShared).is_ok()
+            && look().map(|now| now.st_ino) == fs::fstat(&held).map(|held| held.st_ino)
+        {
+            return Ok(Claim::Held(held));
+        }
+        std::thread::sleep(Duration::from_millis(1));
+    }
+    Err(io::Error::other("another process keeps its placeholder locked"))
+}
+
+/// Claims each real path, folders first. Returns the locks, and the paths at which nothing can be.
+pub fn claim_all<'a>(
+    paths: impl Iterator<Item = &'a Path>,
+) -> anyhow::Result<(Vec<OwnedFd>, Vec<&'a Path>)> {
+    let (mut locks, mut impossible) = (Vec::new(), Vec::new());
+    for path in paths {
+        let (Some(folder), Some(name)) = (path.parent(), path.file_name()) else { continue };
+        let claimed = open_folder(folder).and_then(|folder| claim(folder.as_fd(), name.as_ref()));
+        match claimed.with_context(|| format!("cannot seal {}", path.display()))? {
+            Claim::Present => {}
+            Claim::Held(lock) => locks.push(lock),
+            Claim::Impossible => impossible.push(path),
+        }
+    }
+    Ok((locks, impossible))
+}
+
+/// Removes the placeholder at a real path, unless a sandbox still relies on it.
+pub fn release(path: &Path) -> io::Result<()> {
+    let (Some(folder), Some(name)) = (path.parent(), path.file_name()) else { return Ok(()) };
+    let folder = open_folder(folder)?;
+    if !is_placeholder(&fs::statat(&folder, name, AtFlags::SYMLINK_NOFOLLOW)?) {
+        return Ok(());
+    }
+    let held = open_real_at(folder.as_fd(), name.as_ref(), OFlags::RDONLY | OFlags::NONBLOCK)?;
+    fs::flock(&held, FlockOperation::NonBlockingLockExclusive)?;
+    if FileType::from_raw_mode(fs::fstat(&held)?.st_mode).is_file() {
+        return Ok(if is_blank(path) {
+            fs::unlinkat(&folder, name, AtFlags::empty())
+        } else {
+            fs::fchmod(&held, FILE_MARK.difference(Mode::SVTX))
+        }?);
+    }
+    match fs::unlinkat(&folder, name, AtFlags::REMOVEDIR) {
+        // The user has put something in it, so it is theirs now.
+        Err(Errno::NOTEMPTY) => {
+            let usual = Mode::from_raw_mode(fs::fstat(&folder)?.st_mode).difference(Mode::SVTX);
+            Ok(fs::fchmod(&held, usual | Mode::RWXU)?)
+        }
+        result => Ok(result?),
+    }
+}

@@ -1,0 +1,81 @@
+//! What the user has decided for a project: trust, saved grants and the detected presets.
+
+use std::fs::{self, File};
+use std::io::ErrorKind;
+use std::path::{Path, PathBuf};
+
+use anyhow::{Context, Result};
+use blackwall_paths::files::read_text;
+use blackwall_policy::config::{self, Config};
+use blackwall_policy::{Preset, Setting};
+
+use super::{State, key, make_folder, path_list, store};
+
+const TRUST_HEADER: &str = "blackwall-trust 1\n";
+
+impl State {
+    /// Whether `file` was trusted when it held exactly this text.
+    pub fn is_trusted(&self, file: &Path, text: &str) -> bool {
+        fs::read_to_string(self.trust_record(file))
+            .is_ok_and(|record| record.strip_prefix(TRUST_HEADER) == Some(text))
+    }
+
+    pub fn trust(&self, file: &Path, text: &str) -> Result<()> {
+        store(&self.trust_record(file), format!("{TRUST_HEADER}{text}").as_bytes())
+    }
+
+    pub fn distrust(&self, file: &Path) -> Result<()> {
+        match fs::remove_file(self.trust_record(file)) {
+            Err(error) if error.kind() == ErrorKind::NotFound => Ok(()),
+            result => Ok(result?),
+        }
+    }
+
+    pub fn saved_grants(&self, project: &Path) -> Result<Config> {
+        let path = self.grants_file(project);
+        match read_text(&path) {
+            Err(error)
+                if matches!(error.kind(), ErrorKind::NotFound | ErrorKind::NotADirectory) =>
+            {
+                Ok(Config::default())
+            }
+            text => Config::parse(
+                &path,
+                &text.with_context(|| format!("cannot read {}", path.display()))?,
+            ),
+        }
+    }
+
+    /// Saves `settings`, after those that were saved before unless `afresh`.
+    pub fn save_grants(&self, project: &Path, settings: &[Setting], afresh: bool) -> Result<()> {
+        let folder = self.project_folder(project);
+        make_folder(&folder)?;
+        let turn = File::open(&folder)?;
+        turn.lock()?;
+        let earlier = if afresh { Vec::new() } else { self.saved_grants(project)?.rules };
+        let text = config::render(earlier.iter().map(|rule| &rule.value).chain(settings))?;
+        store(&self.grants_file(project), text.as_bytes())
+    }
+
+    /// `None` if nothing was ever launched in this project.
+    pub fn detected_presets(&self, project: &Path) -> Option<Vec<&'static str>> {
+        let contents = fs::read(self.project_folder(project).join("presets")).ok()?;
+        let names: Vec<_> = path_list::decode(&contents).into_iter().flatten().collect();
+        Some(Preset::names().filter(|name| names.contains(&Path::new(name))).collect())
+    }
+
+    pub fn record_presets(&self, project: &Path, names: &[&str]) -> Result<()> {
+        store(
+            &self.project_folder(project).join("presets"),
+            &path_list::encode(names.iter().map(Path::new)),
+        )
+    }
+
+    pub fn grants_file(&self, project: &Path) -> PathBuf {
+        self.project_folder(project).join("allowed.toml")
+    }
+
+    fn trust_record(&self, file: &Path) -> PathBuf {
+        self.part("trust").join(key(file))
+    }
+}
