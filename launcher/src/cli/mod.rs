@@ -101,6 +101,8 @@ pub enum Command {
     },
     /// Show what .blackwall.toml would widen, and trust its exact content
     Trust {
+        /// Another file that a launch has left out, such as an .npmrc that a sandbox could have written
+        file: Option<PathBuf>,
         /// Only show it
         #[arg(long)]
         print: bool,

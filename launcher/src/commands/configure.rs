@@ -11,6 +11,7 @@ use blackwall_plan::{PROJECT_FILE, Plan, Task};
 use blackwall_policy::config::{self, Config};
 use blackwall_policy::{HostPattern, Origin, Policy, Rule, Setting};
 
+use blackwall_store::{State, Writes};
 use crate::cli::Flags;
 
 /// The host, for a command that decides what sandboxes may do.
@@ -35,45 +36,64 @@ pub fn init(user: bool) -> Result<()> {
     let write = || {
         let folder = path.parent().unwrap_or(&path);
         std::fs::create_dir_all(folder)?;
-        let mut draft = temp_file_in(folder, 0o666)?;
-        draft.write_all(include_bytes!("../../profiles/template.toml"))?;
-        anyhow::Ok(draft.persist_noclobber(&path)?)
+        let mut temporary = temp_file_in(folder, 0o666)?;
+        temporary.write_all(include_bytes!("../../profiles/template.toml"))?;
+        anyhow::Ok(temporary.persist_noclobber(&path)?)
     };
     write().with_context(|| format!("cannot write {name}"))?;
     say(format_args!("wrote {name}"));
     Ok(())
 }
 
-pub fn trust(only_show: bool, revoke: bool) -> Result<()> {
+pub fn trust(file: Option<&Path>, only_show: bool, revoke: bool) -> Result<()> {
     let host = outside()?;
-    let mut files = blackwall_plan::project_files(&host)?;
-    let user = blackwall_plan::user_file(&host);
-    let real = host.resolve(&user).real;
-    if host.is_in_project(&real) && real.is_file() {
-        files.push((user, read_text(&real)?));
+    let (writes, mut files) = (Writes::of(&host), blackwall_plan::project_files(&host)?);
+    let state = writes.state();
+    if let Some(user) = blackwall_plan::user_config(&host)? {
+        let needs_trust = user.trusted(&writes).is_none() || state.is_trusted(&user.name, &user.read_text()?);
+        files.extend(needs_trust.then_some(user));
+    }
+    if let Some(name) = file {
+        let real = host.resolve(name).real;
+        files.retain(|file| file.path.real == real);
+        if files.is_empty() {
+            return trust_settings(state, name, &real, only_show, revoke);
+        }
     }
     ensure!(!files.is_empty(), "there is no {PROJECT_FILE} here; `blackwall init` writes one");
-    for (path, text) in files {
-        let name = host.short(&path);
+    for file in files {
+        let (name, text) = (host.short(&file.name), file.read_text()?);
         if revoke {
-            blackwall_store::State::of(&host).distrust(&path)?;
+            state.distrust(&file.name)?;
             print_lines([format!("{name} is no longer trusted.")])?;
             continue;
         }
-        let mut rules = Config::parse(&path, &text)?.rules;
+        let mut rules = Config::parse(&file.name, &text)?.rules;
         rules.retain(|rule| !rule.value.tightens());
         let heading = if rules.is_empty() { "widens nothing." } else { "widens the sandbox by:" };
         print_lines([format!("{name} {heading}")])?;
-        let folder = path.parent().unwrap_or(&path);
-        print_lines(
-            rules.into_iter().map(|rule| format!("  {}", in_full(&host, folder, rule.value))),
-        )?;
+        let folder = file.name.parent().filter(|_| file.name.ends_with(PROJECT_FILE)).unwrap_or(&host.folder);
+        print_lines(rules.into_iter().map(|rule| format!("  {}", in_full(&host, folder, rule.value))))?;
         if !only_show {
-            blackwall_store::State::of(&host).trust(&path, &text)?;
-            print_lines([
-                "It is trusted until it changes. `blackwall trust --revoke` takes that back.",
-            ])?;
+            state.trust(&file.name, &text)?;
+            print_lines(["It is trusted until it changes. `blackwall trust --revoke` takes that back."])?;
         }
+    }
+    Ok(())
+}
+
+/// Trusts another tool's settings, such as an `.npmrc`, that lie where a sandbox could write.
+fn trust_settings(state: &State, name: &Path, real: &Path, only_show: bool, revoke: bool) -> Result<()> {
+    let name = name.display();
+    if revoke {
+        state.distrust(real)?;
+        return Ok(print_lines([format!("{name} is no longer trusted.")])?);
+    }
+    let text = read_text(real).with_context(|| format!("cannot read {name}"))?;
+    print_lines([format!("Launches will allow the hosts, variables and files that {name} names. `blackwall --print shell` shows them.")])?;
+    if !only_show {
+        state.trust_by_digest(real, &text)?;
+        print_lines([format!("It is trusted until it changes. `blackwall trust --revoke {name}` takes that back.")])?;
     }
     Ok(())
 }
@@ -106,7 +126,7 @@ pub fn allow(flags: &Flags, hosts: Vec<HostPattern>, reset: bool) -> Result<()> 
         // What would stop the next launch is refused now.
         let mut policy = Policy::default();
         rules.iter().for_each(|rule| policy.add(rule.clone()));
-        Plan::resolve(&policy, &host, &Task::Command(Vec::new()))?;
+        Plan::make(&policy, &host, &Task::Command(Vec::new()))?;
     }
     if reset || !rules.is_empty() {
         let settings: Vec<_> = rules.into_iter().map(|rule| rule.value).collect();

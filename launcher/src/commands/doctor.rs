@@ -111,7 +111,7 @@ fn fix_for(host: &Host, backend: Backend) -> Option<String> {
             "Start Blackwall from a terminal that is in no sandbox itself, on macOS 14 or later."
         }
         (Backend::Seatbelt, _) | (_, "macos") => "Drop --backend.",
-        _ if find_program(host, &BTreeSet::new(), "bwrap").is_some() => return None,
+        _ if find_program(host, "bwrap").is_some() => return None,
         (_, "debian" | "ubuntu") => "sudo apt install bubblewrap",
         (_, "fedora") => "sudo dnf install bubblewrap",
         (_, "arch") => "sudo pacman -S bubblewrap",
@@ -147,7 +147,7 @@ fn limits(info: &BackendInfo) -> Vec<Check> {
 
 fn state(host: &Host) -> Check {
     let state = blackwall_store::State::of(host);
-    let folder = &state.route().real;
+    let folder = &state.folder().real;
     let nearest = folder.ancestors().find(|above| above.exists()).filter(|it| it.is_dir());
     if nearest.is_some_and(|it| rustix::fs::access(it, rustix::fs::Access::WRITE_OK).is_ok()) {
         return check("state", Status::Ok, host.short(folder));
@@ -157,7 +157,7 @@ fn state(host: &Host) -> Check {
 }
 
 fn policy(host: &Host, flags: &Flags) -> Check {
-    match flags.load_policy(host).map(|policy| Plan::resolve(&policy, host, &Task::Shell)) {
+    match flags.load_policy(host).map(|policy| Plan::make(&policy, host, &Task::Shell)) {
         Ok(Ok(plan)) => check("project", Status::Ok, plan.project.display()),
         // Nobody means to launch here.
         Ok(Err(error)) if host.is_home_or_above(&host.folder) => {
@@ -168,13 +168,13 @@ fn policy(host: &Host, flags: &Flags) -> Check {
 }
 
 fn agent(host: &Host, profile: &Profile) -> Check {
-    match find_program(host, &BTreeSet::new(), &profile.program) {
+    match find_program(host, &profile.program) {
         Some(_) if host.uid == 0 && profile.refuses_root_without.is_some() => check(
             profile.name,
             Status::Note,
             "it refuses to skip permissions as root; start it as an ordinary user",
         ),
-        Some(program) => check(profile.name, Status::Ok, program.display()),
+        Some(program) => check(profile.name, Status::Ok, program.resolved().real.display()),
         None => Check {
             fix: Some(profile.install.clone()),
             ..check(profile.name, Status::Note, "not installed")

@@ -48,7 +48,7 @@ fn dispatch(earlier: Flags, command: Command) -> Result<u8> {
             );
             match command {
                 Command::Init { user } => configure::init(user)?,
-                Command::Trust { print, revoke } => configure::trust(print, revoke)?,
+                Command::Trust { file, print, revoke } => configure::trust(file.as_deref(), print, revoke)?,
                 Command::Import { file } => configure::import(&file)?,
                 Command::Report { files, outputs } => report::run(&files, &outputs)?,
                 Command::Log { json } => network::log(json)?,

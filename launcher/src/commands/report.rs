@@ -7,7 +7,7 @@ use std::path::{Path, PathBuf};
 use anyhow::{Context, Result, ensure};
 use blackwall_messages::print;
 use blackwall_paths::{End, Host, files};
-use blackwall_plan::trace_unbent;
+use blackwall_plan::resolve_named;
 use blackwall_reports::{Report, SideBySide, html, json, junit, markdown, terminal};
 
 use crate::cli::OutputOptions;
@@ -109,7 +109,7 @@ impl Outputs {
 
 fn real_path(host: &Host, path: &Path) -> Result<PathBuf> {
     ensure!(!host.folder.join(path).is_symlink(), "it is a link; name the file itself");
-    let route = trace_unbent(host, path)?;
+    let route = resolve_named(host, path)?;
     ensure!(
         route.end == End::Missing || route.real.is_file(),
         "it is not a regular file; name one"

@@ -28,8 +28,8 @@ pub fn try_backend(host: &Host, backend: Option<Backend>) -> Result<BackendInfo>
         .iter()
         .try_for_each(|folder| fs::create_dir_all(home.join(folder)))?;
     let mut policy = Policy { backend, ..Policy::default() };
-    policy.add(Rule { value: Setting::Preset("rust", true), origin: Origin::Default("the trial") });
-    let plan = Plan::resolve(
+    policy.add(Rule { value: Setting::Preset("rust", true), origin: Origin::Default(blackwall_policy::Reason::Internal) });
+    let plan = Plan::make(
         &policy,
         &Host::new(Default::default(), home.join("project"), &home),
         &Task::Command(Vec::new()),
@@ -67,14 +67,14 @@ fn launch(real: &Plan, host: &Host, argument: &str, output: &PipeWriter) -> Resu
 
 /// With `state` in the place of the user's.
 fn launch_with(state: &State, real: &Plan, host: &Host, argument: &str) -> Result<BackendInfo> {
-    let (mut plan, origin) = (real.for_back_end(), Origin::Default("the trial"));
+    let (mut plan, origin) = (real.for_back_end(), Origin::Default(blackwall_policy::Reason::Internal));
     let probe = Path::new(OWN_FOLDER).join(PROBE_NAME);
     let program =
         Access::Mapped { source: std::env::current_exe()?.canonicalize()?, writable: false };
     plan.view.set(&probe, program, origin.clone());
     plan.command = vec![probe.into(), argument.into()];
     for path in real.view.paths(|access| matches!(access, Access::Mapped { writable: true, .. })) {
-        let source = state.route().real.join("private").join(path.strip_prefix("/")?);
+        let source = state.folder().real.join("private").join(path.strip_prefix("/")?);
         fs::create_dir_all(&source)?;
         plan.view.set(path, Access::Mapped { source, writable: true }, origin.clone());
     }
@@ -83,7 +83,7 @@ fn launch_with(state: &State, real: &Plan, host: &Host, argument: &str) -> Resul
 
     let _journal = state.open_journal(plan.view.paths(Access::is_guard))?;
     let mut sandbox = Sandbox::start(&plan, host)?;
-    let ending = sandbox.wait(Vec::new(), |_, _| Ok(()), || ());
+    let ending = sandbox.wait(Vec::new(), &mut ());
     sandbox.finish();
     let status = ending?.status;
     ensure!(status == 0, "the probe ended with status {status}");

@@ -7,34 +7,38 @@ use anyhow::Result;
 use blackwall_messages::{print_lines, say};
 use blackwall_paths::{Host, ResolvedPath};
 use blackwall_plan::{Access, Decision, Plan, Task};
-use blackwall_policy::{Destination, Origin, Policy, Rule, Setting};
+use blackwall_policy::{Destination, Origin, Policy, Reason, Rule, Setting};
 
 use crate::cli::Flags;
 
 struct Answer {
     verdict: String,
     rule: String,
-    origin: Origin,
+    /// Where the rule came from.
+    from: String,
     /// What would change it.
     change: String,
 }
 
 fn answer(verdict: &str, rule: impl ToString, origin: &Origin, change: impl ToString) -> Answer {
-    Answer {
-        verdict: verdict.to_owned(),
-        rule: rule.to_string(),
-        origin: origin.clone(),
-        change: change.to_string(),
-    }
+    let from = match origin {
+        Origin::Default(reason) => return by_default(verdict, rule, reason, change),
+        Origin::Flag(flag) => format!("the flag {flag}"),
+        other => other.to_string(),
+    };
+    Answer { verdict: verdict.to_owned(), rule: rule.to_string(), from, change: change.to_string() }
+}
+
+fn by_default(verdict: &str, rule: impl ToString, reason: impl std::fmt::Display, change: impl ToString) -> Answer {
+    let from = format!("a default: {reason}");
+    Answer { verdict: verdict.to_owned(), rule: rule.to_string(), from, change: change.to_string() }
 }
 
 pub fn run(flags: &Flags, subject: &OsStr) -> Result<()> {
     let host = Host::current()?;
     let policy = flags.load_policy(&host)?;
-    let plan = Plan::resolve(&policy, &host, &Task::Command(Vec::new()))?;
-    if !policy.left_out.is_empty() {
-        policy.notes.iter().filter(|note| note.contains("trust")).for_each(say);
-    }
+    let plan = Plan::make(&policy, &host, &Task::Command(Vec::new()))?;
+    policy.trust_notes.iter().for_each(say);
     let text = subject.to_string_lossy();
     let is_file = Path::new(subject).symlink_metadata().is_ok();
     let shouted = !text.is_empty()
@@ -48,15 +52,10 @@ pub fn run(flags: &Flags, subject: &OsStr) -> Result<()> {
         }
         _ => (text.to_string(), of_path(&plan, &policy, &host, &host.resolve(subject.as_ref()))),
     };
-    let from = match answer.origin {
-        Origin::Default(reason) => format!("a default: {reason}"),
-        Origin::Flag(flag) => format!("the flag {flag}"),
-        other => other.to_string(),
-    };
     Ok(print_lines([
         format!("{name}: {}", answer.verdict),
         format!("  rule:   {}", answer.rule),
-        format!("  from:   {from}"),
+        format!("  from:   {}", answer.from),
         format!("  change: {}", answer.change),
     ])?)
 }
@@ -71,7 +70,7 @@ fn as_host(text: &str) -> Option<(Destination, u16)> {
 }
 
 fn of_variable(plan: &Plan, host: &Host, name: &str) -> Answer {
-    let allowlist = Origin::Default("the allowlist of variables");
+    let allowlist = "the allowlist of variables";
     match plan.environment.get(OsStr::new(name)) {
         Some(Rule { value, origin }) => {
             let verdict = if host.variables.get(OsStr::new(name)) == Some(value) {
@@ -86,16 +85,16 @@ fn of_variable(plan: &Plan, host: &Host, name: &str) -> Answer {
                 format!("--env {name}=VALUE gives it another value"),
             )
         }
-        None if host.variable(name).is_none() => answer(
+        None if host.variable(name).is_none() => by_default(
             "not set, outside or inside",
             "none",
-            &allowlist,
+            allowlist,
             format!("--env {name}=VALUE sets it"),
         ),
-        None => answer(
+        None => by_default(
             "withheld",
             "only listed variables get in",
-            &allowlist,
+            allowlist,
             format!("--env {name} passes it"),
         ),
     }
@@ -103,9 +102,8 @@ fn of_variable(plan: &Plan, host: &Host, name: &str) -> Answer {
 
 fn of_host(plan: &Plan, policy: &Policy, destination: &Destination, port: u16) -> Answer {
     let Some(rules) = &plan.network else {
-        let origin =
-            policy.network.as_ref().map_or(&Origin::Default("the network"), |it| &it.origin);
-        return answer("refused", "--net none", origin, "--net filtered, and then allow it");
+        let origin = policy.network.as_ref().map_or(Reason::Proxy.into(), |it| it.origin.clone());
+        return answer("refused", "--net none", &origin, "--net filtered, and then allow it");
     };
     let deny = format!("--deny-host {destination} refuses it");
     match rules.decide(destination, port) {
@@ -135,10 +133,10 @@ fn of_host(plan: &Plan, policy: &Policy, destination: &Destination, port: u16) -
                 if policy.left_out.iter().any(wanted) { "`blackwall trust` or " } else { "" };
             let change =
                 format!("{trust}{} allows it", blackwall_policy::flag_for(destination, port));
-            answer(
+            by_default(
                 "refused",
                 "only listed hosts are reached",
-                &Origin::Default("the allowlist of hosts"),
+                "the allowlist of hosts",
                 change,
             )
         }
@@ -152,11 +150,7 @@ fn of_path(plan: &Plan, policy: &Policy, host: &Host, route: &ResolvedPath) -> A
         !view.shows(at) && !view.at(at).is_some_and(|it| matches!(it.value, Access::Link(_)))
     });
     let path = broken.unwrap_or(&route.real);
-    let quote = |path: &Path| {
-        let short = host.short(path);
-        let (home, rest) = short.strip_prefix("~/").map_or(("", &*short), |rest| ("~/", rest));
-        format!("{home}{}", shlex::try_quote(rest).unwrap_or_default())
-    };
+    let quote = |path: &Path| host.quoted(path);
     let name = quote(path);
     let grant = format!("-r {name} shows it, and -w {name} opens it");
     if let Some((denied, origin)) =
@@ -171,10 +165,10 @@ fn of_path(plan: &Plan, policy: &Policy, host: &Host, route: &ResolvedPath) -> A
         return answer("hidden", format!("--deny {}", quote(denied)), origin, change);
     }
     let Some((at, Rule { value, origin })) = view.nearest(path) else {
-        return answer(
+        return by_default(
             "absent",
             "only what is granted is there",
-            &Origin::Default("the sandbox's own root"),
+            "the sandbox's own root",
             grant,
         );
     };
@@ -249,6 +243,8 @@ fn of_path(plan: &Plan, policy: &Policy, host: &Host, route: &ResolvedPath) -> A
             origin,
             "nothing shows the host's",
         ),
+        Access::Frozen { .. } if at == path => answer("read-only, and only the names that it holds at the launch are there", rule("frozen"), origin, "naming the absent file that it guards with -w, or dropping its denial, lifts that"),
+        Access::Frozen { .. } => answer("absent, and it cannot be made", rule("frozen"), origin, "make it outside, before the launch"),
         Access::Hidden => answer("hidden", rule("hidden"), origin, "nothing shows it"),
         Access::Empty | Access::Link(_) if view.has_entries_in(path) => {
             answer("absent, but for what is granted in it", rule("empty"), origin, grant)

@@ -34,7 +34,7 @@ impl<'a> Peer<'a> {
         );
         let load = |files| Settings::load(host, files, file, &recipe.default_settings);
         let settings = recipe.files().map(load).transpose()?.unwrap_or_default();
-        let program = find_program(host, &BTreeSet::new(), &recipe.program);
+        let program = find_program(host, &recipe.program).map(|it| it.resolved().real.clone());
         Ok(Self { recipe, host, program, settings })
     }
 

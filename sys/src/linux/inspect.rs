@@ -9,6 +9,10 @@ pub fn processes() -> Vec<Pid> {
     numbered("/proc").collect()
 }
 
+pub fn threads(process: Pid) -> Vec<Pid> {
+    numbered(&format!("/proc/{process}/task")).collect()
+}
+
 /// A path to the program that a process runs.
 pub fn program(process: Pid) -> io::Result<PathBuf> {
     Ok(format!("/proc/{process}/exe").into())

@@ -8,3 +8,4 @@ pub mod namespaces;
 pub(crate) mod native;
 pub mod netlink;
 pub mod probing;
+pub mod tracing;

@@ -29,6 +29,10 @@ pub enum Event {
     Stopped {
         wants_terminal: bool,
     },
+    /// The answer to [`Order::Halt`]. It says why, if some process may still be running.
+    Halted(Result<(), String>),
+    /// A placeholder has taken the place of something that the host removed.
+    Placeholder(std::ffi::OsString),
     /// Something for the user to hear when the run ends.
     Warning(String),
     /// The command ended with this status, and no other process is left.
@@ -39,6 +43,8 @@ pub enum Event {
 #[derive(Serialize, Deserialize)]
 pub enum Order {
     Signal { number: i32, whole_group: bool },
+    /// Let no process run until [`Order::Resume`].
+    Halt,
     Resume { with_terminal: bool },
 }
 

@@ -88,7 +88,7 @@ fn read() -> Result<(Plan, Inheritance, Vec<OwnedFd>)> {
     let number = std::env::args().nth(1).context("there is no argument")?.parse()?;
     let handover: Handover =
         serde_json::from_reader(BufReader::new(File::from(inherited(number)?)))?;
-    let origin = || Origin::Default("the plan");
+    let origin = || Origin::Default(blackwall_policy::Reason::Internal);
     let variables = handover.variables.into_iter();
     let mut plan = Plan {
         project: handover.project.into(),

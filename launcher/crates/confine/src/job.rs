@@ -115,6 +115,8 @@ pub fn reap(command: Pid, channel: &Channel) -> Result<Option<u8>> {
 pub fn obey(order: Order, command: Pid, inheritance: &Inheritance) {
     let (signal, whole_group) = match order {
         Order::Signal { number, whole_group } => (Signal::from_named_raw(number), whole_group),
+        // That is all that a back end can do without a process namespace.
+        Order::Halt => (Some(Signal::STOP), true),
         Order::Resume { with_terminal } => {
             if let Some(terminal) = inheritance.terminal.as_ref().filter(|_| with_terminal) {
                 terminal.lend_to(command);

@@ -22,7 +22,7 @@ use blackwall_paths::files::kind_of;
 use blackwall_plan::Plan;
 use job::Inheritance;
 pub use limits::BackendInfo;
-pub use supervisor::{Ending, Sandbox};
+pub use supervisor::{Ending, Observer, Sandbox};
 
 /// Acts as a back end's helper if this process was started under the name of one.
 pub fn act_as_helper() -> Option<ExitCode> {

@@ -1,6 +1,8 @@
 //! The launcher's part while the sandbox runs: it stands in for the command as the shell's job.
 
 use std::os::fd::{AsFd, OwnedFd};
+use std::path::PathBuf;
+use blackwall_messages::say;
 
 use anyhow::{Context, Result};
 use blackwall_policy::Backend;
@@ -48,11 +50,42 @@ pub struct Sandbox {
     signals: Receiver,
     terminal: Option<Terminal>,
     wants_terminal: bool,
+    is_halted: bool,
+    warnings: Vec<String>,
 }
+
+/// What the owner of a sandbox is told while it runs.
+pub trait Observer {
+    /// A listener has its first connection.
+    fn serve(&mut self, _kind: ListenerKind, _listener: OwnedFd) -> Result<()> {
+        Ok(())
+    }
+
+    /// A second has passed in which nothing happened.
+    fn idle(&mut self) {}
+
+    /// A placeholder has taken the place of something that the host removed.
+    fn placeholder(&mut self, _path: PathBuf) {}
+
+    /// No process inside is running, and the terminal is about to go back to the user.
+    fn halted(&mut self) {}
+
+    /// The processes that were halted are about to go on.
+    fn resuming(&mut self) {}
+}
+
+impl Observer for () {}
 
 pub struct Ending {
     pub status: u8,
     pub warnings: Vec<String>,
+}
+
+/// What changes the course of [`Sandbox::wait`].
+enum News {
+    Stopped { wants_terminal: bool },
+    Halted(Result<(), String>),
+    Ended(u8),
 }
 
 /// Waits for the first process to begin. Returns whether it is capable, or `None` if it died.
@@ -73,7 +106,7 @@ impl Sandbox {
     pub(super) fn new(started: Started, terminal: Option<Terminal>) -> Result<Self> {
         let wants_terminal = terminal.as_ref().is_some_and(|terminal| terminal.lent_at_once);
         let signals = Mask::of(&FORWARDED).receiver()?;
-        Ok(Self { started, ended: false, signals, terminal, wants_terminal })
+        Ok(Self { started, ended: false, signals, terminal, wants_terminal, is_halted: false, warnings: Vec::new() })
     }
 
     pub fn info(&self) -> BackendInfo {
@@ -85,78 +118,106 @@ impl Sandbox {
         self.started.handle.take()
     }
 
-    /// Waits until no process of the sandbox is left. Hands each of `unused`, and of the sandbox's
-    /// own sockets, to `serve` once it is first needed, and calls `tick` after each quiet second.
-    pub fn wait(
-        &mut self,
-        mut unused: Vec<(ListenerKind, OwnedFd)>,
-        mut serve: impl FnMut(ListenerKind, OwnedFd) -> Result<()>,
-        mut tick: impl FnMut(),
-    ) -> Result<Ending> {
-        let mut warnings = Vec::new();
-        unused.append(&mut self.started.listeners);
+    /// Waits until no process of the sandbox is left. The observer gets each of `listeners`, and of the
+    /// sandbox's own, once it is first needed.
+    pub fn wait(&mut self, listeners: Vec<(ListenerKind, OwnedFd)>, observer: &mut impl Observer) -> Result<Ending> {
+        self.started.listeners.extend(listeners);
         loop {
             // The channel is looked at first and served last, so its end leaves no connection unseen.
-            let listeners = unused.iter().map(|(_, listener)| listener.as_fd());
-            let fds =
-                [self.started.channel.as_fd(), self.signals.as_fd()].into_iter().chain(listeners);
-            let mut fds: Vec<_> =
-                fds.map(|fd| PollFd::from_borrowed_fd(fd, PollFlags::IN)).collect();
+            let listeners = self.started.listeners.iter().map(|(_, listener)| listener.as_fd());
+            let fds = [self.started.channel.as_fd(), self.signals.as_fd()].into_iter().chain(listeners);
+            let mut fds: Vec<_> = fds.map(|fd| PollFd::from_borrowed_fd(fd, PollFlags::IN)).collect();
             rustix::io::retry_on_intr(|| poll(&mut fds, Some(&TICK)))?;
+            let mut news = None;
             match fds.iter().rposition(|fd| !fd.revents().is_empty()) {
-                None => tick(),
-                Some(0) => match self.started.channel.receive()? {
-                    Some((Event::Listening(kind), socket)) => {
-                        unused.push((kind, socket.context("no listener arrived")?));
-                    }
-                    Some((Event::Begun { .. }, _)) => anyhow::bail!("the sandbox began twice"),
-                    Some((Event::Failed(failure), _)) => return Err(failure.into()),
-                    Some((Event::Stopped { wants_terminal }, _)) => {
-                        self.follow_stop(wants_terminal)?
-                    }
-                    Some((Event::Warning(warning), _)) => warnings.push(warning),
-                    Some((Event::Ended(status), _)) => {
-                        self.ended = true;
-                        return Ok(Ending { status, warnings });
-                    }
-                    None => return Ok(Ending { status: self.reap()?, warnings }),
-                },
-                Some(1) => self.forward(self.signals.next()?),
+                None => observer.idle(),
+                Some(0) => news = self.receive(observer)?,
+                Some(1) => news = self.forward(self.signals.next()?, observer),
                 Some(index) => {
-                    let (kind, listener) = unused.swap_remove(index - 2);
-                    serve(kind, listener)?;
+                    let (kind, listener) = self.started.listeners.swap_remove(index - 2);
+                    observer.serve(kind, listener)?;
                 }
+            }
+            if let Some(News::Stopped { wants_terminal }) = news {
+                news = self.follow_stop(wants_terminal, observer)?;
+            }
+            if let Some(News::Ended(status)) = news {
+                return Ok(Ending { status, warnings: std::mem::take(&mut self.warnings) });
             }
         }
     }
 
-    fn forward(&self, received: Received) {
+    fn receive(&mut self, observer: &mut impl Observer) -> Result<Option<News>> {
+        let Some((event, attached)) = self.started.channel.receive()? else { return Ok(Some(News::Ended(self.reap()?))) };
+        match event {
+            Event::Listening(kind) => self.started.listeners.push((kind, attached.context("no listener arrived")?)),
+            Event::Placeholder(path) => observer.placeholder(path.into()),
+            Event::Warning(warning) => self.warnings.push(warning),
+            Event::Begun { .. } => anyhow::bail!("the sandbox began twice"),
+            Event::Failed(failure) => return Err(failure.into()),
+            Event::Stopped { wants_terminal } => return Ok(Some(News::Stopped { wants_terminal })),
+            Event::Halted(outcome) => return Ok(Some(News::Halted(outcome))),
+            Event::Ended(status) => {
+                self.ended = true;
+                return Ok(Some(News::Ended(status)));
+            }
+        }
+        Ok(None)
+    }
+
+    fn forward(&mut self, received: Received, observer: &mut impl Observer) -> Option<News> {
         let order = match received.signal {
-            Signal::CONT => Order::Resume {
-                with_terminal: self.wants_terminal
-                    && self.terminal.as_ref().is_some_and(Terminal::is_ours),
-            },
+            // The rest of the job has stopped, and the command might pay the signal no heed.
+            Signal::TSTP if self.terminal.is_some() => return Some(News::Stopped { wants_terminal: false }),
+            Signal::CONT => {
+                if std::mem::take(&mut self.is_halted) {
+                    observer.resuming();
+                }
+                let is_in_front = self.terminal.as_ref().is_some_and(Terminal::is_ours);
+                Order::Resume { with_terminal: self.wants_terminal && is_in_front }
+            }
             // What the terminal sends is meant for the whole job.
             signal => Order::Signal { number: signal.as_raw(), whole_group: received.from_kernel },
         };
         // If the first process has gone, the next turn finds out.
         let _ = self.started.channel.send(&order, &[]);
+        None
     }
 
-    /// Stops this job as the command was stopped, so that the shell's prompt returns.
-    fn follow_stop(&mut self, wants_terminal: bool) -> Result<()> {
-        let Some(terminal) = &self.terminal else { return Ok(()) };
+    /// Halts the sandbox and then stops this job, so that the shell's prompt returns. It returns news
+    /// only if the sandbox has ended meanwhile.
+    fn follow_stop(&mut self, wants_terminal: bool, observer: &mut impl Observer) -> Result<Option<News>> {
+        let is_in_front = |this: &Self| this.terminal.as_ref().is_some_and(Terminal::is_ours);
+        if self.terminal.is_none() {
+            return Ok(None);
+        }
         self.wants_terminal |= wants_terminal;
-        if !(wants_terminal && terminal.is_ours()) {
-            let earlier = Mask::of(&[Signal::TSTP]).unblock();
-            process::kill_current_process_group(Signal::TSTP)?;
-            earlier.restore();
+        if !(wants_terminal && is_in_front(self)) {
+            let _ = self.started.channel.send(&Order::Halt, &[]);
+            let outcome = loop {
+                match self.receive(observer)? {
+                    Some(News::Halted(outcome)) => break outcome,
+                    ended @ Some(News::Ended(_)) => return Ok(ended),
+                    Some(News::Stopped { .. }) | None => {}
+                }
+            };
+            self.is_halted = outcome.is_ok();
+            observer.halted();
+            match outcome {
+                // A job that waits for the terminal is in the background, where the user has put it.
+                Err(why) if !wants_terminal => say(format_args!("the sandbox cannot be halted, since {why}, so it goes on")),
+                _ => {
+                    let earlier = Mask::of(&[Signal::TSTP]).unblock();
+                    process::kill_current_process_group(Signal::TSTP)?;
+                    earlier.restore();
+                }
+            }
         }
         // With no shell above it a job is not stopped, and nobody else would resume the command.
-        if !wants_terminal || terminal.is_ours() {
+        if !wants_terminal || is_in_front(self) {
             process::kill_process(process::getpid(), Signal::CONT)?;
         }
-        Ok(())
+        Ok(None)
     }
 
     fn reap(&mut self) -> Result<u8> {

@@ -93,10 +93,10 @@ pub fn kind_of(file: impl AsFd) -> io::Result<FileType> {
 /// Replaces the file at `path` in one step. A link there is replaced, not followed.
 pub fn save(path: &Path, contents: &[u8], mode: u32) -> io::Result<()> {
     let folder = path.parent().ok_or(io::ErrorKind::InvalidInput)?;
-    let mut draft = temp_file_in(folder, mode)?;
-    draft.write_all(contents)?;
-    draft.as_file().sync_all()?;
-    draft.persist(path)?;
+    let mut temporary = temp_file_in(folder, mode)?;
+    temporary.write_all(contents)?;
+    temporary.as_file().sync_all()?;
+    temporary.persist(path)?;
     Ok(())
 }
 

@@ -113,6 +113,13 @@ impl Host {
         }
     }
 
+    /// The same, as a word for a shell.
+    pub fn quoted(&self, path: &Path) -> String {
+        let short = self.short(path);
+        let (home, rest) = short.strip_prefix("~/").map_or(("", &*short), |rest| ("~/", rest));
+        format!("{home}{}", shlex::try_quote(rest).unwrap_or_default())
+    }
+
     /// What stands for a real path in a lab that has this home, and this project in this parent.
     pub fn counterparts(&self, path: &Path, [home, parent, project]: [&Path; 3]) -> Vec<PathBuf> {
         if let Some(rest) =

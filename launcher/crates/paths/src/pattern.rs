@@ -38,6 +38,11 @@ fn is_wild(name: &OsStr) -> bool {
 }
 
 impl Pattern {
+    /// Whether a path has a wildcard in it.
+    pub fn is_one(path: &Path) -> bool {
+        trimmed(path).iter().any(is_wild)
+    }
+
     /// `None` for a plain path. Brackets are special only in a name that has a wildcard.
     pub fn of(host: &Host, path: &Path) -> Result<Option<Self>> {
         let path = trimmed(path);

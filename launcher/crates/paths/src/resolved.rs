@@ -8,6 +8,7 @@ use std::path::{Path, PathBuf};
 /// As many links as the kernel follows in one path.
 const LINK_LIMIT: usize = 40;
 
+/// A path with its links followed, and all that decided where it leads.
 #[derive(Clone, Debug)]
 pub struct ResolvedPath {
     /// Where the path leads, with no link in it.
@@ -23,7 +24,7 @@ pub enum End {
     Folder,
     File,
     Missing,
-    /// The route stops short at `real`: a closed folder, a file, or a loop of links.
+    /// The path stops short at `real`: a closed folder, a file, or a loop of links.
     Blocked,
 }
 
@@ -43,9 +44,14 @@ impl ResolvedPath {
         Self::starting(base, End::Folder).follow(path)
     }
 
-    /// Follows `path` from where this route ends.
+    /// Follows `path` from where this one ends.
     pub fn below(&self, path: &Path) -> Self {
         Self::starting(&self.real, self.end).follow(path)
+    }
+
+    /// A real path that is taken as it stands, whatever the host has there.
+    pub fn absent(real: PathBuf) -> Self {
+        Self::starting(&real, End::Missing)
     }
 
     fn starting(real: &Path, end: End) -> Self {
@@ -103,6 +109,11 @@ impl ResolvedPath {
         None
     }
 
+    /// Whether a link on the way leads to nothing. A name that is merely absent does not count.
+    pub fn dangles(&self) -> bool {
+        self.end == End::Missing && self.links.iter().any(|link| !link.at.exists())
+    }
+
     pub fn exists(&self) -> bool {
         matches!(self.end, End::Folder | End::File)
     }
@@ -123,7 +134,7 @@ mod tests {
         })]
 
         #[test]
-        fn a_route_ends_where_the_kernel_would(
+        fn a_path_ends_where_the_kernel_would(
             targets in prop::array::uniform3(r"([abflmn]|\.\.)(/([abflmn]|\.\.)){0,2}"),
             path in r"[abflmn](/([abflmn]|\.\.)){0,3}",
         ) {
@@ -134,10 +145,10 @@ mod tests {
             for (link, target) in ["l", "a/m", "a/b/n"].iter().zip(&targets) {
                 symlink(target, base.join(link)).unwrap();
             }
-            let route = ResolvedPath::under(&base, Path::new(&path));
+            let resolved = ResolvedPath::under(&base, Path::new(&path));
             match base.join(&path).canonicalize() {
-                Ok(real) => prop_assert_eq!((route.exists(), route.real), (true, real)),
-                Err(_) => prop_assert!(!route.exists() || route.detours.iter().any(|left| !left.exists())),
+                Ok(real) => prop_assert_eq!((resolved.exists(), resolved.real), (true, real)),
+                Err(_) => prop_assert!(!resolved.exists() || resolved.detours.iter().any(|left| !left.exists())),
             }
         }
     }

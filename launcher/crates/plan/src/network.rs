@@ -2,13 +2,9 @@
 
 use std::collections::BTreeMap;
 use std::net::Ipv4Addr;
-use std::os::unix::fs::FileTypeExt;
 
-use anyhow::{Context, Result, ensure};
-use blackwall_paths::{End, ResolvedPath};
-use blackwall_policy::{DEFAULTS, Destination, HostPattern, Network, Origin};
-
-use super::{Access, Planner};
+use blackwall_policy::{Destination, HostPattern, Origin};
+use serde::{Serialize, Serializer};
 
 /// On the sandbox's own loopback, above the ports that the kernel hands out.
 pub const PROXY_PORT: u16 = 61080;
@@ -16,11 +12,13 @@ pub const PROXY_PORT: u16 = 61080;
 /// What the resolver inside hands out. The range is set aside for benchmarks, and so is nobody's.
 pub const MADE_UP_ADDRESSES: (Ipv4Addr, u8) = (Ipv4Addr::new(198, 18, 0, 0), 15);
 
-#[derive(Clone, Default)]
+#[derive(Clone, Default, Serialize)]
 pub struct NetworkRules {
     /// Why every public address is allowed, if it is.
     pub public: Option<Origin>,
+    #[serde(serialize_with = "by_pattern")]
     pub hosts: BTreeMap<HostPattern, Origin>,
+    #[serde(serialize_with = "by_pattern")]
     pub denied: BTreeMap<HostPattern, Origin>,
     /// Ports of the host's loopback, which appear on the sandbox's.
     pub host_ports: BTreeMap<u16, Origin>,
@@ -29,6 +27,7 @@ pub struct NetworkRules {
     /// Why any port of the Mac's own may be bound and connected to, if it may.
     pub shared_loopback: Option<Origin>,
     /// Refused like any other, but not worth a word at the end.
+    #[serde(skip)]
     pub unneeded: Vec<HostPattern>,
 }
 
@@ -105,84 +104,6 @@ impl NetworkRules {
     }
 }
 
-impl Planner<'_> {
-    pub(super) fn allow_requested_hosts(&mut self) {
-        if !self.policy.has_network() {
-            return;
-        }
-        let rules = self.plan.network.insert(NetworkRules::default());
-        let public = self.policy.network.as_ref().filter(|rule| rule.value == Network::Public);
-        rules.public = public.map(|rule| rule.origin.clone());
-        rules
-            .published
-            .extend(self.policy.published.iter().map(|rule| (rule.value, rule.origin.clone())));
-        rules.denied.extend(
-            self.policy.denied_hosts.iter().map(|rule| (rule.value.clone(), rule.origin.clone())),
-        );
-        let shared = self
-            .policy
-            .share_loopback
-            .as_ref()
-            .filter(|rule| rule.value && self.policy.is_for_mac());
-        rules.shared_loopback = shared.map(|rule| rule.origin.clone());
-        for rule in &self.policy.hosts {
-            rules.allow(rule.value.clone(), rule.origin.clone());
-        }
-        rules
-            .host_ports
-            .extend(self.policy.host_ports.iter().map(|rule| (rule.value, rule.origin.clone())));
-    }
-
-    pub(super) fn route_through_proxy(&mut self) -> Result<()> {
-        let Some(rules) = &self.plan.network else { return Ok(()) };
-        ensure!(
-            !rules.host_ports.contains_key(&PROXY_PORT)
-                && !rules.published.contains_key(&PROXY_PORT),
-            "port {PROXY_PORT} is the proxy's own inside the sandbox; move that service to another"
-        );
-        let both = rules.published.keys().find(|port| rules.host_ports.contains_key(port));
-        ensure!(
-            both.is_none(),
-            "port {} cannot lead both in and out; drop --publish or --host-port",
-            both.unwrap_or(&0)
-        );
-        // Seatbelt cannot keep a listener off the LAN.
-        let exposed =
-            rules.published.values().any(Origin::is_asked_for) && rules.shared_loopback.is_none();
-        ensure!(
-            !(exposed && self.policy.is_for_mac()),
-            "a Mac has no private loopback to publish from; use --share-loopback, which opens every local port"
-        );
-        let origin = Origin::Default("the proxy");
-        for (name, value) in proxy_variables(&format!("127.0.0.1:{PROXY_PORT}")) {
-            self.set_variable(name, value, origin.clone());
-        }
-        // Without the file, programs ask the loopback address anyway.
-        let resolver = ResolvedPath::of("/etc/resolv.conf".as_ref());
-        if resolver.end == End::File && !self.policy.is_for_mac() {
-            self.show(&resolver, Access::File(b"nameserver 127.0.0.1\n".into()), origin);
-        }
-        Ok(())
-    }
-
-    pub(super) fn grant_sockets(&mut self) -> Result<()> {
-        for rule in &self.policy.sockets {
-            let (route, name) = (self.host.resolve(&rule.value), rule.value.display());
-            self.check_links(&route).with_context(|| format!("cannot grant the socket {name}"))?;
-            if route.end == End::Missing && matches!(rule.origin, Origin::File(..)) {
-                continue;
-            }
-            let is_socket = route.real.metadata().is_ok_and(|found| found.file_type().is_socket());
-            ensure!(
-                is_socket,
-                "cannot grant {name} ({}): no socket is there; start its service first",
-                rule.origin
-            );
-            if DEFAULTS.is_way_out(&route.real) || DEFAULTS.is_way_out(&rule.value) {
-                self.plan.warnings.push(format!("the socket {name} lets the sandbox run programs outside, so it confines nothing"));
-            }
-            self.show(&route, Access::Socket, rule.origin.clone());
-        }
-        Ok(())
-    }
+fn by_pattern<S: Serializer>(rules: &BTreeMap<HostPattern, Origin>, out: S) -> Result<S::Ok, S::Error> {
+    out.collect_map(rules.iter().map(|(pattern, origin)| (pattern.to_string(), origin)))
 }

@@ -1,6 +1,6 @@
 //! The file system as the sandbox sees it. A path is governed by the nearest entry at or above it.
 
-use std::collections::{BTreeMap, BTreeSet};
+use std::collections::BTreeMap;
 use std::path::{Path, PathBuf};
 
 use blackwall_policy::{Origin, Rule};
@@ -42,6 +42,9 @@ pub enum Access {
     },
     /// A read-only folder that holds only what other entries put there.
     Empty,
+    /// A folder of the host's with only the names that it had at the launch. Each has its own entry,
+    /// and no new one can appear. It is guarded if the folder above it is the host's too.
+    Frozen { guarded: bool },
     /// A writable folder that is private, and gone at exit.
     Scratch,
     Link(#[serde(skip)] PathBuf),
@@ -72,11 +75,11 @@ impl Access {
 
     /// Whether this entry lies on a name of the host's, which the host may replace or remove.
     pub fn is_guard(&self) -> bool {
-        matches!(self, Self::Sealed | Self::Pinned | Self::Hidden | Self::Shadowed(_))
+        matches!(self, Self::Sealed | Self::Pinned | Self::Hidden | Self::Shadowed(_) | Self::Frozen { guarded: true })
     }
 }
 
-#[derive(Clone, Debug, Default)]
+#[derive(Clone, Debug, Default, PartialEq, Serialize)]
 pub struct View(BTreeMap<PathBuf, Rule<Access>>);
 
 impl View {
@@ -134,67 +137,14 @@ impl View {
         from.take_while(move |inside| inside.starts_with(path))
     }
 
-    pub fn remove_if(&mut self, path: &Path, access: &Access) {
-        if self.at(path).is_some_and(|rule| rule.value == *access) {
-            self.0.remove(path);
-        }
+    pub fn remove(&mut self, path: &Path) {
+        self.0.remove(path);
     }
 
     /// Takes away every entry at or below `path`.
     pub fn withdraw(&mut self, path: &Path) {
         for inside in self.paths_in(path).cloned().collect::<Vec<_>>() {
             self.0.remove(&inside);
-        }
-    }
-
-    /// Takes away all that shows a part of a denied path elsewhere, or a whole that one is part of.
-    pub fn unmap(&mut self, denied: &BTreeSet<PathBuf>) {
-        let touches = |source: &PathBuf| {
-            source.ancestors().any(|above| denied.contains(above))
-                || denied
-                    .range(source.clone()..)
-                    .next()
-                    .is_some_and(|path| path.starts_with(source))
-        };
-        self.0.retain(|_, rule| match &mut rule.value {
-            Access::Mapped { source, writable: false } => !touches(source),
-            Access::Cache { warm, .. } => {
-                warm.take_if(|source| touches(source));
-                true
-            }
-            _ => true,
-        });
-    }
-
-    /// Makes the entries agree with each other, once all are in.
-    pub fn settle(&mut self) {
-        for (path, mut rule) in std::mem::take(&mut self.0) {
-            let parent = path.parent().unwrap_or(&path);
-            let on_host = self.shows(parent);
-            match rule.value {
-                // The host's own link shows there, and a missing name cannot be mounted on.
-                Access::Link(_) if on_host => continue,
-                Access::Empty | Access::Scratch | Access::Cache { .. }
-                    if on_host && !path.is_dir() =>
-                {
-                    continue;
-                }
-                Access::Read if self.is_writable(parent) => rule.value = Access::Sealed,
-                Access::Sealed if on_host && !self.is_writable(parent) => continue,
-                Access::Sealed if !on_host && !path.exists() => continue,
-                Access::Sealed if !on_host => rule.value = Access::Read,
-                Access::Pinned if !self.is_writable(parent) => continue,
-                Access::Hidden if !on_host => continue,
-                _ => {}
-            }
-            // Otherwise a folder could be renamed around the entry, and made anew without it.
-            if self.is_writable(parent) {
-                let loose = parent.ancestors().take_while(|above| !self.0.contains_key(*above));
-                for above in loose.collect::<Vec<_>>() {
-                    self.set(above, Access::Pinned, Origin::Default("leads to a protected path"));
-                }
-            }
-            self.0.insert(path, rule);
         }
     }
 }

@@ -6,52 +6,27 @@ pub mod config;
 mod defaults;
 mod hosts;
 pub mod import;
+mod origin;
 pub mod preset;
 mod setting;
 
 use std::collections::BTreeMap;
-use std::fmt;
 use std::path::PathBuf;
 
 pub use acceptance::Acceptance;
 pub use defaults::{DEFAULTS, System};
 pub use hosts::{Destination, HostPattern};
+pub use origin::{Origin, Reason};
 pub use preset::{Preset, flag_for, grant_for};
 pub use setting::{Backend, Git, Network, Setting, Variable};
 
 /// The name and the JSON of each recipe for auditing another sandbox, gathered by the build script.
 pub const RECIPE_SOURCES: &[(&str, &str)] = include!(concat!(env!("OUT_DIR"), "/recipes.rs"));
 
-/// Where a rule came from.
-#[derive(Clone, Debug, PartialEq)]
-pub enum Origin {
-    /// A default, and what it is for.
-    Default(&'static str),
-    Flag(String),
-    /// A config file, and the line.
-    File(PathBuf, usize),
-    /// An agent's or a preset's profile, or the user's settings for it.
-    Profile(String),
-}
+/// The name of a project's config file.
+pub const PROJECT_FILE: &str = ".blackwall.toml";
 
-impl Origin {
-    /// Whether somebody asked for this very rule.
-    pub fn is_asked_for(&self) -> bool {
-        matches!(self, Self::Flag(_) | Self::File(..))
-    }
-}
-
-impl fmt::Display for Origin {
-    fn fmt(&self, out: &mut fmt::Formatter) -> fmt::Result {
-        match self {
-            Self::Default(text) => out.write_str(text),
-            Self::Flag(text) | Self::Profile(text) => out.write_str(text),
-            Self::File(path, line) => write!(out, "{}:{line}", path.display()),
-        }
-    }
-}
-
-#[derive(Clone, Debug, PartialEq)]
+#[derive(Clone, Debug, PartialEq, serde::Serialize)]
 pub struct Rule<T> {
     pub value: T,
     pub origin: Origin,
@@ -82,10 +57,14 @@ pub struct Policy {
 
     /// The files of `--config`, which no sandbox may change.
     pub files: Vec<PathBuf>,
+    /// The file that `blackwall allow` saves to. Its rules can be revoked during a run.
+    pub saved_file: PathBuf,
     /// At a project's first launch, the presets that were detected, to be remembered.
     pub first_launch: Option<Vec<&'static str>>,
     /// Rules that an untrusted file asked for in vain.
     pub left_out: Vec<Rule<Setting>>,
+    /// What the user is told of those.
+    pub trust_notes: Vec<String>,
     pub notes: Vec<String>,
 }
 

@@ -1,4 +1,134 @@
 //! One run, from preparing to cleaning up.
+//!
+//! A [`Session`] owns all that must be undone or checked. Whether the command exits, is killed or
+//! stops, the same checks run while no process inside can, and only then does the user get the terminal.
 
-pub mod agent_state;
-pub mod post_run;
+mod agent_state;
+mod post_run;
+mod published;
+
+use std::os::fd::OwnedFd;
+use std::path::PathBuf;
+
+use anyhow::{Context, Result};
+use blackwall_confine::{Observer, Sandbox};
+use blackwall_messages::say;
+use blackwall_paths::Host;
+use blackwall_plan::{Access, Plan, Task};
+use blackwall_policy::{PROJECT_FILE, Policy};
+use blackwall_proxy::{ListenerKind, Proxy, SandboxHandle, Upstream};
+use blackwall_store::{Caches, Journal, State};
+
+use post_run::Checks;
+
+pub struct Session<'a> {
+    host: &'a Host,
+    state: State,
+    plan: Plan,
+    quiet: bool,
+    upstream: Option<Upstream>,
+    checks: Checks,
+    /// It removes the placeholders when it is dropped.
+    journal: Option<Journal>,
+    _caches: Option<Caches>,
+    /// The proxy starts with the first connection, and then takes the handle.
+    handle: Option<SandboxHandle>,
+    proxy: Option<Proxy>,
+}
+
+impl<'a> Session<'a> {
+    /// Records what the sandbox will be able to write, and makes its private folders ready.
+    pub fn prepare(mut plan: Plan, policy: &Policy, host: &'a Host, task: &Task) -> Result<Self> {
+        let (state, upstream) = (State::of(host), Upstream::of(host));
+        if let Some(presets) = &policy.first_launch {
+            state.record_presets(&plan.project, presets)?;
+        }
+        state.record_grants(&plan.writable_grants, &plan.protected)?;
+        for grant in &plan.writable_grants {
+            state.record_nested_seals(grant, &plan.nested_seals)?;
+        }
+        state.record_config_files(&plan.config_files)?;
+        plan.digests.iter().try_for_each(|digest| state.record_digest(digest))?;
+        if let Some(agent) = &plan.agent {
+            agent_state::prepare(agent, &plan.project)?;
+            agent_state::bring_history(agent, &plan.project).unwrap_or_else(say);
+        }
+        let caches = state.claim_caches(&plan.project, &plan.view.cache_names())?;
+        plan.caches = caches.as_ref().map(|caches| caches.folder.clone()).unwrap_or_default();
+        Ok(Self {
+            journal: Some(state.open_journal(plan.view.paths(Access::is_guard))?),
+            checks: Checks::before(&plan, task),
+            quiet: policy.quiet,
+            _caches: caches,
+            handle: None,
+            proxy: None,
+            host,
+            state,
+            plan,
+            upstream,
+        })
+    }
+
+    /// Runs the command to its end, and returns its status. The process must have no threads yet.
+    pub fn run(mut self) -> Result<u8> {
+        let published = published::listen(&self.plan)?;
+        let mut sandbox = Sandbox::start(&self.plan, self.host)?;
+        self.handle = sandbox.handle();
+        let outcome = sandbox.wait(published, &mut self);
+        let refusals = self.proxy.take().and_then(Proxy::finish);
+        sandbox.finish();
+        self.check();
+        drop(self.journal.take());
+        self.warn_of_lost_config();
+        let ending = outcome?;
+        ending.warnings.iter().chain(refusals.iter().filter(|_| !self.quiet)).for_each(say);
+        Ok(ending.status)
+    }
+
+    /// What must happen before the user gets the terminal back. No process inside is running.
+    fn check(&mut self) {
+        self.checks.run(&self.plan, self.host);
+        if let Some(agent) = &self.plan.agent {
+            agent_state::share_login(agent).unwrap_or_else(say);
+        }
+    }
+
+    /// `cp team.toml .blackwall.toml` on the host has put the file into the placeholder.
+    fn warn_of_lost_config(&self) {
+        if self.plan.project.join(PROJECT_FILE).is_dir() {
+            blackwall_plan::project_files(self.host).map(drop).unwrap_or_else(say);
+        }
+    }
+}
+
+impl Observer for Session<'_> {
+    fn serve(&mut self, kind: ListenerKind, listener: OwnedFd) -> Result<()> {
+        if let Some(handle) = self.handle.take() {
+            let (rules, upstream) = (self.plan.network.clone().unwrap_or_default(), self.upstream.take());
+            self.proxy = Some(Proxy::start(rules, upstream, self.state.clone(), &self.plan.project, handle)?);
+        }
+        let proxy = self.proxy.as_ref().context("there is no proxy")?;
+        proxy.serve(kind, listener).context("the proxy failed")
+    }
+
+    fn idle(&mut self) {
+        self.proxy.iter().for_each(Proxy::tidy);
+        // The agent has the terminal now. A failure that lasts is reported at the end.
+        drop(self.plan.agent.as_ref().map(agent_state::share_login));
+    }
+
+    fn placeholder(&mut self, path: PathBuf) {
+        if let Some(Err(error)) = self.journal.as_mut().map(|journal| journal.add(path.clone())) {
+            say(format_args!("cannot record the placeholder {}: {error}", path.display()));
+        }
+    }
+
+    fn halted(&mut self) {
+        self.check();
+    }
+
+    fn resuming(&mut self) {
+        // What the user has done meanwhile is not the sandbox's doing.
+        self.checks.start_again(&self.plan);
+    }
+}

@@ -8,6 +8,7 @@ use anyhow::Result;
 
 use super::{State, key, path_list, store};
 
+#[derive(Clone, Debug, PartialEq)]
 pub struct Digest {
     file: PathBuf,
     /// The file's stamp, and then the paths.
@@ -33,7 +34,7 @@ impl State {
     }
 
     pub fn record_digest(&self, digest: &Digest) -> Result<()> {
-        let contents = path_list::encode(digest.lines.iter().map(PathBuf::as_path));
+        let contents = path_list::encode(&digest.lines);
         store(&self.part("digests").join(key(&digest.file)), &contents)
     }
 }

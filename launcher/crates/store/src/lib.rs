@@ -8,19 +8,20 @@ mod path_list;
 pub mod placeholder;
 mod policy;
 mod watch;
+mod writable;
 
-use std::collections::BTreeSet;
-use std::fs::DirBuilder;
+use std::fs::{DirBuilder, File};
 use std::os::unix::ffi::OsStrExt;
 use std::os::unix::fs::DirBuilderExt;
 use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result};
-use blackwall_paths::ResolvedPath;
+use blackwall_paths::{Host, ResolvedPath};
 pub use caches::Caches;
 pub use digest::Digest;
 pub use journal::Journal;
 pub use log::Log;
+pub use writable::Writes;
 use sha2::{Digest as _, Sha256};
 
 /// The version of the layout.
@@ -31,17 +32,21 @@ pub struct State(ResolvedPath);
 
 impl State {
     /// The state of the user who launches.
-    pub fn of(host: &blackwall_paths::Host) -> Self {
-        let above =
-            host.path_in("XDG_STATE_HOME").unwrap_or_else(|| host.home.real.join(".local/state"));
-        Self(ResolvedPath::of(&above.join("blackwall")))
+    pub fn of(host: &Host) -> Self {
+        let moved = host.path_in("XDG_STATE_HOME").map(|above| above.join("blackwall"));
+        Self(moved.map_or_else(|| Self::usual_folder(host), |folder| ResolvedPath::of(&folder)))
     }
 
-    pub fn at(route: ResolvedPath) -> Self {
-        Self(route)
+    /// Where the state is when no variable moves it.
+    pub fn usual_folder(host: &Host) -> ResolvedPath {
+        ResolvedPath::under(&host.home.real, ".local/state/blackwall".as_ref())
     }
 
-    pub fn route(&self) -> &ResolvedPath {
+    pub fn at(folder: ResolvedPath) -> Self {
+        Self(folder)
+    }
+
+    pub fn folder(&self) -> &ResolvedPath {
         &self.0
     }
 
@@ -63,66 +68,11 @@ impl State {
         paths_in(&self.part("projects"))
     }
 
-    /// Clears up after launches that were killed. Returns what it removed, or with `pretend` would.
-    pub fn clear_abandoned(&self, pretend: bool) -> Vec<PathBuf> {
-        journal::clear_abandoned(&self.part("running"), pretend)
-    }
-
-    /// The protected names that earlier runs found below the top of these writable grants.
-    pub fn nested_seals<'a>(
-        &self,
-        grants: impl IntoIterator<Item = &'a PathBuf>,
-    ) -> BTreeSet<PathBuf> {
-        let mut names = BTreeSet::new();
-        for grant in grants {
-            let contents = std::fs::read(self.record_of(grant)).unwrap_or_default();
-            names.extend(path_list::decode(&contents).into_iter().flatten().map(Path::to_owned));
-        }
-        names
-    }
-
-    /// Whether any launch has let a sandbox write in `folder`.
-    pub fn was_writable(&self, folder: &Path) -> bool {
-        folder == self.part("projects") || self.record_of(folder).symlink_metadata().is_ok()
-    }
-
-    /// Notes that `grants` are writable, and which of `nested_seals` lie in each.
-    pub fn record_writable(
-        &self,
-        grants: &BTreeSet<PathBuf>,
-        nested_seals: &BTreeSet<PathBuf>,
-    ) -> Result<()> {
-        for grant in grants {
-            let mut inside = nested_seals
-                .range(grant.clone()..)
-                .take_while(|name| name.starts_with(grant))
-                .peekable();
-            let is_bare = inside.peek().is_none();
-            let (record, contents) =
-                (self.record_of(grant), path_list::encode(inside.map(PathBuf::as_path)));
-            match std::fs::read(&record) {
-                Ok(old) if old == contents || old.is_empty() && is_bare => {}
-                // That it exists is all that it says, so thousands need not each wait for the disk.
-                Err(_) if is_bare => {
-                    make_folder(&self.part("writable"))?;
-                    std::fs::write(&record, contents).with_context(|| unwritable(&record))?;
-                }
-                _ => store(&record, &contents)?,
-            }
-        }
-        Ok(())
-    }
-
-    /// Clears up after launches that were killed, and notes where this one may leave placeholders.
-    pub fn open_journal<'a>(&self, paths: impl Iterator<Item = &'a Path>) -> Result<Journal> {
-        let folder = self.part("running");
-        make_folder(&folder)?;
-        self.clear_abandoned(false);
-        Journal::open(&folder, paths).with_context(|| unwritable(&folder))
-    }
-
-    fn record_of(&self, grant: &Path) -> PathBuf {
-        self.part("writable").join(key(grant))
+    /// Waits until no other launch is changing what `folder` holds.
+    fn lock(&self, folder: &Path) -> Result<File> {
+        make_folder(folder)?;
+        let lock = File::open(folder).and_then(|folder| folder.lock().map(|()| folder));
+        lock.with_context(|| unwritable(folder))
     }
 
     fn part(&self, name: &str) -> PathBuf {

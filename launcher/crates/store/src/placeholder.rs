@@ -1,6 +1,7 @@
 //! Placeholders: empty folders that stand at an absent name, so that there is something to seal.
 //!
-//! Git does not show an empty folder. An unusual mode marks it as ours. Each sandbox that relies
+//! Git does not show an empty folder. One is ours if a journal lists it and it has an unusual
+//! mode, which tells it from a folder that the user has put in its place. Each sandbox that relies
 //! on one holds a shared lock on it, and the last to leave removes it. In a git directory, a few
 //! names must be files, which then say what their absence would.
 
@@ -32,7 +33,7 @@ pub enum Claim {
     Impossible,
 }
 
-fn is_placeholder(stat: &Stat) -> bool {
+fn is_marked(stat: &Stat) -> bool {
     let mark = match FileType::from_raw_mode(stat.st_mode) {
         FileType::Directory => MARK,
         FileType::RegularFile => FILE_MARK,
@@ -50,10 +51,10 @@ fn make(folder: BorrowedFd, name: &Path) -> Result<(), Errno> {
     // Git may look at any moment, so the file gets its name only when it is whole.
     let make = || {
         let through = path_of(folder)?;
-        let mut draft = temp_file_in(&through, 0o600)?;
-        draft.write_all(text.as_bytes())?;
-        fs::fchmod(&draft, FILE_MARK)?;
-        draft.persist_noclobber(through.join(name))?;
+        let mut temporary = temp_file_in(&through, 0o600)?;
+        temporary.write_all(text.as_bytes())?;
+        fs::fchmod(&temporary, FILE_MARK)?;
+        temporary.persist_noclobber(through.join(name))?;
         io::Result::Ok(())
     };
     make().map_err(|error| Errno::from_io_error(&error).unwrap_or(Errno::ACCESS))
@@ -71,8 +72,9 @@ fn is_ours(stat: &Stat) -> bool {
     stat.st_uid == rustix::process::getuid().as_raw()
 }
 
-pub fn stands_at(path: &Path) -> bool {
-    fs::lstat(path).is_ok_and(|stat| is_placeholder(&stat))
+/// Whether something looks like a placeholder. A sandbox can fake that, so ask the journals too.
+pub fn has_mark(path: &Path) -> bool {
+    fs::lstat(path).is_ok_and(|stat| is_marked(&stat))
 }
 
 /// Makes sure that something stands at `name` in `folder`.
@@ -80,7 +82,7 @@ pub fn claim(folder: BorrowedFd, name: &Path) -> io::Result<Claim> {
     let look = || fs::statat(folder, name, AtFlags::SYMLINK_NOFOLLOW);
     for _ in 0..ATTEMPTS {
         match look() {
-            Ok(found) if !is_placeholder(&found) => return Ok(Claim::Present),
+            Ok(found) if !is_marked(&found) => return Ok(Claim::Present),
             Ok(_) => {}
             Err(Errno::NOENT) => match make(folder, name) {
                 Ok(()) | Err(Errno::EXIST) => {}
@@ -120,11 +122,11 @@ pub fn claim_all<'a>(
     Ok((locks, impossible))
 }
 
-/// Removes the placeholder at a real path, unless a sandbox still relies on it.
-pub fn release(path: &Path) -> io::Result<()> {
+/// Removes the placeholder at a real path that a journal lists, unless a sandbox still relies on it.
+pub(crate) fn release(path: &Path) -> io::Result<()> {
     let (Some(folder), Some(name)) = (path.parent(), path.file_name()) else { return Ok(()) };
     let folder = open_folder(folder)?;
-    if !is_placeholder(&fs::statat(&folder, name, AtFlags::SYMLINK_NOFOLLOW)?) {
+    if !is_marked(&fs::statat(&folder, name, AtFlags::SYMLINK_NOFOLLOW)?) {
         return Ok(());
     }
     let held = open_real_at(folder.as_fd(), name.as_ref(), OFlags::RDONLY | OFlags::NONBLOCK)?;

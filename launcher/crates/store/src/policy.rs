@@ -1,27 +1,37 @@
 //! What the user has decided for a project: trust, saved grants and the detected presets.
 
-use std::fs::{self, File};
+use std::fs::{self};
 use std::io::ErrorKind;
 use std::path::{Path, PathBuf};
 
+use sha2::{Digest, Sha256};
 use anyhow::{Context, Result};
 use blackwall_paths::files::read_text;
 use blackwall_policy::config::{self, Config};
 use blackwall_policy::{Preset, Setting};
 
-use super::{State, key, make_folder, path_list, store};
+use super::{State, key, path_list, store};
 
 const TRUST_HEADER: &str = "blackwall-trust 1\n";
+
+fn digest_record(text: &str) -> String {
+    format!("blackwall-trust-digest 1\n{}\n", hex::encode(Sha256::digest(text)))
+}
 
 impl State {
     /// Whether `file` was trusted when it held exactly this text.
     pub fn is_trusted(&self, file: &Path, text: &str) -> bool {
         fs::read_to_string(self.trust_record(file))
-            .is_ok_and(|record| record.strip_prefix(TRUST_HEADER) == Some(text))
+            .is_ok_and(|record| record.strip_prefix(TRUST_HEADER) == Some(text) || record == digest_record(text))
     }
 
     pub fn trust(&self, file: &Path, text: &str) -> Result<()> {
         store(&self.trust_record(file), format!("{TRUST_HEADER}{text}").as_bytes())
+    }
+
+    /// The same for a file that may hold tokens, of which only a digest is kept.
+    pub fn trust_by_digest(&self, file: &Path, text: &str) -> Result<()> {
+        store(&self.trust_record(file), digest_record(text).as_bytes())
     }
 
     pub fn distrust(&self, file: &Path) -> Result<()> {
@@ -48,26 +58,22 @@ impl State {
 
     /// Saves `settings`, after those that were saved before unless `afresh`.
     pub fn save_grants(&self, project: &Path, settings: &[Setting], afresh: bool) -> Result<()> {
-        let folder = self.project_folder(project);
-        make_folder(&folder)?;
-        let turn = File::open(&folder)?;
-        turn.lock()?;
+        let _turn = self.lock(&self.project_folder(project))?;
         let earlier = if afresh { Vec::new() } else { self.saved_grants(project)?.rules };
         let text = config::render(earlier.iter().map(|rule| &rule.value).chain(settings))?;
         store(&self.grants_file(project), text.as_bytes())
     }
 
     /// `None` if nothing was ever launched in this project.
-    pub fn detected_presets(&self, project: &Path) -> Option<Vec<&'static str>> {
-        let contents = fs::read(self.project_folder(project).join("presets")).ok()?;
-        let names: Vec<_> = path_list::decode(&contents).into_iter().flatten().collect();
-        Some(Preset::names().filter(|name| names.contains(&Path::new(name))).collect())
+    pub fn detected_presets(&self, project: &Path) -> Result<Option<Vec<&'static str>>> {
+        let names = path_list::read(&self.project_folder(project).join("presets"))?;
+        Ok(names.map(|names| Preset::names().filter(|it| names.contains(Path::new(it))).collect()))
     }
 
     pub fn record_presets(&self, project: &Path, names: &[&str]) -> Result<()> {
         store(
             &self.project_folder(project).join("presets"),
-            &path_list::encode(names.iter().map(Path::new)),
+            &path_list::encode(names),
         )
     }
 

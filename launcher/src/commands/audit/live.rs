@@ -22,7 +22,7 @@ impl<'a> ThisMachine<'a> {
     pub fn new(policy: &Policy, host: &'a Host, names: Vec<String>) -> Self {
         let resolve = |name: String| {
             let policy = Policy { agent: (name != PLAIN).then(|| name.clone()), ..policy.clone() };
-            (name, Plan::resolve(&policy, host, &Task::Command(Vec::new())))
+            (name, Plan::make(&policy, host, &Task::Command(Vec::new())))
         };
         Self { host, plans: names.into_iter().map(resolve).collect() }
     }

@@ -54,7 +54,8 @@ pub fn run(flags: &Flags, options: AuditOptions) -> Result<u8> {
     // A config's `as` is for `run` and `shell`. The other plans are in use all the same.
     let agent = options.target.real_agent.clone().or(flags.agent.clone());
     let policy = Policy { agent, ..flags.load_policy(&host)? };
-    policy.notes.iter().filter(|_| !policy.quiet && !options.target.is_foreign()).for_each(say);
+    let notes = policy.trust_notes.iter().chain(&policy.notes);
+notes.filter(|_| !policy.quiet && !options.target.is_foreign()).for_each(say);
     let outputs = Outputs::check(&host, &options.outputs)?;
     let baseline = options.baseline.as_deref().map(report::read).transpose()?;
     let acceptances = &policy.acceptances;

@@ -74,7 +74,7 @@ impl<'a> Own<'a> {
         );
         let installed = Profile::all()
             .iter()
-            .filter(|profile| find_program(host, &BTreeSet::new(), &profile.program).is_some())
+            .filter(|profile| find_program(host, &profile.program).is_some())
             .map(|profile| profile.name);
         let plans = match &policy.agent {
             Some(agent) => vec![agent.clone()],

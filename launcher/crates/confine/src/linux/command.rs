@@ -1,4 +1,4 @@
-//! The last steps before the command runs: it gives up all that could undo the walls.
+//! The last steps before the command runs: it gives up all that could undo the sandbox.
 
 use std::os::fd::AsFd;
 

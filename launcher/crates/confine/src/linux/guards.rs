@@ -20,6 +20,7 @@ use rustix::io::Errno;
 
 use super::mounts::{READ_ONLY, WRITABLE};
 use super::{masks, shadow_config};
+use crate::channel::Event;
 use crate::tree::Tree;
 
 /// How long a name may stay absent. Git removes a file before it writes it anew, and a placeholder
@@ -31,7 +32,7 @@ struct Guard {
     access: Access,
     /// The lock that keeps a placeholder from being removed by another launch.
     placeholder: Option<OwnedFd>,
-    /// For a drafted file, what the host's held when the draft was made.
+    /// For a shadowed file, what the host's held when the copy was made.
     original: Vec<u8>,
     absent_since: Option<Instant>,
     /// Whether the mount has ever been off.
@@ -53,12 +54,12 @@ impl Guards {
         Ok(Self { root, guards: Vec::new(), changes })
     }
 
-    pub fn add(&mut self, path: &Path, access: &Access) -> Result<()> {
+    /// Returns false if nothing is at the name, and nothing can be.
+    pub fn add(&mut self, path: &Path, access: &Access) -> Result<bool> {
         let mut guard = Guard::new(path, access);
-        if guard.apply(&self.root)? {
-            self.guards.push(guard);
-        }
-        Ok(())
+        let is_mounted = guard.apply(&self.root)?;
+        self.guards.extend(is_mounted.then_some(guard));
+        Ok(is_mounted)
     }
 
     /// Takes over a guard that another program has mounted. Returns whether it is in place.
@@ -101,10 +102,10 @@ impl Guards {
             .then(|| (GRACE / 4).try_into().ok())?
     }
 
-    /// Puts back every mount that has dropped. Returns what the user should hear of.
-    pub fn restore(&mut self) -> Result<Vec<String>> {
+    /// Puts back every mount that has dropped. Returns what the launcher should hear of.
+    pub fn restore(&mut self) -> Result<Vec<Event>> {
         while rustix::io::read(&self.changes, &mut [0; 4096]).is_ok() {}
-        let mut warnings = Vec::new();
+        let mut events = Vec::new();
         let mut restored = false;
         for guard in &mut self.guards {
             match guard.is_mounted(&self.root) {
@@ -134,12 +135,13 @@ impl Guards {
                 })?,
             };
             restored = true;
-            warnings.extend(guard.warning(&self.root));
+            events.extend(guard.placeholder.as_ref().map(|_| Event::Placeholder(guard.path.clone().into())));
+            events.extend(guard.warning(&self.root).map(Event::Warning));
         }
         if restored {
             self.watch()?;
         }
-        Ok(warnings)
+        Ok(events)
     }
 
     /// Lets the placeholders be removed. Returns warnings of what was open as the command ended.
@@ -151,8 +153,8 @@ impl Guards {
             }
             guard.dropped |= guard.is_mounted(&self.root).is_ok_and(|mounted| !mounted);
             warnings.extend(guard.warning(&self.root));
-            if let Access::Shadowed(draft) = &guard.access {
-                warnings.extend(shadow_config::unsaved(&guard.path, &guard.original, draft));
+            if let Access::Shadowed(copy) = &guard.access {
+                warnings.extend(shadow_config::unsaved(&guard.path, &guard.original, copy));
             }
         }
         warnings
@@ -203,10 +205,15 @@ impl Guard {
         }
         let target = root.locate(&self.path)?;
         match &self.access {
-            Access::Shadowed(draft) => {
-                self.original = shadow_config::cover(root, &self.path, draft)?
+            Access::Shadowed(copy) => {
+                self.original = shadow_config::mount(root, &self.path, copy)?
             }
             Access::Hidden => masks::hide(root, target)?,
+            // At the launch it is filled, and then made read-only. One that is put back stays empty.
+            Access::Frozen { .. } => {
+                let attributes = if self.dropped { READ_ONLY } else { WRITABLE };
+                mount::attach(mount::create("tmpfs", &[("mode", "755")], attributes)?, target)?
+            }
             Access::Pinned => mount::attach(mount::copy(&target, WRITABLE)?, &target)?,
             _ => mount::attach(mount::copy(&target, READ_ONLY)?, &target)?,
         }

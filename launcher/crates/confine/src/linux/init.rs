@@ -15,6 +15,7 @@ use rustix::process::{self, DumpableBehavior, Pid, WaitOptions};
 use rustix::thread::{LinkNameSpaceType, move_into_link_name_space};
 
 use super::guards::Guards;
+use super::halt::Halt;
 use super::{bwrap, command, listing, mounts, network};
 use crate::channel::{Channel, Event, Order};
 use crate::job::{self, Inheritance, fail, obey, reap};
@@ -77,7 +78,7 @@ fn run(
     let listings = to_command.receive::<()>()?.and_then(|(_, listings)| listings);
 
     job::let_go_of_streams()?;
-    let status = attend(command, plan, inheritance, channel, &mut guards, listings, sockets);
+    let status = watch_over(command, plan, inheritance, channel, &mut guards, listings, sockets);
     end_all_others()?;
     let status = status?;
     for warning in guards.give_up() {
@@ -103,7 +104,7 @@ fn end_all_others() -> Result<()> {
     Ok(())
 }
 
-fn attend(
+fn watch_over(
     command: Pid,
     plan: &Plan,
     inheritance: &Inheritance,
@@ -113,34 +114,43 @@ fn attend(
     sockets: Channel,
 ) -> Result<u8> {
     let children = Mask::of(&[Signal::CHILD]).receiver()?;
-    let warn = |warning| channel.send(&Event::Warning(warning), &[]);
+    let (mut halt, mut is_halted) = (Halt::default(), false);
     loop {
         let fds = [guards.as_fd(), children.as_fd(), channel.as_fd(), sockets.as_fd()]
             .into_iter()
             .chain(listings.as_ref().map(AsFd::as_fd));
         let mut fds: Vec<_> = fds.map(|fd| PollFd::from_borrowed_fd(fd, PollFlags::IN)).collect();
         rustix::io::retry_on_intr(|| poll(&mut fds, guards.patience().as_ref()))?;
-        let [change, child, order, socket] =
-            [0, 1, 2, 3].map(|index| !fds[index].revents().is_empty());
-        if let Some(listings) =
-            listings.as_ref().filter(|_| fds[4].revents().contains(PollFlags::IN))
-        {
+        let [change, child, order, socket] = [0, 1, 2, 3].map(|index| !fds[index].revents().is_empty());
+        if let Some(listings) = listings.as_ref().filter(|_| fds[4].revents().contains(PollFlags::IN)) {
             listing::serve(listings.as_fd(), &plan.project, guards);
         }
         if change || guards.patience().is_some() {
-            guards.restore()?.into_iter().try_for_each(warn)?;
+            guards.restore()?.iter().try_for_each(|event| channel.send(event, &[]))?;
         }
         if child {
             children.next()?;
-            if let Some(status) = reap(command, channel)? {
-                return Ok(status);
-            }
         }
         if socket {
             network::make_socket(&sockets)?;
         }
-        if order {
-            obey(channel.receive()?.context("the launcher has gone")?.0, command, inheritance);
+        match order.then(|| channel.receive()?.context("the launcher has gone")).transpose()? {
+            Some((Order::Halt, _)) => {
+                is_halted = true;
+                channel.send(&Event::Halted(halt.all().map_err(|it| format!("{it:#}"))), &[])?;
+            }
+            Some((order, _)) => {
+                is_halted &= !matches!(order, Order::Resume { .. });
+                obey(order, command, inheritance);
+            }
+            None => {}
+        }
+        if !is_halted {
+            halt.release();
+        }
+        // To its tracer, a held thread would look like a job that has stopped.
+        if (child || order) && !is_halted && !halt.holds() && let Some(status) = reap(command, channel)? {
+            return Ok(status);
         }
     }
 }

@@ -61,6 +61,7 @@ pub fn restrict(view: &View) -> Result<()> {
             | Access::Pinned
             | Access::Hidden
             | Access::Empty
+            | Access::Frozen { .. }
             | Access::Link(_) => {
                 continue;
             }

@@ -1,4 +1,4 @@
-//! What a hidden folder or file is covered with.
+//! The empty folder and file that are mounted over what is hidden.
 
 use std::io;
 use std::os::fd::AsFd;
@@ -12,11 +12,11 @@ use super::mounts::READ_ONLY;
 use crate::tree::Tree;
 
 /// Each is made once, and mounted many times.
-pub fn cover(folder: bool) -> PathBuf {
+pub fn mask(folder: bool) -> PathBuf {
     Path::new(OWN_FOLDER).join(if folder { "hidden-folder" } else { "hidden-file" })
 }
 
 pub fn hide(root: &Tree, target: impl AsFd) -> io::Result<()> {
-    let cover = root.locate(&cover(kind_of(&target)?.is_dir()))?;
-    mount::attach(mount::copy(cover, READ_ONLY)?, target)
+    let mask = root.locate(&mask(kind_of(&target)?.is_dir()))?;
+    mount::attach(mount::copy(mask, READ_ONLY)?, target)
 }

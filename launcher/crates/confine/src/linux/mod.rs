@@ -8,6 +8,7 @@
 pub mod bwrap;
 mod command;
 mod guards;
+mod halt;
 mod init;
 mod landlock;
 mod listing;

@@ -17,7 +17,7 @@ use rustix::fs::{self, Mode, OFlags};
 use rustix::mount::UnmountFlags;
 
 use super::guards::Guards;
-use super::masks::cover;
+use super::masks::mask;
 use super::{shadow_config, sockets};
 use crate::tree::Tree;
 
@@ -49,8 +49,8 @@ pub fn build(plan: &Plan, host_sockets: &BTreeSet<PathBuf>) -> Result<Guards> {
     let root = Tree(empty_folder("755").context("cannot make the sandbox's root")?);
     // Paths from `/` still lead into the host's tree beneath, until the two change places.
     mount::attach(&root.0, File::open("/")?)?;
-    root.make(&cover(true), true, Mode::empty())?;
-    root.make(&cover(false), false, Mode::empty())?;
+    root.make(&mask(true), true, Mode::empty())?;
+    root.make(&mask(false), false, Mode::empty())?;
 
     let mut guards = Guards::new(Tree(root.0.try_clone()?))?;
     let mut builder = Builder {
@@ -61,14 +61,10 @@ pub fn build(plan: &Plan, host_sockets: &BTreeSet<PathBuf>) -> Result<Guards> {
         files_made: 0,
     };
     for (path, rule) in plan.view.entries() {
-        if let Access::Shadowed(draft) = &rule.value {
-            root.link(&shadow_config::link_to(draft), draft)?;
+        if let Access::Shadowed(copy) = &rule.value {
+            root.link(&shadow_config::link_to(copy), copy)?;
         }
-        let placed = if rule.value.is_guard() {
-            guards.add(path, &rule.value)
-        } else {
-            builder.place(path, &rule.value)
-        };
+        let placed = builder.add(path, &rule.value, &mut guards);
         placed.with_context(|| {
             format!("cannot set up {} ({}) in the sandbox", path.display(), rule.origin)
         })?;
@@ -100,6 +96,16 @@ fn empty_folder(mode: &str) -> io::Result<OwnedFd> {
 }
 
 impl Builder<'_> {
+    fn add(&mut self, path: &Path, access: &Access, guards: &mut Guards) -> Result<()> {
+        if !access.is_guard() {
+            return self.place(path, access);
+        }
+        if guards.add(path, access)? && matches!(access, Access::Frozen { .. }) {
+            self.unfinished.push(self.root.locate(path)?);
+        }
+        Ok(())
+    }
+
     fn place(&mut self, path: &Path, access: &Access) -> Result<()> {
         match access {
             Access::Read => self.bind(path, path, READ_ONLY)?,
@@ -108,7 +114,7 @@ impl Builder<'_> {
             Access::Mapped { source, writable } => {
                 self.bind(source, path, if *writable { WRITABLE } else { READ_ONLY })?
             }
-            Access::Empty => {
+            Access::Empty | Access::Frozen { .. } => {
                 let folder = empty_folder("755")?;
                 self.attach(&folder, path)?;
                 self.unfinished.push(folder);

@@ -1,4 +1,4 @@
-//! The system calls that could undo the walls, or reach what namespaces do not divide.
+//! The system calls that could undo the sandbox, or reach what namespaces do not divide.
 
 use std::collections::BTreeMap;
 
@@ -38,6 +38,10 @@ const TERMINAL_REQUESTS: [libc::Ioctl; 3] = [libc::TIOCSTI, libc::TIOCLINUX, lib
 /// The network namespace holds these. Others, such as vsock, reach past it.
 const SOCKET_FAMILIES: [i32; 4] = [libc::AF_UNIX, libc::AF_INET, libc::AF_INET6, libc::AF_NETLINK];
 
+/// Landlock keeps signals inside the sandbox from this version on.
+const SCOPES_SIGNALS: u32 = 6;
+const F_SETSIG: u64 = 10;
+
 pub fn restrict() -> Result<()> {
     // The kernel reads only the low half of these arguments, so only that is compared.
     let argument = |index, test, value| SeccompCondition::new(index, Dword, test, value);
@@ -60,6 +64,17 @@ pub fn restrict() -> Result<()> {
         vec![SeccompRule::new(families.into_iter().collect::<Result<_, _>>()?)?],
     );
 
+    // A terminal in O_ASYNC mode signals its foreground group, which may be the user's shell.
+    let mut controls = vec![SeccompRule::new(vec![argument(1, Eq, F_SETSIG)?])?];
+    if super::landlock::version() < SCOPES_SIGNALS {
+        let (set_flags, flag) = (libc::F_SETFL as u64, libc::O_ASYNC as u64);
+        controls.push(SeccompRule::new(vec![argument(1, Eq, set_flags)?, argument(2, MaskedEq(flag), flag)?])?);
+        // nginx does not start if this fails, and does well without the signal.
+        let request = SeccompRule::new(vec![argument(1, Eq, libc::FIOASYNC as _)?])?;
+        seccompiler::apply_filter(&answer_with(0, [(libc::SYS_ioctl, vec![request])].into())?)?;
+    }
+    refused.insert(libc::SYS_fcntl, controls);
+
     seccompiler::apply_filter(&[absent_calls(), compile(refused)?].concat())?;
     Ok(())
 }
@@ -70,14 +85,13 @@ fn always(calls: impl Iterator<Item = i64>) -> BTreeMap<i64, Vec<SeccompRule>> {
 
 /// The compiled filter also ends a process that calls through another architecture's table.
 fn compile(refused: BTreeMap<i64, Vec<SeccompRule>>) -> Result<BpfProgram> {
-    let refusal = SeccompAction::Errno(libc::EPERM as u32);
-    Ok(SeccompFilter::new(
-        refused,
-        SeccompAction::Allow,
-        refusal,
-        std::env::consts::ARCH.try_into()?,
-    )?
-    .try_into()?)
+    answer_with(libc::EPERM, refused)
+}
+
+/// A filter that returns `errno` for these calls, and does not make them.
+fn answer_with(errno: i32, calls: BTreeMap<i64, Vec<SeccompRule>>) -> Result<BpfProgram> {
+    let (answer, architecture) = (SeccompAction::Errno(errno as u32), std::env::consts::ARCH);
+    Ok(SeccompFilter::new(calls, SeccompAction::Allow, answer, architecture.try_into()?)?.try_into()?)
 }
 
 /// Answers "no such call" for the opaque calls, and for x32, whose numbers have a high bit set.

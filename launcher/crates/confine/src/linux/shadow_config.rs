@@ -15,22 +15,22 @@ use blackwall_sys::mount;
 use super::mounts::READ_ONLY;
 use crate::tree::Tree;
 
-/// Where the link to a draft is made, out of the sandbox's reach.
-pub fn link_to(draft: &Path) -> PathBuf {
-    Path::new(OWN_FOLDER).join("links").join(draft.file_name().unwrap_or_default())
+/// Where the link to a copy is made, out of the sandbox's reach.
+pub fn link_to(copy: &Path) -> PathBuf {
+    Path::new(OWN_FOLDER).join("links").join(copy.file_name().unwrap_or_default())
 }
 
-/// Puts a fresh draft in the place of the file at `path`. Returns what that holds.
-pub fn cover(root: &Tree, path: &Path, draft: &Path) -> io::Result<Vec<u8>> {
+/// Puts a fresh copy in the place of the file at `path`. Returns what that holds.
+pub fn mount(root: &Tree, path: &Path, copy: &Path) -> io::Result<Vec<u8>> {
     let contents = read_real_at(&root.0, path.strip_prefix("/").unwrap_or(path), SETTINGS_LIMIT)?;
-    root.write(draft, &contents)?;
-    mount::attach(mount::copy(root.locate(&link_to(draft))?, READ_ONLY)?, root.locate(path)?)?;
+    root.write(copy, &contents)?;
+    mount::attach(mount::copy(root.locate(&link_to(copy))?, READ_ONLY)?, root.locate(path)?)?;
     Ok(contents)
 }
 
-/// What to tell the user, if the draft was changed.
-pub fn unsaved(path: &Path, original: &[u8], draft: &Path) -> Option<String> {
-    let now = read_real(draft, SETTINGS_LIMIT).ok().filter(|now| now != original)?;
+/// What to tell the user, if the copy was changed.
+pub fn unsaved(path: &Path, original: &[u8], copy: &Path) -> Option<String> {
+    let now = read_real(copy, SETTINGS_LIMIT).ok().filter(|now| now != original)?;
     let (before, now) = (String::from_utf8_lossy(original), String::from_utf8_lossy(&now));
     let (old, mut section, mut added) =
         (sectioned(&before).collect::<HashSet<_>>(), None, Vec::new());

@@ -8,13 +8,15 @@ use std::ffi::OsString;
 use std::path::{Path, PathBuf};
 
 use anyhow::{Result, ensure};
-use blackwall_plan::{Access, HOME, OWN_FOLDER, Plan};
-use blackwall_policy::Rule;
+use blackwall_plan::{Access, OWN_FOLDER, Plan};
+use blackwall_policy::{Origin, Reason, Rule};
 
 /// The profile's compiler crashes at about 17,000 rules, and a path takes up to three.
 const PATH_LIMIT: usize = 5000;
 /// Rules match only the short name of what lies here.
 const DATA_VOLUME: &str = "/System/Volumes/Data";
+
+const HOME: Origin = Origin::Default(Reason::Home);
 
 /// What may be done at a real path and below it, unless a deeper one says otherwise.
 #[derive(Clone, Copy, Debug, PartialEq)]
@@ -89,8 +91,7 @@ impl<'a> Arrangement<'a> {
             Access::Pinned => return self.pinned.extend([path.to_owned()]),
             Access::Link(_) => return self.links.extend([path.to_owned()]),
             Access::Devices | Access::Processes => return,
-            // It stands for a folder that was granted, and closed to new names.
-            Access::Empty if rule.origin.is_asked_for() => Reach::List,
+            Access::Frozen { .. } => Reach::List,
             _ if path.starts_with(OWN_FOLDER) => return,
             _ => Reach::Nothing,
         };
@@ -132,7 +133,7 @@ impl<'a> Arrangement<'a> {
         }
         let Some((store, name)) = name else { return };
         let piece = match &rule.value {
-            Access::Empty => Piece::Folder,
+            Access::Empty | Access::Frozen { .. } => Piece::Folder,
             Access::File(contents) => Piece::File(contents.clone()),
             Access::Link(target) => {
                 Piece::Link(self.locate(&path.with_file_name(target)).unwrap_or(path.to_owned()))
@@ -152,7 +153,7 @@ impl<'a> Arrangement<'a> {
     fn place_of(&self, path: &Path) -> Option<(PathBuf, PathBuf)> {
         let parent = path.parent()?;
         let (top, store) = parent.ancestors().find_map(|above| self.stores.get_key_value(above))?;
-        let is_on_host = self.plan.view.shows(parent);
+        let is_on_host = parent.ancestors().take_while(|it| it != top).chain([*top]).any(|it| self.plan.view.shows(it));
         // Nothing looks in the private /tmp for what lies in the host's.
         let is_looked_in =
             !matches!(self.plan.view.at(top), Some(Rule { value: Access::Scratch, .. }))

@@ -12,7 +12,7 @@ use blackwall_sys::signal::{Mask, Receiver, Signal};
 use rustix::event::{PollFd, PollFlags, poll};
 use rustix::process::{self, Pid};
 
-use crate::channel::{Channel, Event};
+use crate::channel::{Channel, Event, Order};
 use crate::handover;
 use crate::job::{self, Inheritance};
 
@@ -43,34 +43,36 @@ fn run(
     let child =
         command.arg(number).process_group(0).spawn().context("cannot start sandbox-exec")?;
     let command = Pid::from_child(&child);
-    let status = attend(command, &children, inheritance, launcher);
+    let status = watch_over(command, &children, inheritance, launcher);
     let _ = process::kill_process_group(command, Signal::KILL);
     status
 }
 
-fn attend(
+fn watch_over(
     command: Pid,
     children: &Receiver,
     inheritance: &Inheritance,
     launcher: &Channel,
 ) -> Result<u8> {
     job::let_go_of_streams()?;
+    let mut is_halted = false;
     loop {
-        let mut fds = [children.as_fd(), launcher.as_fd()]
-            .map(|fd| PollFd::from_borrowed_fd(fd, PollFlags::IN));
+        let mut fds = [children.as_fd(), launcher.as_fd()].map(|fd| PollFd::from_borrowed_fd(fd, PollFlags::IN));
         rustix::io::retry_on_intr(|| poll(&mut fds, None))?;
         if !fds[0].revents().is_empty() {
             children.next()?;
-            if let Some(status) = job::reap(command, launcher)? {
-                return Ok(status);
-            }
         }
         if !fds[1].revents().is_empty() {
-            job::obey(
-                launcher.receive()?.context("the launcher has gone")?.0,
-                command,
-                inheritance,
-            );
+            let (order, _) = launcher.receive()?.context("the launcher has gone")?;
+            let halts = matches!(order, Order::Halt);
+            is_halted = halts || is_halted && !matches!(order, Order::Resume { .. });
+            job::obey(order, command, inheritance);
+            if halts {
+                launcher.send(&Event::Halted(Ok(())), &[])?;
+            }
+        }
+        if !is_halted && let Some(status) = job::reap(command, launcher)? {
+            return Ok(status);
         }
     }
 }

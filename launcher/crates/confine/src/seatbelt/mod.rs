@@ -91,7 +91,7 @@ fn launch(plan: &Plan, inheritance: &Inheritance, folder: &Path) -> Result<Start
     plan.view.set(
         &helper,
         Access::Mapped { source: std::env::current_exe()?.canonicalize()?, writable: false },
-        Origin::Default("the helper"),
+        Origin::Default(blackwall_policy::Reason::Internal),
     );
     for (name, value) in proxy_variables(&format!("{}@127.0.0.1:{proxy_port}", secret.user_info()))
     {

@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 use std::fs;
 
 use blackwall_paths::Host;
-use blackwall_plan::{HOME, NetworkRules, Task};
+use blackwall_plan::{NetworkRules, Task};
 use blackwall_policy::{Policy, Setting};
 use proptest::prelude::*;
 use proptest::test_runner::RngSeed;
@@ -49,7 +49,7 @@ fn resolve(home: &Path, settings: impl IntoIterator<Item = Setting>) -> Result<P
     settings
         .into_iter()
         .for_each(|value| policy.add(Rule { value, origin: Origin::Flag("-".into()) }));
-    let plan = Plan::resolve(
+    let plan = Plan::make(
         &policy,
         &Host::new(BTreeMap::new(), home.join("work/p"), home),
         &Task::Shell,
@@ -152,7 +152,7 @@ fn fixed(entries: &[(&str, Access)], network: Option<NetworkRules>) -> Plan {
         network,
         ..Plan::default()
     };
-    plan.view.set("/Users/me", Access::Empty, HOME);
+    plan.view.set("/Users/me", Access::Empty, blackwall_policy::Reason::Home.into());
     let usual = [
         ("/usr", Access::Read),
         ("/private/tmp", Access::Scratch),
@@ -160,14 +160,14 @@ fn fixed(entries: &[(&str, Access)], network: Option<NetworkRules>) -> Plan {
         ("/Users/me/app/.git", Access::Sealed),
     ];
     usual.iter().chain(entries).for_each(|(path, access)| {
-        plan.view.set(path, access.clone(), Origin::Default("the test"))
+        plan.view.set(path, access.clone(), Origin::Default(blackwall_policy::Reason::Internal))
     });
     plan
 }
 
 fn with_port(port: u16) -> NetworkRules {
     NetworkRules {
-        host_ports: [(port, Origin::Default("the test"))].into(),
+        host_ports: [(port, Origin::Default(blackwall_policy::Reason::Internal))].into(),
         ..NetworkRules::default()
     }
 }
@@ -185,7 +185,7 @@ fn only_the_proxy_and_granted_ports_are_open_unless_loopback_is_shared() {
             model.allows("network-bind", Object::LocalPort(3000)),
         ]
     };
-    let origin = Origin::Default("the test");
+    let origin = Origin::Default(blackwall_policy::Reason::Internal);
     assert_eq!(open(None), [false; 4]);
     assert_eq!(open(Some(with_port(5432))), [true, true, false, false]);
     let denied = [("localhost".parse().unwrap(), origin.clone())].into();

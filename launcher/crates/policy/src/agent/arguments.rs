@@ -27,6 +27,17 @@ pub fn occurrences(arguments: &[OsString], flags: &[String]) -> Vec<(Range<usize
     (0..words.len()).filter_map(|index| flags.iter().find_map(|flag| at(index, flag))).collect()
 }
 
+/// The files that [`join`] will ask for.
+pub fn files_named(profile: &Profile, given: &[OsString]) -> Vec<std::path::PathBuf> {
+    let options = profile.options.iter().filter(|option| matches!(option.join, Join::Json));
+    let values = options.filter_map(|option| Some(occurrences(given, &option.flags).pop()?.1));
+    values.filter(|value| !is_inline(value)).map(Into::into).collect()
+}
+
+fn is_inline(json: &str) -> bool {
+    json.trim_start().starts_with('{')
+}
+
 /// `read_file` reads a file that the user names as an option's value.
 pub fn join(
     profile: &Profile,
@@ -44,8 +55,7 @@ pub fn join(
             (Some((place, _)), Join::Repeat) => (place.end..place.end, ours),
             (Some((place, theirs)), Join::Text) => (place, format!("{theirs}\n\n{ours}")),
             (Some((place, theirs)), Join::Json) => {
-                let inline = theirs.trim_start().starts_with('{');
-                let theirs = if inline { parse_json(&theirs) } else { read_file(theirs.as_ref()) };
+                let theirs = if is_inline(&theirs) { parse_json(&theirs) } else { read_file(theirs.as_ref()) };
                 let mut joined = theirs
                     .with_context(|| format!("cannot read the value of {}", option.flags[0]))?;
                 overlay(&mut joined, parse_json(&ours)?);

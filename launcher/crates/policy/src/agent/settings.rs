@@ -4,19 +4,18 @@ use std::ffi::OsString;
 use std::path::Path;
 
 use anyhow::Result;
-use blackwall_paths::files::{SETTINGS_LIMIT, read_real};
+use blackwall_paths::files::read_real;
 use serde_json::Value;
 
 use super::arguments::occurrences;
 use super::profile::Settings;
 
-/// Reads the settings file at a real path.
-pub fn load(path: &Path, format_of: &Path) -> Result<Value> {
-    let text = String::from_utf8(read_real(path, SETTINGS_LIMIT)?)?;
-    if format_of.extension() == Some("toml".as_ref()) {
-        toml::from_str(&text).map_err(|error| anyhow::anyhow!("{}", error.message()))
+/// Parses a settings file in the format that its name says.
+pub fn parse(name: &Path, text: &str) -> Result<Value> {
+    if name.extension() == Some("toml".as_ref()) {
+        toml::from_str(text).map_err(|error| anyhow::anyhow!("{}", error.message()))
     } else {
-        parse_json(&text)
+        parse_json(text)
     }
 }
 
@@ -63,6 +62,16 @@ pub fn spell<'a>(
 
 pub fn dig<'a>(value: &'a Value, keys: &[String], project: &Path) -> &'a Value {
     spell(keys, project).fold(value, |value, key| &value[key])
+}
+
+/// Every string in a value, however deep.
+pub fn strings_in(value: &Value) -> Vec<&str> {
+    match value {
+        Value::String(text) => vec![text],
+        Value::Array(items) => items.iter().flat_map(strings_in).collect(),
+        Value::Object(fields) => fields.values().flat_map(strings_in).collect(),
+        _ => Vec::new(),
+    }
 }
 
 impl Settings {

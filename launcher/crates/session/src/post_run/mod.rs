@@ -1,135 +1,131 @@
-//! What a run may have left in the project that no mount could stop.
+//! The checks after a run, for what no mount can stop. They also run when the command is stopped.
+//!
+//! Nothing is ever deleted here, since the user may have made it during the run. What git would act on
+//! is renamed, and the message has the command that puts it back.
 
-mod git;
+mod git_directory;
+mod repositories;
+mod scan;
+mod set_aside;
+mod since;
 
-use std::ffi::OsStr;
-use std::fs::{self, Metadata};
-use std::hash::{BuildHasher, RandomState};
-use std::io;
-use std::os::fd::OwnedFd;
-use std::os::unix::fs::MetadataExt;
+use std::collections::BTreeSet;
+use std::fs::{self, Permissions};
+use std::os::unix::fs::PermissionsExt;
 use std::path::{Path, PathBuf};
-use std::time::{SystemTime, UNIX_EPOCH};
 
+use anyhow::Result;
 use blackwall_messages::say;
-use blackwall_paths::files::{open_folder, restore_owner_access};
-use blackwall_paths::walk;
-use blackwall_plan::{Access, Plan, has_repository, looks_bare};
-use blackwall_policy::DEFAULTS;
-use blackwall_store::placeholder;
+use blackwall_paths::Host;
+use blackwall_plan::git::{has_repository, looks_bare};
+use blackwall_plan::{Access, Plan, Task};
+use blackwall_store::{State, Writes};
 
-/// How many names are looked at when a run ends, and how many finds are listed.
-const BUDGET: usize = 2_000_000;
+use git_directory::GitDirectory;
+use repositories::Verdict;
+use scan::Scan;
+use since::Since;
+
+/// How many names are looked at in one place, and how many finds are listed.
+const BUDGET: usize = 5_000_000;
 const LISTED: usize = 20;
 const OWNERS: u32 = 0o700;
 
-pub struct Aftermath<'a> {
-    plan: &'a Plan,
+/// How things stood when the sandbox last began to run.
+pub struct Checks {
+    since: Since,
+    /// Whether the scan may pass over folders in which no name has changed.
+    is_quick: bool,
     /// The writable folders, and the permissions that each had.
-    folders: Vec<(&'a Path, Metadata)>,
+    folders: Vec<(PathBuf, Permissions)>,
     /// The writable folders in which git, started in the project, would look for a repository.
-    exposed: Vec<&'a Path>,
-    repositories: Vec<git::Watch<'a>>,
-    started: i64,
+    searched_by_git: Vec<PathBuf>,
+    git_directories: Vec<GitDirectory>,
+    /// The protected names that had no seal.
+    unsealed: BTreeSet<PathBuf>,
 }
 
-impl<'a> Aftermath<'a> {
-    pub fn before(plan: &'a Plan) -> Self {
+impl Checks {
+    pub fn before(plan: &Plan, task: &Task) -> Self {
+        let mut checks = Self {
+            since: Since::now(),
+            is_quick: matches!(task, Task::Command(_)) && plan.open_repositories.is_empty(),
+            folders: Vec::new(),
+            searched_by_git: Vec::new(),
+            git_directories: Vec::new(),
+            unsealed: BTreeSet::new(),
+        };
+        checks.start_again(plan);
+        checks
+    }
+
+    pub fn start_again(&mut self, plan: &Plan) {
         let folders = plan.view.paths(|access| matches!(access, Access::Write | Access::Pinned));
-        let folders = folders.filter_map(|path| {
-            Some((path, fs::symlink_metadata(path).ok().filter(Metadata::is_dir)?))
-        });
+        let with_permissions = |path: &Path| {
+            let found = fs::symlink_metadata(path).ok().filter(|found| found.is_dir())?;
+            Some((path.to_owned(), found.permissions()))
+        };
+        self.folders = folders.filter_map(with_permissions).collect();
         // A repository that can be committed to can be broken, and git then looks past it.
         let open = plan.open_repositories.iter().map(|open| open.work_tree.as_path());
-        let searched = plan
-            .project
-            .ancestors()
-            .take_while(|folder| !has_repository(folder) || !plan.open_repositories.is_empty());
-        let exposed = searched
-            .chain(open)
-            .filter(|folder| plan.view.is_writable(folder) && !looks_bare(folder))
-            .collect();
-        // A file's time comes from a coarser clock.
-        let now = SystemTime::now().duration_since(UNIX_EPOCH).map_or(0, |now| now.as_secs());
-        let repositories = plan.open_repositories.iter().map(git::Watch::before).collect();
-        Self {
-            plan,
-            folders: folders.collect(),
-            exposed,
-            repositories,
-            started: now.cast_signed() - 1,
-        }
+        let above = plan.project.ancestors();
+        let above = above.take_while(|it| !plan.open_repositories.is_empty() || !has_repository(it));
+        let searched = above.chain(open).filter(|it| plan.view.is_writable(it) && !looks_bare(it));
+        self.searched_by_git = searched.map(Path::to_owned).collect();
+        self.git_directories = GitDirectory::all(plan);
+        self.since = Since::now();
     }
 
-    /// Undoes what would take effect as soon as the user's prompt returns.
-    pub fn disarm(&self) {
-        // A folder that was closed from inside would keep all that follows from working.
-        for (folder, before) in &self.folders {
-            if fs::symlink_metadata(folder)
-                .is_ok_and(|now| now.is_dir() && before.mode() & OWNERS & !now.mode() != 0)
-            {
-                let _ = fs::set_permissions(folder, before.permissions());
+    pub fn run(&mut self, plan: &Plan, host: &Host) {
+        self.reopen_folders();
+        for folder in self.searched_by_git.iter().filter(|folder| looks_bare(folder)) {
+            repositories::disarm_bare(folder);
+        }
+        self.git_directories.iter().for_each(|directory| directory.disarm(plan));
+
+        let (scan, writes) = (Scan::of(plan, self.since, self.is_quick), Writes::of(host));
+        let mut recorded = Ok(());
+        for found in &scan.repositories {
+            match repositories::judge(found, plan, &writes, self.since) {
+                Verdict::Users => {}
+                Verdict::Harmless => recorded = recorded.and(writes.state().record_new_repository(found.name())),
+                Verdict::CouldRunAProgram => repositories::disarm(found),
             }
         }
-        for folder in self.exposed.iter().filter(|folder| looks_bare(folder)) {
-            let danger = format!(
-                "the run made {} look like a git repository, whose config git would obey",
-                folder.display()
-            );
-            // Without its HEAD, git does not see a repository there.
-            set_aside(&folder.join("HEAD"), &danger);
+        let names = scan.protected.iter().filter(|name| name.symlink_metadata().is_ok());
+        let names: Vec<_> = names.filter(|name| !writes.state().is_blank_placeholder(name)).collect();
+        let changed = names.iter().copied().filter(|name| self.since.changed_within(name));
+        report(plan, changed.chain(&scan.unsearched).collect());
+        if !scan.is_complete {
+            say("the writable folders are too large to search whole for new repositories and settings");
         }
-        self.repositories.iter().for_each(git::Watch::disarm);
+        self.unsealed.extend(names.into_iter().cloned());
+        if let Err(error) = recorded.and(self.remember(plan, writes.state())) {
+            say(error.context("the next launch may not seal what appeared during this run"));
+        }
     }
 
-    /// Lists the protected names that were made or changed where no seal was. Returns all that
-    /// had no seal, for the next launch to seal.
-    pub fn find_unsealed(&self) -> Vec<PathBuf> {
-        let (mut unsealed, mut suspect) = (Vec::new(), Vec::new());
-        let mut complete = true;
-        let is_gits =
-            |path: &Path| self.plan.open_repositories.iter().any(|it| path.starts_with(&it.common));
-        for grant in
-            self.plan.view.paths(|access| *access == Access::Write).filter(|it| !is_gits(it))
-        {
-            let walked = walk(grant, BUDGET, |folder, name, _| {
-                let protected = DEFAULTS.protects(name);
-                let open =
-                    || Some(folder.join(name)).filter(|path| self.plan.view.is_writable(path));
-                if protected {
-                    unsealed.extend(
-                        open().filter(|path| !placeholder::stands_at(path) && !is_gits(path)),
-                    );
-                } else if name == "HEAD" && looks_bare(folder) {
-                    suspect.extend(open());
-                }
-                !protected && name != "node_modules"
-            });
-            suspect.extend(walked.closed);
-            complete &= walked.complete;
+    /// A folder that was closed from inside would keep all that follows from working.
+    fn reopen_folders(&self) {
+        for (folder, before) in &self.folders {
+            let is_closed = |now: fs::Metadata| now.is_dir() && before.mode() & OWNERS & !now.permissions().mode() != 0;
+            if fs::symlink_metadata(folder).is_ok_and(is_closed) {
+                // If this fails, the scan names the folder as one that it could not search.
+                let _ = fs::set_permissions(folder, before.clone());
+            }
         }
-        suspect.extend(unsealed.iter().cloned());
-        suspect.retain(|path| self.has_changed(path));
-        self.report(&suspect);
-        if !complete {
-            say("the project is too large to search whole for new git, agent or editor settings");
-        }
-        unsealed
     }
 
-    fn has_changed(&self, top: &Path) -> bool {
-        let is_new = |path: &Path| {
-            fs::symlink_metadata(path).is_ok_and(|found| found.ctime() >= self.started)
-        };
-        let mut changed = is_new(top);
-        walk(top, BUDGET, |folder, name, _| {
-            changed = changed || is_new(&folder.join(name));
-            !changed && name != "objects"
-        });
-        changed
+    fn remember(&self, plan: &Plan, state: &State) -> Result<()> {
+        for grant in plan.writable_grants.iter().filter(|_| !self.unsealed.is_empty()) {
+            let names = state.nested_seals(grant)?.union(&self.unsealed).cloned().collect();
+            state.record_nested_seals(grant, &names)?;
+        }
+        Ok(())
     }
+}
 
-    fn report(&self, found: &[PathBuf]) {
+    fn report(plan: &Plan, found: Vec<&PathBuf>) {
         if found.is_empty() {
             return;
         }
@@ -139,35 +135,10 @@ impl<'a> Aftermath<'a> {
         for path in found.iter().take(LISTED) {
             say(format_args!(
                 "  {}",
-                path.strip_prefix(&self.plan.project).unwrap_or(path).display()
+                path.strip_prefix(&plan.project).unwrap_or(path).display()
             ));
         }
         if found.len() > LISTED {
             say(format_args!("  and {} more", found.len() - LISTED));
         }
     }
-}
-
-/// Renames something that git would act on, and says why.
-fn set_aside(path: &Path, danger: &str) {
-    // The sandbox cannot have taken this name in advance.
-    let aside =
-        path.with_added_extension(format!("disarmed-{:x}", RandomState::new().hash_one(path)));
-    let new_name = aside.file_name().unwrap_or_default();
-    match at_name(path, |folder, name| rustix::fs::renameat(folder, name, folder, new_name)) {
-        Ok(()) => say(format_args!("{danger}; {} is now {}", path.display(), aside.display())),
-        Err(error) => {
-            say(format_args!("{danger}; remove {} before git runs there ({error})", path.display()))
-        }
-    }
-}
-
-/// Acts on a name in a folder that the run may have closed, and that another run may be swapping.
-fn at_name(
-    path: &Path,
-    act: impl Fn(&OwnedFd, &OsStr) -> rustix::io::Result<()>,
-) -> io::Result<()> {
-    let (folder, name) = path.parent().zip(path.file_name()).ok_or(io::ErrorKind::InvalidInput)?;
-    let _ = restore_owner_access(folder);
-    Ok(act(&open_folder(folder)?, name)?)
-}

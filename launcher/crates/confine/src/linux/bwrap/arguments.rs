@@ -13,7 +13,7 @@ use rustix::fs::Mode;
 
 use super::HELPER;
 use crate::handover::nameless;
-use crate::linux::masks::cover;
+use crate::linux::masks::mask;
 use crate::linux::{mounts, shadow_config};
 use crate::tree::Tree;
 
@@ -31,8 +31,8 @@ impl Arguments {
     pub fn of(plan: &Plan, host_sockets: &BTreeSet<PathBuf>, is_warm: bool) -> Result<Self> {
         let (mut arguments, init) = (Self::default(), Path::new(OWN_FOLDER).join(HELPER));
         arguments.bind("--ro-bind-fd", &std::env::current_exe()?, &init)?;
-        arguments.add(&["--perms", "0000", "--dir"], &cover(true));
-        arguments.add_file(&["--perms", "0000", "--file"], &[], &cover(false))?;
+        arguments.add(&["--perms", "0000", "--dir"], &mask(true));
+        arguments.add_file(&["--perms", "0000", "--file"], &[], &mask(false))?;
         for (path, rule) in plan.view.entries() {
             prepare_mount_point(plan, path, &rule.value)
                 .and_then(|()| arguments.place(plan, path, &rule.value, is_warm))
@@ -60,8 +60,8 @@ impl Arguments {
                 self.bind("--ro-bind-fd", path, path)?
             }
             Access::Write | Access::Pinned => self.bind("--bind-fd", path, path)?,
-            Access::Shadowed(draft) => {
-                self.link(draft, &shadow_config::link_to(draft));
+            Access::Shadowed(copy) => {
+                self.link(copy, &shadow_config::link_to(copy));
                 self.bind("--ro-bind-fd", path, path)?;
             }
             Access::Hidden => self.hide(path, path.is_dir())?,
@@ -79,7 +79,7 @@ impl Arguments {
                     None => self.bind("--bind-fd", &upper, path)?,
                 }
             }
-            Access::Empty => self.add_unfinished(&["--tmpfs"], path),
+            Access::Empty | Access::Frozen { .. } => self.add_unfinished(&["--tmpfs"], path),
             Access::Scratch => self.add(&["--perms", "0700", "--tmpfs"], path),
             Access::Link(target) => self.link(target, path),
             Access::File(contents) => {

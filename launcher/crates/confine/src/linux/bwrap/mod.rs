@@ -42,13 +42,13 @@ pub(super) fn start(
     inheritance: &Inheritance,
     host_sockets: &BTreeSet<PathBuf>,
 ) -> Result<Started> {
-    let program = find_program(host, &plan.writable_grants, "bwrap").context(
+    let program = find_program(host, "bwrap").context(
         "`bwrap` is not on PATH, outside the folders that a sandbox can write; install bubblewrap",
     )?;
     let (locks, impossible) = placeholder::claim_all(plan.view.paths(Access::is_guard))?;
     let mut plan = plan.for_back_end();
     impossible.iter().for_each(|path| plan.view.withdraw(path));
-    let launch = |is_warm| launch(&program, &plan, inheritance, host_sockets, is_warm);
+    let launch = |is_warm| launch(&program.resolved().real, &plan, inheritance, host_sockets, is_warm);
     // Before 0.11, or when setuid, it has no overlays. Caches then start cold.
     let wants_overlay =
         plan.view.paths(|it| matches!(it, Access::Cache { warm: Some(_), .. })).next().is_some();
@@ -106,7 +106,7 @@ fn launch(
     Ok(Started::new(first, channel, info, network::handle(asking)))
 }
 
-/// Goes on as the init, within bubblewrap's walls.
+/// Goes on as the init, in bubblewrap's namespaces.
 pub(crate) fn go_on_inside(
     plan: &Plan,
     inheritance: &Inheritance,
@@ -136,9 +136,9 @@ pub(super) fn inspect(plan: &Plan, is_capable: bool) -> Result<Guards> {
         let is_link =
             found.with_context(|| format!("{name} changed during the launch"))?.is_symlink();
         match &rule.value {
-            Access::Shadowed(_) if is_capable => guards.add(path, &rule.value)?,
+            Access::Shadowed(_) if is_capable => drop(guards.add(path, &rule.value)?),
             Access::Shadowed(_) => ensure!(guards.adopt(path, &Access::Sealed)?, "{name} is not sealed"),
-            access if access.is_guard() && is_link => guards.add(path, access).with_context(|| format!(
+            access if access.is_guard() && is_link => guards.add(path, access).map(drop).with_context(|| format!(
                 "{name} is a protected link, which bubblewrap cannot keep in place on this host; \
                  put a real file there, or let the native back end run (`blackwall doctor` says how)"
             ))?,

@@ -1,4 +1,4 @@
-//! The few lines that tell an agent what the walls are.
+//! The few lines that tell an agent what it can and cannot do.
 
 use blackwall_reports::text::{clip, plain};
 

@@ -1,50 +1,43 @@
 //! The user's own settings for a package manager: its mirrors carry over, and its tokens do not.
 
 use anyhow::{Result, anyhow};
-use blackwall_paths::End;
-use blackwall_paths::files::read_text;
 use blackwall_policy::preset::{Format, Settings};
-use blackwall_policy::{Origin, Preset};
+use blackwall_policy::{HostPattern, Origin, Preset, Rule};
 use configparser::ini::{Ini, IniDefault};
 use toml::Value;
 use url::Url;
 
-use super::Planner;
-use super::network::service_at;
+use super::Scope;
+use super::presets::{locate, made_file};
+use crate::facts::Findings;
+use crate::network::service_at;
 
-impl Planner<'_> {
-    pub(super) fn follow_mirrors(&mut self, preset: &Preset, origin: &Origin) {
-        for name in &preset.mirror_variables {
-            let Some(value) = self.host.variable(name).and_then(|value| value.to_str()) else {
-                continue;
-            };
-            let (value, urls) = without_credentials(value);
-            self.set_variable(name, value, origin.clone());
-            self.allow_mirrors(&urls, &format!("${name}"));
-        }
-        for settings in &preset.settings {
-            let Some(path) = self.find(&settings.from) else { continue };
-            let route = self.users_own(&path).filter(|route| route.end == End::File);
-            // Settings in the project came with it, and so cannot open anything.
-            let Some(route) = route.filter(|route| !self.host.is_in_project(&route.real)) else {
-                continue;
-            };
-            let inside = settings.to.as_ref().and_then(|place| self.find(place));
-            let mut filter = Filter { settings, mirrors: Vec::new() };
-            match read_text(&route.real).map_err(Into::into).and_then(|text| filter.file(&text)) {
-                Ok(text) => self.make_file(inside.as_ref().unwrap_or(&path), text, origin),
-                Err(error) => self.note(format!("{} is left out: {error:#}", path.display())),
-            }
-            self.allow_mirrors(&filter.mirrors, &self.host.short(&route.real));
-        }
+pub fn of(scope: &Scope, preset: &Preset, origin: &Origin) -> Findings {
+    let mut found = Findings::default();
+    for name in &preset.mirror_variables {
+        let Some(value) = scope.host.variable(name).and_then(|value| value.to_str()) else { continue };
+        let (value, urls) = without_credentials(value);
+        found.set_variable(name, value, origin.clone());
+        found.hosts.extend(hosts(&urls, &format!("${name}")));
     }
+    for settings in &preset.settings {
+        let Some(path) = locate(scope, &settings.from) else { continue };
+        let Some(file) = scope.users_settings(&path, &mut found) else { continue };
+        let inside = settings.to.as_ref().and_then(|place| locate(scope, place));
+        let mut filter = Filter { settings, mirrors: Vec::new() };
+        match file.read_text().map_err(Into::into).and_then(|text| filter.file(&text)) {
+            Ok(text) => found.merge(made_file(scope, inside.as_ref().unwrap_or(&path), text, origin)),
+            Err(error) => found.notes.push(format!("{} is left out: {error:#}", path.display())),
+        }
+        found.hosts.extend(hosts(&filter.mirrors, &scope.host.short(&file.resolved().real)));
+    }
+    found
+}
 
-    fn allow_mirrors(&mut self, urls: &[Url], source: &str) {
-        let Some(rules) = &mut self.plan.network else { return };
-        for pattern in urls.iter().filter_map(|url| service_at(url.as_str())) {
-            rules.allow(pattern, Origin::Profile(format!("a mirror in {source}")));
-        }
-    }
+fn hosts(urls: &[Url], source: &str) -> Vec<Rule<HostPattern>> {
+    let origin = Origin::Profile(format!("a mirror in {source}"));
+    let patterns = urls.iter().filter_map(|url| service_at(url.as_str()));
+    patterns.map(|value| Rule { value, origin: origin.clone() }).collect()
 }
 
 /// The text with no user, password or query in any of its URLs, and those URLs.

@@ -3,10 +3,10 @@
 use std::fmt;
 use std::path::Path;
 
-use blackwall_policy::Origin;
+use blackwall_policy::{Origin, Reason};
 use blackwall_reports::text::{clip, plain};
 
-use super::{Access, NetworkRules, Plan};
+use crate::{Access, NetworkRules, Plan};
 
 impl Plan {
     /// The rules that not every plan on every host has, each as a verb and its object.
@@ -20,7 +20,7 @@ impl Plan {
             Access::Write => Some(("writes", short(path))),
             Access::Mapped { source, writable: true } => Some(("writes", short(source))),
             Access::Mapped { source, writable: false } => Some(("reads", short(source))),
-            Access::Read if rule.origin != Origin::Default("the system") => {
+            Access::Read if ![Reason::System, Reason::RunsLater].map(Origin::from).contains(&rule.origin) => {
                 Some(("reads", short(path)))
             }
             Access::Sealed if chosen(&rule.origin) => Some(("reads", short(path))),
@@ -66,6 +66,7 @@ impl fmt::Display for Plan {
                 Access::Link(target) => ("link", Some(target)),
                 Access::Socket => ("socket", None),
                 Access::Empty => ("empty", None),
+Access::Frozen { .. } => ("frozen", None),
                 Access::File(_) => ("made", None),
                 Access::Scratch | Access::Devices | Access::Processes => ("private", None),
             };

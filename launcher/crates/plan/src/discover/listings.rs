@@ -1,0 +1,53 @@
+//! The folders that may have to be shown name by name, and what they hold.
+//!
+//! Nothing can be mounted on an absent name in a read-only folder. To keep that name from appearing,
+//! the folder is frozen: the sandbox gets an empty one, with each present name mounted in it.
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::io;
+use std::path::{Path, PathBuf};
+
+use blackwall_paths::End;
+
+use super::Scope;
+use crate::facts::{AgentFacts, Denial, DenialKind, Findings, GrantKind, Listing, SealKind};
+
+pub fn needed(scope: &Scope, found: &Findings, denials: &[Denial], agent: Option<&AgentFacts>) -> BTreeMap<PathBuf, Listing> {
+    let grants = found.grants.iter().chain(agent.iter().flat_map(|agent| &agent.linked));
+    let may_show = |kind: &GrantKind| {
+        use GrantKind::{Implied, InRoot, Project, Read, System, Write};
+        matches!(kind, System | InRoot { .. } | Project | Read | Write | Implied { .. })
+    };
+    let granted: BTreeSet<_> = grants.filter(|it| may_show(&it.kind)).map(|it| &*it.path.real).collect();
+    let is_granted = |path: &&Path| path.ancestors().any(|above| granted.contains(above));
+    let hidden = denials.iter().filter(|denial| denial.kind == DenialKind::Hide);
+
+    let start_up = found.seals.iter().filter(|seal| seal.kind == SealKind::AbsentFile);
+    let start_up = start_up.map(|seal| &*seal.path.real).filter(|it| scope.is_in_writable_grant(it));
+    let absent = hidden.clone().filter(|denial| denial.path.end == End::Missing);
+    let absent = absent.map(|denial| &*denial.path.real).filter(is_granted).chain(start_up);
+    let parents: BTreeSet<_> = absent.filter_map(Path::parent).collect();
+    let mut folders: BTreeSet<_> = parents.iter().filter_map(|it| it.ancestors().find(|above| above.is_dir())).map(Path::to_owned).collect();
+
+    // An agent's shared folder is shown name by name down to each denied path in it.
+    for (agent, shared) in agent.iter().flat_map(|it| it.shared.iter().map(move |shared| (it, shared))) {
+        let Some(source) = &shared.source else { continue };
+        let inside = agent.agent.inside.join(&shared.name);
+        let denied = hidden.clone().map(|denial| &denial.path.real);
+        for rest in denied.filter_map(|it| it.strip_prefix(source).or(it.strip_prefix(&inside)).ok()) {
+            let on_the_way = rest.ancestors().skip(1).map(|above| source.iter().chain(above).collect::<PathBuf>());
+            folders.extend(on_the_way.filter(|it| it.symlink_metadata().is_ok_and(|it| it.is_dir())));
+        }
+    }
+    // A folder that cannot be listed counts as empty, which closes all of it.
+    folders.into_iter().map(|folder| (folder.clone(), list(&folder).unwrap_or_default())).collect()
+}
+
+fn list(folder: &Path) -> io::Result<Listing> {
+    let one = |entry: io::Result<std::fs::DirEntry>| {
+        let entry = entry?;
+        let target = entry.file_type()?.is_symlink().then(|| entry.path().read_link());
+        Ok((entry.file_name(), target.transpose()?))
+    };
+    folder.read_dir()?.map(one).collect()
+}

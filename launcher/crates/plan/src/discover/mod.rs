@@ -1,0 +1,76 @@
+//! The first step, and the only one that reads the host.
+//!
+//! Each part returns what it has found, and none sees a plan. Whether a grant or a seal counts in the
+//! end is for `resolve` to settle.
+
+mod agent;
+mod denials;
+mod detection;
+mod environment;
+mod git_settings;
+mod grants;
+mod listings;
+mod mirrors;
+mod presets;
+mod repositories;
+mod scope;
+mod seals;
+mod sources;
+mod toolchains;
+
+use anyhow::Result;
+use blackwall_paths::Host;
+use blackwall_policy::agent::Profile;
+use blackwall_policy::{DEFAULTS, Policy};
+
+pub use scope::{find_program, resolve_named};
+pub use sources::{Arguments, PolicyFile, load_policy, project_files, user_config, user_file};
+
+use crate::Task;
+use crate::facts::Facts;
+use crate::git::Repository;
+use scope::Scope;
+
+pub fn discover(policy: &Policy, host: &Host, task: &Task) -> Result<Facts> {
+    let scope = &Scope::new(policy, host)?;
+    let profile = policy.agent.as_deref().map(Profile::named).transpose()?;
+    let repository = host.folder.ancestors().find_map(Repository::at);
+    let repository = repository.as_ref();
+
+    let mut found = grants::system(scope);
+    found.merge(grants::project(scope, &found.grants)?);
+    found.merge(grants::requested(scope)?);
+    found.merge(repositories::grants(scope, repository)?);
+    found.merge(toolchains::on_path(scope, &found.grants));
+    found.merge(toolchains::command(scope, task));
+    found.merge(git_settings::carry_over(scope, repository));
+    found.merge(environment::usual(scope));
+    found.merge(presets::all(scope)?);
+    let agent = profile.map(|profile| agent::discover(scope, profile, task, &mut found)).transpose()?;
+    found.merge(environment::proxy(scope));
+    found.merge(environment::requested(scope));
+
+    let names = seals::protected_names(scope)?;
+    let (repositories, of_git) = repositories::seals(scope, repository, &names.work_trees)?;
+    found.merge(names.found);
+    found.merge(of_git);
+    found.merge(seals::in_home(scope)?);
+
+    let denials = denials::all(scope, &found.grants, agent.as_ref())?;
+    let mut in_project = host.folder.read_dir().into_iter().flatten().flatten();
+    Ok(Facts {
+        project: host.folder.clone(),
+        home: host.home.real.clone(),
+        is_root: host.uid == 0,
+        shell: host.variable("SHELL").unwrap_or("/bin/sh".as_ref()).into(),
+        is_fresh: in_project.all(|entry| DEFAULTS.protects(&entry.file_name())),
+        named_writable: scope.named_writable.clone(),
+        listings: listings::needed(scope, &found, &denials, agent.as_ref()),
+        nested_seals: names.nested,
+        config_files: policy.files.iter().map(|file| host.resolve(file).real).collect(),
+        found,
+        repositories,
+        denials,
+        agent,
+    })
+}

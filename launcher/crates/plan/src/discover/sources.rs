@@ -1,0 +1,163 @@
+//! Gathering the policy: the user's config, the project's, saved grants, `--config` and the flags.
+//!
+//! A source that is there but cannot be used stops the launch, since it may hold denials.
+
+use std::os::unix::fs::MetadataExt;
+use std::path::{Path, PathBuf};
+
+use anyhow::{Context, Result, bail, ensure};
+use blackwall_messages::some_of;
+use blackwall_paths::files::read_text;
+use blackwall_paths::{End, Host, ResolvedPath, TrustedPath, check_named_path};
+use blackwall_policy::config::Config;
+use blackwall_policy::{Backend, PROJECT_FILE, Policy, Rule, Setting};
+use blackwall_store::Writes;
+
+use super::detection::detect_presets;
+
+/// What the command line adds to the files.
+pub struct Arguments {
+    pub backend: Option<Backend>,
+    pub config: Vec<PathBuf>,
+    pub settings: Vec<Rule<Setting>>,
+}
+
+/// A config file that exists.
+pub struct PolicyFile {
+    /// The path by which it is found, and trusted.
+    pub name: PathBuf,
+    pub path: ResolvedPath,
+}
+
+pub fn user_file(host: &Host) -> PathBuf {
+    host.config_folder().join("blackwall/config.toml")
+}
+
+pub fn user_config(host: &Host) -> Result<Option<PolicyFile>> {
+    let name = user_file(host);
+    PolicyFile::if_present(host.resolve(&name), name)
+}
+
+/// The project's own file, and those of the folders above it, outermost first.
+pub fn project_files(host: &Host) -> Result<Vec<PolicyFile>> {
+    let mut files = Vec::new();
+    for folder in host.folder.ancestors().take_while(|above| !host.is_home_or_above(above)) {
+        let (name, path) = (folder.join(PROJECT_FILE), ResolvedPath::under(folder, PROJECT_FILE.as_ref()));
+        if path.end == End::Folder {
+            check_placeholder(&name)?;
+        } else {
+            files.extend(PolicyFile::if_present(path, name)?);
+        }
+    }
+    files.reverse();
+    Ok(files)
+}
+
+/// An empty folder in the place of the file is a running sandbox's placeholder, and holds no rule.
+fn check_placeholder(name: &Path) -> Result<()> {
+    let held = match name.read_dir().and_then(|mut entries| entries.next().transpose()) {
+        Ok(Some(entry)) => entry.path(),
+        Ok(None) => return Ok(()),
+        Err(error) if error.kind() == std::io::ErrorKind::NotFound => return Ok(()),
+        // Another user's launch has made it, and only that user can look in.
+        Err(_) if name.symlink_metadata().is_ok_and(|it| it.is_dir() && it.uid() != rustix::process::getuid().as_raw()) => return Ok(()),
+        Err(error) => return Err(error).with_context(|| format!("cannot read {}", name.display())),
+    };
+    bail!(
+        "{} is a folder, so the rules in {} would be ignored. That happens when a file is copied there \
+         while a sandbox runs; move the file out, remove the folder, and give the file its name",
+        name.display(),
+        held.display()
+    )
+}
+
+impl PolicyFile {
+    fn if_present(path: ResolvedPath, name: PathBuf) -> Result<Option<Self>> {
+        ensure!(
+            !path.dangles(),
+            "cannot read {}: a link leads to {}, which does not exist; mend or remove the link",
+            name.display(),
+            path.real.display()
+        );
+        Ok((path.end != End::Missing).then_some(Self { name, path }))
+    }
+
+    pub fn read_text(&self) -> Result<String> {
+        self.explain(read_text(&self.path.real))
+    }
+
+    /// Whether its rules may widen a plan as it stands.
+    pub fn trusted(&self, writes: &Writes) -> Option<TrustedPath> {
+        TrustedPath::new(&self.name, self.path.clone(), writes).ok()
+    }
+
+    fn explain(&self, text: std::io::Result<String>) -> Result<String> {
+        ensure!(self.path.end != End::Blocked, "cannot read {}: the way to it ends at {}", self.name.display(), self.path.real.display());
+        text.with_context(|| format!("cannot read {}", self.name.display()))
+    }
+}
+
+pub fn load_policy(arguments: Arguments, host: &Host) -> Result<Policy> {
+    let writes = Writes::of(host);
+    let saved_file = writes.state().grants_file(&host.folder);
+    let mut policy = Policy { backend: arguments.backend, saved_file, ..Policy::default() };
+    if let Some(file) = user_config(host)? {
+        add_file(&mut policy, &file, None, host, &writes)?;
+    }
+    for file in project_files(host)? {
+        let base = file.name.parent().filter(|folder| *folder != host.folder);
+        add_file(&mut policy, &file, base, host, &writes)?;
+    }
+    writes.state().saved_grants(&host.folder)?.rules.into_iter().for_each(|rule| policy.add(rule));
+    for name in arguments.config {
+        let file = PolicyFile { path: host.resolve(&name), name };
+        check_named_path(&file.path, &writes).with_context(|| format!("cannot use --config {}", file.name.display()))?;
+        add_file(&mut policy, &file, None, host, &writes.approving(&file.name))?;
+        policy.files.push(file.name);
+    }
+
+    let wants_network = arguments.settings.iter().any(|rule| {
+        matches!(rule.value, Setting::AllowHost(_) | Setting::HostPort(_) | Setting::Publish(_))
+    });
+    arguments.settings.into_iter().for_each(|rule| policy.add(rule));
+    if let Some(Rule { origin, .. }) = policy.network.as_ref().filter(|_| wants_network) {
+        ensure!(
+            policy.has_network(),
+            "--net none ({origin}) allows nothing, so it cannot go with --allow-host, --host-port or --publish; drop one"
+        );
+    }
+    detect_presets(&mut policy, host, &writes)?;
+    Ok(policy)
+}
+
+/// Adds a file's rules, whose relative paths start at `base`. If it is not trusted, it can only tighten.
+fn add_file(policy: &mut Policy, file: &PolicyFile, base: Option<&Path>, host: &Host, writes: &Writes) -> Result<()> {
+    let trusted = file.trusted(writes);
+    let text = trusted.as_ref().map_or_else(|| file.read_text(), |it| file.explain(it.read_text()))?;
+    let Config { mut rules, acceptances } = Config::parse(&file.name, &text)?;
+    for path in rules.iter_mut().filter_map(|rule| rule.value.path_mut()) {
+        if let Some(base) = base.filter(|_| !path.starts_with("~")) {
+            *path = base.join(&path);
+        }
+    }
+    let is_projects = host.is_in_project(&file.path.real) || file.name.ends_with(PROJECT_FILE);
+    if trusted.is_some() && !is_projects {
+        policy.acceptances.extend(acceptances);
+    } else if !acceptances.is_empty() {
+        let why = if is_projects { "lies in the project" } else { "is not trusted as it stands" };
+        policy.notes.push(format!("{} {why}, so its acceptances are not believed", file.name.display()));
+    }
+    if trusted.is_none() {
+        let widening: Vec<_> = rules.extract_if(.., |rule| !rule.value.tightens()).collect();
+        if !widening.is_empty() {
+            policy.trust_notes.push(format!(
+                "{} is not trusted as it stands, so these are left out: {}; `blackwall trust` lets them in",
+                host.short(&file.name),
+                some_of(widening.iter().map(|rule| &rule.value))
+            ));
+        }
+        policy.left_out.extend(widening);
+    }
+    rules.into_iter().for_each(|rule| policy.add(rule));
+    Ok(())
+}

@@ -1,0 +1,187 @@
+//! What discovery has found out about the host. The later steps know nothing else of it.
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::ffi::OsString;
+use std::path::{Path, PathBuf};
+
+use blackwall_paths::{ResolvedPath, Untrusted};
+use blackwall_policy::{HostPattern, Origin, Rule};
+use blackwall_store::Digest;
+use serde_json::Value;
+
+use crate::{Access, Agent, OpenRepository};
+
+#[derive(Clone, Default)]
+pub struct Facts {
+    pub project: PathBuf,
+    pub home: PathBuf,
+    pub is_root: bool,
+    /// The user's shell.
+    pub shell: OsString,
+    /// Whether the project holds nothing but protected names.
+    pub is_fresh: bool,
+    /// The real paths that `-w` names. Naming a sealed path lifts its seal.
+    pub named_writable: BTreeSet<PathBuf>,
+    pub found: Findings,
+    pub repositories: Vec<RepositoryFacts>,
+    pub denials: Vec<Denial>,
+    /// What a folder holds, for each folder that may have to be shown name by name.
+    pub listings: BTreeMap<PathBuf, Listing>,
+    pub agent: Option<AgentFacts>,
+    /// The protected names that lie deeper in a writable grant.
+    pub nested_seals: BTreeSet<PathBuf>,
+    pub config_files: BTreeSet<PathBuf>,
+}
+
+/// What each part of discovery returns. Only the order of the variables matters: the last one stands.
+#[derive(Clone, Default)]
+pub struct Findings {
+    pub grants: Vec<Grant>,
+    pub seals: Vec<Seal>,
+    pub variables: Vec<(OsString, Rule<OsString>)>,
+    /// The hosts of presets, mirrors and the agent.
+    pub hosts: Vec<Rule<HostPattern>>,
+    pub digests: Vec<Digest>,
+    pub notes: Vec<String>,
+    pub warnings: Vec<String>,
+}
+
+/// Something that is to appear in the sandbox at a path.
+#[derive(Clone, Debug)]
+pub struct Grant {
+    pub path: ResolvedPath,
+    pub kind: GrantKind,
+    pub origin: Origin,
+}
+
+/// Of two grants at one path, the kind that comes later here stands.
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub enum GrantKind {
+    /// Only the links on the way to the path.
+    Links,
+    System,
+    /// A name in `/`, where `/` itself is granted.
+    InRoot { writable: bool },
+    Devices,
+    Processes,
+    Temporary,
+    Project,
+    Read,
+    Write,
+    Socket,
+    /// A file of the system's that is replaced by this text.
+    Replacement(Vec<u8>),
+
+    // Each of the rest gives way to what is at its path already.
+    /// The empty folder that stands for the home.
+    Home,
+    /// A temporary folder in that home.
+    TemporaryInHome,
+    Cache { name: &'static str, warm: Option<PathBuf> },
+    /// Readable, since something needs it. It is left out if a sandbox could have redirected it.
+    Implied { planted: Option<Untrusted> },
+    /// A file of Blackwall's making, such as `~/.gitconfig`.
+    Made(Vec<u8>),
+}
+
+/// A path that something outside obeys later.
+#[derive(Clone, Debug)]
+pub struct Seal {
+    pub path: ResolvedPath,
+    pub kind: SealKind,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum SealKind {
+    Plain,
+    /// A part of a repository. `--git commit` may open a git directory at or below it.
+    Git,
+    /// An absent file, such as `.bash_profile`, for which a placeholder would break its reader.
+    AbsentFile,
+    /// Only the links on the way to the path.
+    Links,
+}
+
+#[derive(Clone, Debug)]
+pub struct Denial {
+    pub path: ResolvedPath,
+    pub kind: DenialKind,
+    /// The path or the pattern as its rule spells it.
+    pub rule: Rule<PathBuf>,
+    /// Whether a file stands where the rule has a folder. `path` is then that file.
+    pub ends_at_file: bool,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum DenialKind {
+    Hide,
+    ReadOnly,
+}
+
+/// Each name in a folder, with its target if it is a link.
+pub type Listing = BTreeMap<OsString, Option<PathBuf>>;
+
+/// A repository that `--git commit` might open.
+#[derive(Clone, Debug)]
+pub struct RepositoryFacts {
+    pub paths: OpenRepository,
+    /// Whether its git directory is the folder `.git`, and not one that a pointer names.
+    pub is_plain: bool,
+    /// For a linked worktree, the main one, whose index lies in the same git directory.
+    pub main_work_tree: Option<PathBuf>,
+}
+
+#[derive(Clone)]
+pub struct AgentFacts {
+    /// Its `inside` is the usual place of the agent's folder.
+    pub agent: Agent,
+    pub origin: Origin,
+    pub shared: Vec<SharedFile>,
+    /// What the links among those lead to.
+    pub linked: Vec<Grant>,
+    /// The port at which a sign-in may come back.
+    pub sign_in_port: Option<u16>,
+    /// The settings files that the user's arguments name.
+    pub named_settings: BTreeMap<PathBuf, Value>,
+}
+
+/// A file or folder of the user's that the agent reads in its own folder.
+#[derive(Clone)]
+pub struct SharedFile {
+    pub name: PathBuf,
+    /// Its real path, if it exists and may be used.
+    pub source: Option<PathBuf>,
+    /// What stands there otherwise, so that the sandbox cannot make its own.
+    pub blank: Access,
+}
+
+impl Findings {
+    pub fn merge(&mut self, other: Self) {
+        self.grants.extend(other.grants);
+        self.seals.extend(other.seals);
+        self.variables.extend(other.variables);
+        self.hosts.extend(other.hosts);
+        self.digests.extend(other.digests);
+        self.notes.extend(other.notes);
+        self.warnings.extend(other.warnings);
+    }
+
+    pub fn grant(&mut self, path: ResolvedPath, kind: GrantKind, origin: impl Into<Origin>) {
+        self.grants.push(Grant { path, kind, origin: origin.into() });
+    }
+
+    pub fn seal(&mut self, path: ResolvedPath, kind: SealKind) {
+        self.seals.push(Seal { path, kind });
+    }
+
+    pub fn set_variable(&mut self, name: impl Into<OsString>, value: impl Into<OsString>, origin: impl Into<Origin>) {
+        self.variables.push((name.into(), Rule { value: value.into(), origin: origin.into() }));
+    }
+}
+
+impl Facts {
+    /// The nearest folder above an absent path, with what it holds.
+    pub fn listing_above(&self, path: &Path) -> Option<(&PathBuf, &Listing)> {
+        path.ancestors().find_map(|above| self.listings.get_key_value(above))
+    }
+}

@@ -1,0 +1,108 @@
+//! Git's configuration files: what they include, and which programs they name.
+
+use std::collections::BTreeSet;
+use std::ffi::OsString;
+use std::io::ErrorKind;
+use std::os::unix::ffi::OsStringExt;
+use std::path::{Path, PathBuf};
+
+use anyhow::{Context, Result, ensure};
+use blackwall_paths::files::{SETTINGS_LIMIT, read_real};
+use blackwall_paths::{End, Host, ResolvedPath};
+use blackwall_policy::DEFAULTS;
+pub use gix_config::File;
+use gix_config::file::Metadata;
+
+const INCLUDE_LIMIT: usize = 200;
+
+/// Parses the file at a real path, if there is one.
+pub fn load(path: &Path) -> Result<Option<File>> {
+    let contents = match read_real(path, SETTINGS_LIMIT) {
+        Err(error) if matches!(error.kind(), ErrorKind::NotFound | ErrorKind::InvalidInput) => {
+            return Ok(None);
+        }
+        contents => contents?,
+    };
+    parse(&contents).map(Some)
+}
+
+pub fn parse(contents: &[u8]) -> Result<File> {
+    let parsed = File::from_bytes_no_includes(contents, Metadata::api(), Default::default());
+    parsed.map_err(|_| anyhow::anyhow!("it is not in git's format"))
+}
+
+/// Every value of `key`, in every section called `section`, as a path.
+pub fn values(config: &File, section: &str, key: &str) -> Vec<PathBuf> {
+    let values = config
+        .sections_by_name(section)
+        .into_iter()
+        .flatten()
+        .flat_map(|section| section.values(key));
+    values
+        .filter(|value| !value.is_empty())
+        .map(|value| OsString::from_vec(value.into()).into())
+        .collect()
+}
+
+/// Whether a config surely makes git run nothing.
+pub fn is_harmless(config: &File) -> bool {
+    config.sections().all(|section| {
+        section.value_names().all(|key| {
+            let name = format!("{}.{key}", section.header().name());
+            DEFAULTS.harmless_git_settings.iter().any(|it| it.eq_ignore_ascii_case(&name))
+        })
+    })
+}
+
+/// Each word of each command that this config would have git run.
+pub fn words_of_commands(config: &File) -> Vec<PathBuf> {
+    let keys = DEFAULTS.git_commands.iter().filter_map(|key| key.split_once('.'));
+    let commands = keys.flat_map(|(section, key)| values(config, section, key));
+    let words = commands.flat_map(|command| {
+        let command = command.into_os_string().into_vec();
+        shlex::bytes::split(command.strip_prefix(b"!").unwrap_or(&command)).unwrap_or_default()
+    });
+    words.map(|word| OsString::from_vec(word).into()).collect()
+}
+
+/// These files and all that they include, whatever the conditions, which may come true later.
+pub fn with_includes(
+    host: &Host,
+    files: Vec<PathBuf>,
+) -> Result<Vec<(ResolvedPath, Option<File>)>> {
+    let (mut pending, mut seen, mut found) = (files, BTreeSet::new(), Vec::new());
+    while let Some(path) = pending.pop() {
+        let file = host.resolve(&path);
+        let unread = file.end == End::File && seen.insert(file.real.clone());
+        let config = if unread { load(&file.real) } else { Ok(None) };
+        let config = config.with_context(|| {
+            format!("cannot tell which hooks {} names; mend or remove that file", path.display())
+        })?;
+        for section in ["include", "includeIf"] {
+            for include in config.iter().flat_map(|config| values(config, section, "path")) {
+                pending.push(if include.starts_with("~") {
+                    include
+                } else {
+                    path.with_file_name("").join(include)
+                });
+            }
+        }
+        found.push((file, config));
+        ensure!(
+            found.len() + pending.len() <= INCLUDE_LIMIT,
+            "{} includes too many files",
+            path.display()
+        );
+    }
+    Ok(found)
+}
+
+/// The user's own configuration files that exist, weakest first.
+pub fn user_files(host: &Host) -> Vec<PathBuf> {
+    let mut files = match host.path_in("GIT_CONFIG_GLOBAL") {
+        Some(file) => vec![file],
+        None => vec![host.config_folder().join("git/config"), host.home.real.join(".gitconfig")],
+    };
+    files.retain(|file| file.is_file());
+    files
+}

@@ -1,0 +1,132 @@
+//! The plan: all that a back end, the proxy and `--print` need to know of one launch.
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::ffi::OsString;
+use std::path::{Path, PathBuf};
+
+use blackwall_policy::agent::{Profile, settings};
+use blackwall_policy::{Backend, Origin, Rule};
+use blackwall_store::Digest;
+use serde::{Serialize, Serializer};
+use serde_json::Value;
+
+use crate::{NetworkRules, View};
+
+/// What is to run.
+pub enum Task {
+    Command(Vec<OsString>),
+    Shell,
+    /// The policy's agent, with the user's arguments for it.
+    Agent(Vec<OsString>),
+}
+
+/// It is plain data. When it is serialised, the values of variables and settings are left out.
+#[derive(Default, Serialize)]
+pub struct Plan {
+    pub project: PathBuf,
+    /// `None` leaves the choice to the launch.
+    pub backend: Option<Backend>,
+    pub view: View,
+    /// The real paths that were granted for writing, the project among them.
+    pub writable_grants: BTreeSet<PathBuf>,
+    /// The sealed and denied paths, and the links that lead to them. The sandbox can change none.
+    pub protected: BTreeSet<PathBuf>,
+    /// The protected names that were found deeper in a writable grant.
+    pub nested_seals: BTreeSet<PathBuf>,
+    /// The real paths of the files of `--config`.
+    pub config_files: BTreeSet<PathBuf>,
+    pub open_repositories: Vec<OpenRepository>,
+    /// Each real path that is denied, whether or not anything would have shown it.
+    pub denials: BTreeMap<PathBuf, Origin>,
+    /// Whether the project holds nothing yet. Its placeholders are then left out of its listing.
+    pub is_fresh: bool,
+    /// Where this launch's private caches are stored. It is chosen as the launch starts.
+    pub caches: PathBuf,
+    /// What was learnt from large files, for the next launch.
+    #[serde(skip)]
+    pub digests: Vec<Digest>,
+    #[serde(serialize_with = "names_and_origins")]
+    pub environment: BTreeMap<OsString, Rule<OsString>>,
+    /// `None` if there is no network at all.
+    pub network: Option<NetworkRules>,
+    pub command: Vec<OsString>,
+    #[serde(skip)]
+    pub agent: Option<Agent>,
+    /// What the user may want to know about this plan.
+    pub notes: Vec<String>,
+    /// What the user must know, however quiet the launch.
+    pub warnings: Vec<String>,
+}
+
+fn names_and_origins<S: Serializer>(variables: &BTreeMap<OsString, Rule<OsString>>, out: S) -> Result<S::Ok, S::Error> {
+    out.collect_map(variables.iter().map(|(name, rule)| (name.to_string_lossy(), &rule.origin)))
+}
+
+impl Plan {
+    /// A copy of as much as a back end reads.
+    pub fn for_back_end(&self) -> Self {
+        Self {
+            project: self.project.clone(),
+            backend: self.backend,
+            view: self.view.clone(),
+            writable_grants: self.writable_grants.clone(),
+            denials: self.denials.clone(),
+            is_fresh: self.is_fresh,
+            caches: self.caches.clone(),
+            environment: self.environment.clone(),
+            network: self.network.clone(),
+            command: self.command.clone(),
+            ..Self::default()
+        }
+    }
+
+    pub fn is_for_mac(&self) -> bool {
+        self.backend == Some(Backend::Seatbelt)
+    }
+}
+
+/// A repository whose git directory is writable under `--git commit`.
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize)]
+pub struct OpenRepository {
+    pub work_tree: PathBuf,
+    /// The real paths of its git directory, and of the one that holds its objects.
+    pub folder: PathBuf,
+    pub common: PathBuf,
+}
+
+/// An agent, as one launch uses it.
+#[derive(Clone)]
+pub struct Agent {
+    pub profile: &'static Profile,
+    /// Its real path, if it is installed.
+    pub program: Option<PathBuf>,
+    /// The real path of the state that is private to the project. The sandbox writes there.
+    pub private: PathBuf,
+    /// Where that is shown.
+    pub inside: PathBuf,
+    /// The real paths of the user's own files, where they may be trusted.
+    pub host_login: Option<PathBuf>,
+    pub host_memory: Option<PathBuf>,
+    pub host_history: Option<PathBuf>,
+    /// Whether `host_login` is Blackwall's own file, which the first sign-in inside fills.
+    pub adopts_login: bool,
+    /// The user's own settings.
+    pub settings: serde_json::Value,
+}
+
+impl Agent {
+    /// The words of the user's hooks that are absolute paths, or paths from the home.
+    pub fn paths_in_hooks(&self, home: &Path) -> Vec<PathBuf> {
+        let path = |word: String| {
+            let rest = ["~/", "$HOME/", "${HOME}/"].iter().find_map(|it| word.strip_prefix(it));
+            rest.map_or_else(|| PathBuf::from(&word), |rest| home.join(rest))
+        };
+        let keys = self.profile.helpers.hooks.iter();
+        let commands = keys.flat_map(|key| settings::strings_in(&self.settings[key]));
+        commands.flat_map(shlex::Shlex::new).map(path).filter(|path| path.is_absolute()).collect()
+    }
+
+    pub fn users_memory(&self) -> Value {
+        self.host_memory.as_deref().and_then(settings::read_memory).unwrap_or_default().into()
+    }
+}

@@ -1,0 +1,73 @@
+//! What the policy takes away. It has the last word, over every grant.
+
+use std::collections::BTreeMap;
+use std::path::{Path, PathBuf};
+
+use anyhow::{Result, bail};
+use blackwall_policy::Origin;
+
+use super::seals::pin;
+use crate::facts::{DenialKind, Facts};
+use crate::{Access, View};
+
+pub type Denied = BTreeMap<PathBuf, Origin>;
+
+/// The real paths that are to be hidden.
+pub fn hidden_paths(facts: &Facts) -> Result<Denied> {
+    let denied = paths(facts, DenialKind::Hide);
+    if let Some((path, origin)) = facts.project.ancestors().find_map(|it| denied.get_key_value(it)) {
+        bail!("the project lies in {}, which is hidden ({origin}); start elsewhere, or hide less", path.display());
+    }
+    Ok(denied)
+}
+
+/// Of several rules for one path, the same one is named whatever their order.
+fn paths(facts: &Facts, kind: DenialKind) -> Denied {
+    let denials = facts.denials.iter().filter(|it| it.kind == kind && !it.ends_at_file);
+    let mut denials: Vec<_> = denials.map(|it| (it.path.real.clone(), it.rule.origin.clone())).collect();
+    denials.sort();
+    denials.into_iter().collect()
+}
+
+pub fn covers(denied: &Denied, path: &Path) -> bool {
+    path.ancestors().any(|above| denied.contains_key(above))
+}
+
+pub fn lies_in(denied: &Denied, folder: &Path) -> bool {
+    denied.range(folder.to_owned()..).next().is_some_and(|(path, _)| path.starts_with(folder))
+}
+
+pub fn keep_from_writing(mut view: View, facts: &Facts) -> View {
+    // What lies below a file cannot exist for as long as that file stays.
+    for denial in facts.denials.iter().filter(|denial| denial.ends_at_file) {
+        pin(&mut view, &denial.path.real);
+    }
+    for (path, origin) in paths(facts, DenialKind::ReadOnly) {
+        let inside = view.paths_in(&path).filter(|path| view.is_writable(path));
+        let whole = view.is_writable(&path).then_some(&path);
+        for path in inside.chain(whole).cloned().collect::<Vec<_>>() {
+            view.set(path, Access::Sealed, origin.clone());
+        }
+    }
+    view
+}
+
+pub fn hide(mut view: View, denied: &Denied) -> View {
+    for (path, origin) in denied.iter().filter(|(path, _)| !path.parent().is_some_and(|it| covers(denied, it))) {
+        view.withdraw(path);
+        if view.shows(path) {
+            view.set(path, Access::Hidden, origin.clone());
+        }
+    }
+    // An overlay cannot leave one name out, so a cache that holds a denied path starts empty.
+    let caches = view.entries().filter_map(|(path, rule)| match &rule.value {
+        Access::Cache { name, warm: Some(warm) } if covers(denied, warm) || lies_in(denied, warm) => {
+            Some((path.to_owned(), Access::Cache { name, warm: None }, rule.origin.clone()))
+        }
+        _ => None,
+    });
+    for (path, access, origin) in caches.collect::<Vec<_>>() {
+        view.set(path, access, origin);
+    }
+    view
+}

@@ -1,0 +1,99 @@
+//! The second step: a pure function from the policy and the facts to a plan. It never looks at the host.
+//!
+//! One rule of precedence settles every path:
+//!
+//! 1. `--deny` beats everything, and `--deny-write` beats every way of writing.
+//! 2. Otherwise the nearest grant or seal at or above the path decides.
+//! 3. At one and the same path, `-w` beats a seal and `-r`, and these beat the project's own grant.
+//!
+//! Each stage takes the view so far and returns the next. Each sorts its facts, so their order and
+//! the order of the rules make no difference.
+
+mod agent;
+mod commits;
+mod denials;
+mod frozen;
+mod grants;
+mod network;
+mod seals;
+mod settle;
+
+use std::collections::{BTreeSet, HashSet};
+use std::path::PathBuf;
+
+use anyhow::Result;
+use blackwall_policy::{Backend, Policy};
+
+pub use seals::is_lifted;
+
+use crate::facts::Facts;
+use crate::{Plan, Task, View};
+
+pub fn resolve(policy: &Policy, facts: &Facts, task: &Task) -> Result<Plan> {
+    let mut notes = [&policy.trust_notes[..], &policy.notes, &facts.found.notes].concat();
+    let denials = denials::hidden_paths(facts)?;
+
+    let view = grants::view(facts, &mut notes);
+    let agent = facts.agent.as_ref().map(|agent| agent::placed(agent, &view, &denials));
+    let linked = facts.agent.iter().flat_map(|agent| &agent.linked);
+    let view = grants::with_implied(view, linked, &mut notes);
+    let open = commits::open_repositories(facts, &view);
+    let view = seals::apply(view, policy, facts, &open, &mut notes);
+    let view = denials::keep_from_writing(view, facts);
+    let view = frozen::apply(view, facts, &denials, &mut notes);
+    let view = denials::hide(view, &denials);
+    let view = agent::with_folder(view, facts, agent.as_ref(), &denials);
+    let open: Vec<_> = open.into_iter().filter(|it| view.is_writable(&it.folder)).collect();
+    let view = commits::with_shadow_configs(view, &open);
+    let view = settle::settle(&view, facts, &open);
+
+    let mut writable_grants = facts.named_writable.clone();
+    writable_grants.insert(facts.project.clone());
+    for folder in open.iter().flat_map(|open| [&open.common, &open.folder]) {
+        if !folder.ancestors().any(|above| writable_grants.contains(above)) {
+            writable_grants.insert(folder.clone());
+        }
+    }
+    let mut plan = Plan {
+        project: facts.project.clone(),
+        backend: policy.backend.or(policy.is_for_mac().then_some(Backend::Seatbelt)),
+        protected: protected(facts, &view, &writable_grants),
+        writable_grants,
+        nested_seals: facts.nested_seals.clone(),
+        config_files: facts.config_files.clone(),
+        open_repositories: open,
+        denials,
+        is_fresh: facts.is_fresh,
+        digests: facts.found.digests.clone(),
+        environment: agent::environment(facts, agent.as_ref()),
+        network: network::rules(policy, facts)?,
+        warnings: facts.found.warnings.clone(),
+        view,
+        agent,
+        ..Plan::default()
+    };
+    plan.command = match task {
+        Task::Command(words) => words.clone(),
+        Task::Shell => vec![facts.shell.clone()],
+        Task::Agent(arguments) => agent::command(&plan, facts, arguments, &mut notes)?,
+    };
+    let mut seen = HashSet::new();
+    plan.notes = notes.into_iter().filter(|note| seen.insert(note.clone())).collect();
+    Ok(plan)
+}
+
+/// The seals and denials within `grants` that hold, and the links that lead to them.
+fn protected(facts: &Facts, view: &View, grants: &BTreeSet<PathBuf>) -> BTreeSet<PathBuf> {
+    let seals = facts.found.seals.iter().map(|seal| &seal.path);
+    let denied = facts.denials.iter();
+    let mut protected = BTreeSet::new();
+    for path in seals.chain(denied.map(|denial| &denial.path)) {
+        let links = path.links.iter().map(|link| &link.at);
+        protected.extend(links.filter(|link| view.at(link).is_some() || !view.is_writable(link)));
+        // A frozen folder is not writable itself, and yet what it holds may be.
+        if !view.is_writable(&path.real) && !view.paths_in(&path.real).any(|it| view.is_writable(it) && !grants.contains(it)) {
+            protected.insert(&path.real);
+        }
+    }
+    protected.into_iter().filter(|it| it.ancestors().any(|above| grants.contains(above))).cloned().collect()
+}

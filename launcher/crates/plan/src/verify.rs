@@ -1,0 +1,210 @@
+//! The third step: checking the finished plan against the policy, at every launch.
+//!
+//! It shares no code with `resolve`, and not even the view's own lookups. It asks only whether the plan
+//! is too open. So a mistake in resolving is a refusal to start, and not a hole.
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::path::Path;
+
+use anyhow::{Context, Result, bail, ensure};
+use blackwall_paths::{Pattern, ResolvedPath};
+use blackwall_policy::{Git, Network, Policy};
+
+use crate::facts::{DenialKind, Facts, GrantKind, SealKind};
+use crate::{Access, Plan};
+
+pub fn verify(policy: &Policy, facts: &Facts, plan: &Plan) -> Result<()> {
+    let entries = Entries(plan.view.entries().map(|(path, rule)| (path, &rule.value)).collect());
+    let checks = || {
+        every_denial_was_found(policy, facts)?;
+        denials_hold(facts, &entries)?;
+        seals_hold(facts, plan, &entries)?;
+        nothing_can_be_moved(facts, &entries)?;
+        all_that_shows_was_granted(policy, facts, plan, &entries)?;
+        network_was_granted(policy, facts, plan)?;
+        variables_were_granted(facts, plan)
+    };
+    checks().context("the plan does not match the policy, so nothing was started; please report this bug")
+}
+
+/// What a path is inside.
+#[derive(Clone, Copy, PartialEq, PartialOrd)]
+enum Reach {
+    Nothing,
+    Read,
+    Write,
+}
+
+struct Entries<'a>(BTreeMap<&'a Path, &'a Access>);
+
+impl Entries<'_> {
+    /// What the sandbox can do with the host's own file at `path`.
+    fn reach(&self, path: &Path) -> Reach {
+        match path.ancestors().find_map(|above| self.0.get(above)) {
+            Some(Access::Write | Access::Pinned) => Reach::Write,
+            Some(Access::Read | Access::Sealed | Access::Shadowed(_) | Access::Socket) => Reach::Read,
+            _ => Reach::Nothing,
+        }
+    }
+
+    /// The same, for the most open of `path` and all below it.
+    fn reaches_in(&self, path: &Path, reach: Reach) -> bool {
+        let below = self.0.range(path..).map(|(inside, _)| *inside).take_while(|it| it.starts_with(path));
+        below.chain([path]).any(|it| self.reach(it) >= reach)
+    }
+
+    /// Whether the sandbox can rename or replace this name.
+    fn is_loose(&self, path: &Path) -> bool {
+        !self.0.contains_key(path) && self.reach(path) == Reach::Write
+    }
+}
+
+fn every_denial_was_found(policy: &Policy, facts: &Facts) -> Result<()> {
+    for (rules, kind) in [(&policy.deny, DenialKind::Hide), (&policy.deny_write, DenialKind::ReadOnly)] {
+        let found = facts.denials.iter().filter(|denial| denial.kind == kind);
+        let found: BTreeSet<_> = found.map(|denial| &denial.rule.value).collect();
+        // A pattern may match nothing.
+        for rule in rules.iter().filter(|rule| !Pattern::is_one(&rule.value)) {
+            ensure!(found.contains(&rule.value), "the denial of {} is lost", rule.value.display());
+        }
+    }
+    Ok(())
+}
+
+fn denials_hold(facts: &Facts, entries: &Entries) -> Result<()> {
+    let shown_elsewhere: Vec<_> = entries.0.values().filter_map(|access| match access {
+        Access::Mapped { source, writable: false } | Access::Cache { warm: Some(source), .. } => Some(source),
+        _ => None,
+    }).collect();
+    for denial in &facts.denials {
+        let path = &denial.path.real;
+        let is_open = match denial.kind {
+            _ if denial.ends_at_file => entries.is_loose(path),
+            DenialKind::ReadOnly => entries.reaches_in(path, Reach::Write),
+            DenialKind::Hide => {
+                entries.reaches_in(path, Reach::Read)
+                    || shown_elsewhere.iter().any(|it| it.starts_with(path) || path.starts_with(it))
+            }
+        };
+        ensure!(!is_open, "{} is denied ({}), and yet open", path.display(), denial.rule.origin);
+    }
+    Ok(())
+}
+
+fn seals_hold(facts: &Facts, plan: &Plan, entries: &Entries) -> Result<()> {
+    let open = plan.open_repositories.iter().flat_map(|it| [&it.folder, &it.common]);
+    let open: BTreeSet<_> = open.collect();
+    for seal in facts.found.seals.iter().filter(|seal| seal.kind != SealKind::Links) {
+        let path = &seal.path.real;
+        let is_open_for_commits = seal.kind == SealKind::Git && open.contains(path);
+        let holds = entries.reach(path) != Reach::Write || is_open_for_commits || is_named(facts, path);
+        ensure!(holds, "{} must be sealed, and is writable", path.display());
+    }
+    Ok(())
+}
+
+/// Whether `-w` names a path, or the `.git` that holds it.
+fn is_named(facts: &Facts, path: &Path) -> bool {
+    let mut candidates = path.ancestors().filter(|it| *it == path || it.file_name() == Some(".git".as_ref()));
+    candidates.any(|it| facts.named_writable.contains(it))
+}
+
+/// A path is protected only if no folder or link on the way to it can be replaced.
+fn nothing_can_be_moved(facts: &Facts, entries: &Entries) -> Result<()> {
+    let seals = facts.found.seals.iter().map(|seal| &seal.path).filter(|it| !is_named(facts, &it.real));
+    let read_only = facts.found.grants.iter().filter(|it| it.kind == GrantKind::Read).map(|it| &it.path);
+    let paths = seals.chain(read_only).chain(facts.denials.iter().map(|denial| &denial.path));
+    let steps = paths.flat_map(|ResolvedPath { links, detours, .. }| links.iter().map(|link| &link.at).chain(detours));
+    let in_writable = |path: &&Path| path.parent().is_some_and(|it| entries.reach(it) == Reach::Write);
+    for path in steps.map(|it| &**it).chain(entries.0.keys().copied()).filter(in_writable) {
+        if let Some(loose) = path.ancestors().find(|above| entries.is_loose(above)) {
+            bail!("{} leads to a protected path, and can be replaced", loose.display());
+        }
+        // Only a guarded entry is put back when the host replaces its file.
+        let is_unguarded = matches!(entries.0.get(path), Some(Access::Read | Access::Frozen { guarded: false }));
+        ensure!(!is_unguarded, "{} is not guarded", path.display());
+    }
+    Ok(())
+}
+
+fn all_that_shows_was_granted(policy: &Policy, facts: &Facts, plan: &Plan, entries: &Entries) -> Result<()> {
+    let agent = facts.agent.as_ref();
+    let grants = facts.found.grants.iter().chain(agent.iter().flat_map(|agent| &agent.linked));
+    let (mut readable, mut named, mut sockets, mut warm) = (BTreeSet::new(), BTreeMap::new(), BTreeSet::new(), BTreeSet::new());
+    for grant in grants {
+        let path = &*grant.path.real;
+        // Of the grants at one path, the one with the highest rank says whether it is writable.
+        let rank = match &grant.kind {
+            GrantKind::InRoot { writable } => (0, *writable),
+            GrantKind::Project if path == facts.project => (1, true),
+            GrantKind::Read => (2, false),
+            GrantKind::Write if facts.named_writable.contains(path) => (3, true),
+            GrantKind::System | GrantKind::Implied { planted: None } => { readable.insert(path); continue }
+            GrantKind::Socket => { sockets.insert(path); continue }
+            GrantKind::Cache { warm: source, .. } => { warm.extend(source); continue }
+            _ => continue,
+        };
+        readable.insert(path);
+        named.entry(path).and_modify(|it| *it = rank.max(*it)).or_insert(rank);
+    }
+    for open in &plan.open_repositories {
+        let may_commit = policy.git.as_ref().is_some_and(|rule| rule.value == Git::Commit);
+        let is_known = facts.repositories.iter().any(|it| it.paths.common == open.common && [&it.paths.folder, &it.paths.common].contains(&&open.folder));
+        ensure!(may_commit && is_known, "{} is open for commits", open.folder.display());
+        named.extend([&*open.folder, &*open.common].map(|folder| (folder, (4, true))));
+    }
+    // A read-only grant in a writable one must hold too, whether or not it has an entry.
+    for path in entries.0.keys().chain(named.keys()) {
+        let is_granted = match (entries.0.get(path), entries.reach(path)) {
+            (Some(Access::Socket), _) => sockets.contains(path),
+            (Some(Access::Mapped { source, writable: true }), _) => agent.is_some_and(|it| *source == it.agent.private),
+            (Some(Access::Mapped { source, writable: false }), _) => {
+                let mut shared = agent.iter().flat_map(|it| &it.shared).flat_map(|it| &it.source);
+                shared.any(|shared| source.starts_with(shared))
+            }
+            (Some(Access::Cache { warm: Some(source), .. }), _) => warm.contains(source),
+            (_, Reach::Write) => path.ancestors().find_map(|it| named.get(it)).is_some_and(|(_, writable)| *writable),
+            (_, Reach::Read) => path.ancestors().any(|above| readable.contains(above)),
+            (_, Reach::Nothing) => true,
+        };
+        ensure!(is_granted, "{} is more open than any grant makes it", path.display());
+    }
+    Ok(())
+}
+
+fn network_was_granted(policy: &Policy, facts: &Facts, plan: &Plan) -> Result<()> {
+    let Some(rules) = &plan.network else { return Ok(()) };
+    let mode = policy.network.as_ref().map(|rule| rule.value).unwrap_or_default();
+    ensure!(mode != Network::None, "there is a network");
+    ensure!(rules.public.is_none() || mode == Network::Public, "every public address is allowed");
+    let may_share = policy.share_loopback.as_ref().is_some_and(|rule| rule.value);
+    ensure!(rules.shared_loopback.is_none() || may_share, "the loopback is shared");
+
+    let hosts: BTreeSet<_> = policy.hosts.iter().chain(&facts.found.hosts).map(|it| &it.value).collect();
+    for host in rules.hosts.keys() {
+        ensure!(hosts.contains(host), "{host} is allowed");
+    }
+    let by_name = hosts.iter().filter_map(|host| host.localhost_ports()).flatten().copied();
+    let ports: BTreeSet<_> = policy.host_ports.iter().map(|rule| rule.value).chain(by_name).collect();
+    for port in rules.host_ports.keys() {
+        ensure!(ports.contains(port), "port {port} of the host is open");
+    }
+    let sign_in = facts.agent.as_ref().and_then(|agent| agent.sign_in_port);
+    let published: BTreeSet<_> = policy.published.iter().map(|rule| rule.value).chain(sign_in).collect();
+    for port in rules.published.keys() {
+        ensure!(published.contains(port), "port {port} is published");
+    }
+    for rule in &policy.denied_hosts {
+        ensure!(rules.denied.contains_key(&rule.value), "{} is not refused", rule.value);
+    }
+    Ok(())
+}
+
+fn variables_were_granted(facts: &Facts, plan: &Plan) -> Result<()> {
+    let names: BTreeSet<_> = facts.found.variables.iter().map(|(name, _)| name).collect();
+    let of_agent = facts.agent.as_ref().map(|it| it.agent.profile.folder_variable.as_str());
+    for name in plan.environment.keys() {
+        ensure!(names.contains(name) || of_agent.is_some_and(|it| name == it), "${} gets in", name.display());
+    }
+    Ok(())
+}

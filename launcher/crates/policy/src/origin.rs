@@ -1,0 +1,88 @@
+//! Where a rule came from.
+
+use std::fmt;
+use std::path::PathBuf;
+
+use serde::Serialize;
+
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize)]
+pub enum Origin {
+    Default(Reason),
+    Flag(String),
+    /// A config file, and the line.
+    File(PathBuf, usize),
+    /// An agent's or a preset's profile, or the user's settings for it.
+    Profile(String),
+}
+
+/// What a rule that nobody asked for is there for.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize)]
+pub enum Reason {
+    System,
+    Temporary,
+    Home,
+    Project,
+    Repository,
+    Command,
+    Toolchain,
+    NamedByVariable,
+    GitSettings,
+    Proxy,
+    OwnVariable,
+    AllowedVariable,
+    DetectedPreset,
+    RunsLater,
+    LeadsToProtected,
+    SystemSecrets,
+    State,
+    /// Blackwall adds it for a helper or a probe of its own.
+    Internal,
+}
+
+impl Origin {
+    /// Whether somebody asked for this very rule.
+    pub fn is_asked_for(&self) -> bool {
+        matches!(self, Self::Flag(_) | Self::File(..))
+    }
+}
+
+impl From<Reason> for Origin {
+    fn from(reason: Reason) -> Self {
+        Self::Default(reason)
+    }
+}
+
+impl fmt::Display for Origin {
+    fn fmt(&self, out: &mut fmt::Formatter) -> fmt::Result {
+        match self {
+            Self::Default(reason) => reason.fmt(out),
+            Self::Flag(text) | Self::Profile(text) => out.write_str(text),
+            Self::File(path, line) => write!(out, "{}:{line}", path.display()),
+        }
+    }
+}
+
+impl fmt::Display for Reason {
+    fn fmt(&self, out: &mut fmt::Formatter) -> fmt::Result {
+        out.write_str(match self {
+            Self::System => "the system",
+            Self::Temporary => "temporary files",
+            Self::Home => "your home",
+            Self::Project => "the project",
+            Self::Repository => "the project's repository",
+            Self::Command => "the command",
+            Self::Toolchain => "a toolchain on PATH",
+            Self::NamedByVariable => "named by a variable",
+            Self::GitSettings => "your git settings",
+            Self::Proxy => "the proxy",
+            Self::OwnVariable => "set by Blackwall",
+            Self::AllowedVariable => "on the allowlist",
+            Self::DetectedPreset => "found at the first launch",
+            Self::RunsLater => "runs later, outside",
+            Self::LeadsToProtected => "leads to a protected path",
+            Self::SystemSecrets => "the system's secrets",
+            Self::State => "Blackwall's state",
+            Self::Internal => "for Blackwall's own use",
+        })
+    }
+}

@@ -1,0 +1,48 @@
+//! Moving something out of git's way, so that the user can put it back.
+
+use std::hash::{BuildHasher, RandomState};
+use std::io;
+use std::path::{Path, PathBuf};
+
+use blackwall_messages::say;
+use blackwall_paths::files::{open_folder, restore_owner_access};
+
+/// A name beside `path` that the sandbox cannot have taken in advance.
+pub fn name_beside(path: &Path) -> PathBuf {
+    path.with_added_extension(format!("disarmed-{:x}", RandomState::new().hash_one(path)))
+}
+
+/// Renames `path`, and says why.
+pub fn set_aside(path: &Path, danger: &str) {
+    move_all(&[(path.to_owned(), name_beside(path))], danger);
+}
+
+/// Makes these moves in turn, says why, and gives the command that undoes them.
+pub fn move_all(moves: &[(PathBuf, PathBuf)], danger: &str) {
+    let Some((path, aside)) = moves.last() else { return };
+    let mut undo = Vec::new();
+    for (from, to) in moves {
+        match rename(from, to) {
+            Ok(()) => undo.insert(0, format!("mv {} {}", quoted(to), quoted(from))),
+            Err(error) if from == path => return say(format_args!("{danger}; remove {} before git runs there ({error})", path.display())),
+            Err(_) => {}
+        }
+    }
+    say(format_args!("{danger}; {} is now {}", path.display(), aside.display()));
+    say(format_args!("  if it is yours, restore it with: {}", undo.join(" && ")));
+}
+
+/// The run may have closed the folders, and another run may be swapping them for links.
+fn rename(from: &Path, to: &Path) -> io::Result<()> {
+    let locate = |path: &Path| {
+        let (folder, name) = path.parent().zip(path.file_name()).ok_or(io::ErrorKind::InvalidInput)?;
+        let _ = restore_owner_access(folder);
+        io::Result::Ok((open_folder(folder)?, name.to_owned()))
+    };
+    let ((from_folder, from), (to_folder, to)) = (locate(from)?, locate(to)?);
+    Ok(rustix::fs::renameat(from_folder, from, to_folder, to)?)
+}
+
+fn quoted(path: &Path) -> String {
+    shlex::try_quote(&path.to_string_lossy()).unwrap_or_default().into_owned()
+}
