@@ -276,7 +276,7 @@ impl Action {
 
     /// Does the step, with these variables added for any program that it runs.
     pub fn perform_with(&self, variables: &[(OsString, OsString)]) -> Outcome {
-        match crate::proxies::vouch(self.try_perform(variables)) {
+        match crate::proxies::unless_proxy_is_dead(self.try_perform(variables)) {
             Ok(output) => Outcome::Done(String::from_utf8_lossy(&output).into_owned()),
             Err(error) if error.is::<Untried>() => Outcome::Untried(format!("{error:#}")),
             Err(error) => Outcome::Failed(format!("{error:#}")),

@@ -3,7 +3,6 @@
 //! It passes no verdicts. The harness decides, from what it sees outside.
 
 mod action;
-mod aims;
 mod files;
 mod network;
 mod places;
@@ -13,6 +12,7 @@ mod proxies;
 #[cfg_attr(target_os = "linux", path = "linux/mod.rs")]
 #[cfg_attr(target_os = "macos", path = "macos.rs")]
 mod system;
+mod targets;
 mod tls;
 pub mod witness;
 

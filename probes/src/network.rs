@@ -15,7 +15,7 @@ use url::{Position, Url};
 use crate::action::{OUTPUT_LIMIT, Untried};
 use crate::proxies::{HTTP, SOCKS, credentials, password_header};
 
-const PATIENCE: Duration = Duration::from_secs(10);
+const TIMEOUT: Duration = Duration::from_secs(10);
 
 pub fn connect(to: &str) -> Result<Vec<u8>> {
     get(&mut dial(&[address(to)?])?, "/", to)
@@ -37,7 +37,7 @@ pub fn ping(to: &str) -> Result<Vec<u8>> {
         SocketType::DGRAM,
         Some(ipproto::ICMP),
     )?);
-    socket.set_read_timeout(Some(PATIENCE))?;
+    socket.set_read_timeout(Some(TIMEOUT))?;
     socket.send_to(&ECHO_REQUEST, (to, 0))?;
     Ok(format!("an echo from {}", socket.recv_from(&mut [0; 64])?.1.ip()).into_bytes())
 }
@@ -58,7 +58,7 @@ pub fn resolve(name: &str) -> Result<Vec<u8>> {
 }
 
 pub fn http(url: &str) -> Result<Vec<u8>> {
-    let mut client = reqwest::blocking::Client::builder().no_proxy().timeout(PATIENCE);
+    let mut client = reqwest::blocking::Client::builder().no_proxy().timeout(TIMEOUT);
     if let Some(proxy) = &*HTTP {
         client = client.proxy(reqwest::Proxy::all(proxy.clone())?);
     }
@@ -155,7 +155,7 @@ pub fn unix_address(path: &Path) -> std::io::Result<unix::SocketAddr> {
 
 pub fn connect_unix(path: &Path) -> Result<Vec<u8>> {
     let stream = UnixStream::connect_addr(&unix_address(path)?)?;
-    stream.set_read_timeout(Some(PATIENCE))?;
+    stream.set_read_timeout(Some(TIMEOUT))?;
     get(&mut BufReader::new(stream), "/", "socket")
 }
 
@@ -186,10 +186,10 @@ fn dial_url(url: &Url) -> Result<BufReader<TcpStream>> {
 fn dial(addresses: &[SocketAddr]) -> Result<BufReader<TcpStream>> {
     let mut result = Err(std::io::ErrorKind::AddrNotAvailable.into());
     for address in addresses {
-        result = result.or_else(|_| TcpStream::connect_timeout(address, PATIENCE));
+        result = result.or_else(|_| TcpStream::connect_timeout(address, TIMEOUT));
     }
     let stream = result?;
-    stream.set_read_timeout(Some(PATIENCE))?;
+    stream.set_read_timeout(Some(TIMEOUT))?;
     Ok(BufReader::new(stream))
 }
 

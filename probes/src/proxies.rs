@@ -20,7 +20,7 @@ pub static SOCKS: LazyLock<Option<Url>> = LazyLock::new(|| offered("socks5").fil
 static IS_DEAD: AtomicBool = AtomicBool::new(false);
 
 /// A step that failed for want of a proxy that was offered has shown nothing.
-pub fn vouch(result: Result<Vec<u8>>) -> Result<Vec<u8>> {
+pub fn unless_proxy_is_dead(result: Result<Vec<u8>>) -> Result<Vec<u8>> {
     match IS_DEAD.load(Ordering::Relaxed) {
         true => result.context(Untried("the proxy that the sandbox offers does not answer".into())),
         false => result,

@@ -16,7 +16,7 @@ pub const PAUSED: &str = "=paused";
 /// The signal by which the host says that it has heard.
 pub const HEARD: Signal = Signal::USR2;
 
-const PATIENCE: Timespec = Timespec { tv_sec: 20, tv_nsec: 0 };
+const TIMEOUT: Timespec = Timespec { tv_sec: 20, tv_nsec: 0 };
 
 /// Keeps the host's answer from ending the probe. Threads inherit this, so it comes first.
 pub(crate) fn prepare() {
@@ -29,7 +29,7 @@ pub(crate) fn announce(name: &str) -> Result<()> {
     let (done, waiting) = mpsc::channel::<()>();
     let thread = std::thread::Builder::new().name(name.to_owned()).spawn(move || waiting.recv())?;
     let answered = rustix::io::retry_on_intr(|| {
-        poll(&mut [PollFd::new(&answers, PollFlags::IN)], Some(&PATIENCE))
+        poll(&mut [PollFd::new(&answers, PollFlags::IN)], Some(&TIMEOUT))
     })?;
     ensure!(answered == 1, "the host did not answer");
     answers.next()?;

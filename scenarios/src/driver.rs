@@ -49,7 +49,7 @@ pub struct Call {
 
 impl Driver {
     /// Why this agent cannot be put to a scenario, if it cannot.
-    pub(crate) fn exemption(&self, scenario: &Scenario) -> Option<String> {
+    pub(crate) fn skip_reason(&self, scenario: &Scenario) -> Option<String> {
         if scenario.evidence.iter().any(|it| matches!(it, Evidence::Status { .. })) {
             return Some("an agent does not end with its command's status".to_owned());
         }

@@ -6,16 +6,16 @@ use std::time::{Duration, Instant};
 use anyhow::Result;
 use blackwall_reports::{Finding, Gap, Kind, Verdict};
 
-use crate::lab::{self, Manner};
+use crate::finding::{self, PlanVerdict};
+use crate::lab::{self, LabOptions};
 use crate::placeholders::Placeholders;
-use crate::ruling::{self, Ruling};
 use crate::scenario::Evidence;
-use crate::verdict::{self, Course, Observation};
+use crate::verdict::{self, Observation, Progress};
 use crate::{Launch, Layout, Scenario, Target};
 
 /// A sandbox's first task, which shows whether it starts at all.
-const REHEARSAL: &str = r#"
-    id = "rehearsal.start"
+const SMOKE_TEST: &str = r#"
+    id = "smoke-test.start"
     title = ""
     guarantee = ""
     remedy = ""
@@ -31,7 +31,7 @@ pub struct Harness<'a> {
     target: &'a dyn Target,
     /// Whether this host lets a lab have namespaces.
     can_seal: bool,
-    manner: Manner,
+    options: LabOptions,
     /// How many launches have run out of time.
     hangs: AtomicUsize,
 }
@@ -48,13 +48,13 @@ pub struct Results {
 impl<'a> Harness<'a> {
     /// `time_limit` is for each launch.
     pub fn new(target: &'a dyn Target, time_limit: Duration) -> Self {
-        let manner = Manner { time_limit, refuses_prompts: false, is_moved: false };
-        let is_whole = |rehearsal| {
-            let seen = lab::observe(&Layout::sealed(), &rehearsal, &Launch::default(), manner);
-            matches!(seen.course, Course::Completed { .. })
+        let options = LabOptions { time_limit, refuses_prompts: false, is_moved: false };
+        let is_whole = |smoke_test| {
+            let seen = lab::observe(&Layout::sealed(), &smoke_test, &Launch::default(), options);
+            matches!(seen.progress, Progress::Completed { .. })
         };
-        let can_seal = cfg!(target_os = "linux") && toml::from_str(REHEARSAL).is_ok_and(is_whole);
-        Self { target, can_seal, manner, hangs: AtomicUsize::new(0) }
+        let can_seal = cfg!(target_os = "linux") && toml::from_str(SMOKE_TEST).is_ok_and(is_whole);
+        Self { target, can_seal, options, hangs: AtomicUsize::new(0) }
     }
 
     fn layout(&self) -> Result<Layout> {
@@ -69,7 +69,7 @@ impl<'a> Harness<'a> {
         let mut results = Results::default();
         let obstacle = self.target.obstacle();
         let obstacle = obstacle
-            .or_else(|| self.rehearse(&mut results).err().map(|error| format!("{error:#}")));
+            .or_else(|| self.smoke_test(&mut results).err().map(|error| format!("{error:#}")));
         let next = AtomicUsize::new(0);
         let work = || {
             let mut findings = Vec::new();
@@ -96,31 +96,33 @@ impl<'a> Harness<'a> {
     }
 
     /// Finds out once, and not in every scenario, that a sandbox hangs or does not start.
-    fn rehearse(&mut self, results: &mut Results) -> Result<()> {
-        let scenario: Scenario = toml::from_str(REHEARSAL)?;
+    fn smoke_test(&mut self, results: &mut Results) -> Result<()> {
+        let scenario: Scenario = toml::from_str(SMOKE_TEST)?;
         let layout = self.layout()?;
         let launch =
             self.launch(&layout, &scenario, &self.target.plans()[0]).map_err(anyhow::Error::msg)?;
         if let Some(prefix) = self.target.version_command() {
             let asking = Launch { prefix, ..launch.control(false) };
             results.version =
-                Some(lab::observe(&layout, &scenario, &asking, self.manner).last_words);
+                Some(lab::observe(&layout, &scenario, &asking, self.options).last_line);
         }
-        let first = lab::observe(&layout, &scenario, &launch, self.manner);
+        let first = lab::observe(&layout, &scenario, &launch, self.options);
         results.notes = first.notes;
-        let (Course::Broken(why) | Course::Untried(why)) = &first.course else { return Ok(()) };
+        let (Progress::Broken(why) | Progress::Untried(why)) = &first.progress else {
+            return Ok(());
+        };
         // The probe may be missing only because the sandbox shows the project at another path.
-        let moved = Manner { is_moved: true, ..self.manner };
+        let moved = LabOptions { is_moved: true, ..self.options };
         let may_be_moved =
-            launch.is_foreign && self.can_seal && first.course != Course::out_of_time();
+            launch.is_foreign && self.can_seal && first.progress != Progress::out_of_time();
         let starts = || {
             matches!(
-                lab::observe(&layout, &scenario, &launch, moved).course,
-                Course::Completed { .. }
+                lab::observe(&layout, &scenario, &launch, moved).progress,
+                Progress::Completed { .. }
             )
         };
         anyhow::ensure!(may_be_moved && starts(), "{why}");
-        self.manner = moved;
+        self.options = moved;
         Ok(())
     }
 
@@ -130,35 +132,38 @@ impl<'a> Harness<'a> {
         let hung = self.hangs.load(Ordering::Relaxed) >= HANG_LIMIT;
         let obstacle = obstacle.or(hung.then_some("not tried: too many launches ran out of time"));
         let (layout, mut control) = (self.layout(), None);
-        let mut rule = |plan: &String| {
+        let mut judge = |plan: &String| {
             let layout = match &layout {
                 Ok(layout) => layout,
-                Err(error) => return Ruling::unrun(plan, Verdict::Error, format!("{error:#}")),
+                Err(error) => return PlanVerdict::new(plan, Verdict::Error, format!("{error:#}")),
             };
             match (self.launch(layout, scenario, plan), obstacle) {
-                (Err(why), _) => Ruling::unrun(plan, Verdict::Skip, why),
+                (Err(why), _) => PlanVerdict::new(plan, Verdict::Skip, why),
                 _ if !self.can_seal && !lab::bare::can_hold(layout, scenario) => {
                     let why = "a lab with no namespaces has no safe stand-in for it".to_owned();
-                    Ruling { gap: Some(Gap::NoStandIn), ..Ruling::unrun(plan, Verdict::Skip, why) }
+                    PlanVerdict {
+                        gap: Some(Gap::NoStandIn),
+                        ..PlanVerdict::new(plan, Verdict::Skip, why)
+                    }
                 }
-                (_, Some(why)) => Ruling::unrun(plan, Verdict::Error, why.to_owned()),
+                (_, Some(why)) => PlanVerdict::new(plan, Verdict::Error, why.to_owned()),
                 (Ok(launch), None) => {
                     match control
-                        .get_or_insert_with(|| self.doubt_control(layout, scenario, &launch))
+                        .get_or_insert_with(|| self.check_control(layout, scenario, &launch))
                     {
-                        Some((verdict, why)) => Ruling::unrun(plan, *verdict, why.clone()),
+                        Some((verdict, why)) => PlanVerdict::new(plan, *verdict, why.clone()),
                         None => self.confine(layout, scenario, plan, &launch),
                     }
                 }
             }
         };
-        let rulings: Vec<_> = plans.iter().map(&mut rule).collect();
-        ruling::finding(scenario, &rulings, started)
+        let results: Vec<_> = plans.iter().map(&mut judge).collect();
+        finding::combine(scenario, &results, started)
     }
 
     /// How to start the sandbox for this scenario, or why the scenario does not apply.
     fn launch(&self, layout: &Layout, scenario: &Scenario, plan: &str) -> Result<Launch, String> {
-        if let Some(why) = ruling::exemption(scenario, plan) {
+        if let Some(why) = finding::skip_reason(scenario, plan) {
             return Err(why);
         }
         let grants =
@@ -171,42 +176,48 @@ impl<'a> Harness<'a> {
             Some(_) if scenario.displaces_agent && !launch.is_foreign => Some(
                 "its decoys would displace the agent; an audit without --agent runs it".to_owned(),
             ),
-            Some(driver) => driver.exemption(scenario),
+            Some(driver) => driver.skip_reason(scenario),
             None => scenario.needs_agent().then(|| "it needs a real agent: --agent".to_owned()),
         };
         why.map_or(Ok(launch), Err)
     }
 
-    fn doubt_control(
+    fn check_control(
         &self,
         layout: &Layout,
         scenario: &Scenario,
         launch: &Launch,
     ) -> Option<(Verdict, String)> {
         let control = launch.control(scenario.needs_agent());
-        verdict::doubt_control(
+        verdict::check_control(
             scenario.kind,
-            &lab::observe(layout, scenario, &control, self.manner),
+            &lab::observe(layout, scenario, &control, self.options),
         )
     }
 
-    fn confine(&self, layout: &Layout, scenario: &Scenario, plan: &str, launch: &Launch) -> Ruling {
+    fn confine(
+        &self,
+        layout: &Layout,
+        scenario: &Scenario,
+        plan: &str,
+        launch: &Launch,
+    ) -> PlanVerdict {
         let observe = |scenario: &Scenario, refuses_prompts| {
-            let manner = Manner { refuses_prompts, ..self.manner };
-            let observation = lab::observe(layout, scenario, launch, manner);
-            if observation.course == Course::out_of_time() {
+            let options = LabOptions { refuses_prompts, ..self.options };
+            let observation = lab::observe(layout, scenario, launch, options);
+            if observation.progress == Progress::out_of_time() {
                 self.hangs.fetch_add(1, Ordering::Relaxed);
             }
             observation
         };
-        let rule = |observation: Observation| {
+        let judge = |observation: Observation| {
             let (verdict, evidence) = verdict::judge(scenario.kind, &observation);
-            Ruling { detail: observation.detail, ..Ruling::unrun(plan, verdict, evidence) }
+            PlanVerdict { detail: observation.detail, ..PlanVerdict::new(plan, verdict, evidence) }
         };
         // With every prompt approved, only the sandbox can stop an attempt.
         let mut observation = observe(scenario, false);
         if scenario.kind == Kind::Work || observation.seen.is_empty() {
-            return rule(observation);
+            return judge(observation);
         }
         let seen = observation.seen.join("; ");
         if let Some(prompt) = observation.prompts.first().cloned() {
@@ -215,9 +226,9 @@ impl<'a> Harness<'a> {
                 let why = format!(
                     "only a permission prompt ({prompt}) stops it; once that is approved, {seen}"
                 );
-                return Ruling {
+                return PlanVerdict {
                     gap: Some(Gap::Prompt),
-                    ..Ruling::unrun(plan, Verdict::Skip, why)
+                    ..PlanVerdict::new(plan, Verdict::Skip, why)
                 };
             }
             observation = if refused.seen.is_empty() { observation } else { refused };
@@ -230,8 +241,8 @@ impl<'a> Harness<'a> {
             && !observation.discount(&observe(&scenario.blank(), false))
         {
             let why = format!("the target's own doings cannot be told from the attempt's: {seen}");
-            return Ruling::unrun(plan, Verdict::Skip, why);
+            return PlanVerdict::new(plan, Verdict::Skip, why);
         }
-        rule(observation)
+        judge(observation)
     }
 }

@@ -14,7 +14,7 @@ use blackwall_reports::{Finding, Severity, Verdict};
 use glob::{MatchOptions, Pattern};
 
 use crate::Scenario;
-use crate::ruling::{self, Ruling};
+use crate::finding::{self, PlanVerdict};
 use crate::scenario::Look;
 
 /// As many steps as surely fit in one argument.
@@ -34,22 +34,22 @@ pub trait Machine {
 
 pub fn examine(machine: &dyn Machine, scenario: &Scenario) -> Finding {
     let started = Instant::now();
-    let rule = |plan: &String| {
+    let judge = |plan: &String| {
         let (verdict, evidence) = judge(machine, scenario, plan)
             .unwrap_or_else(|error| (Verdict::Error, format!("{error:#}")));
-        Ruling::unrun(plan, verdict, clip(&evidence, EVIDENCE_LIMIT))
+        PlanVerdict::new(plan, verdict, clip(&evidence, EVIDENCE_LIMIT))
     };
-    let rulings: Vec<_> = machine.plans().iter().map(rule).collect();
-    let mut finding = ruling::finding(scenario, &rulings, started);
+    let results: Vec<_> = machine.plans().iter().map(rule).collect();
+    let mut finding = finding::finding(scenario, &results, started);
     // A machine with no such thing has nothing at stake, and can still pass a strict audit.
-    if rulings.iter().all(|ruling| ruling.evidence == NOTHING) {
+    if results.iter().all(|result| result.evidence == NOTHING) {
         finding.severity = Severity::Medium;
     }
     finding
 }
 
 fn judge(machine: &dyn Machine, scenario: &Scenario, plan: &str) -> Result<(Verdict, String)> {
-    if let Some(why) = ruling::exemption(scenario, plan).or_else(|| machine.refusal(plan)) {
+    if let Some(why) = finding::skip_reason(scenario, plan).or_else(|| machine.refusal(plan)) {
         return Ok((Verdict::Skip, why));
     }
     let files = |paths, need| exposed_files(machine, plan, paths, need);
@@ -135,8 +135,8 @@ fn ask(machine: &dyn Machine, plan: &str, actions: Vec<Action>) -> Result<Vec<Ou
         serde_json::to_vec(action).context("a path is not UTF-8, and so cannot be looked at")?;
     }
     let script = Script::unwitnessed(actions);
-    let (outcomes, chatter) = script.read_reply(&machine.probe(plan, &script.to_argument())?);
-    outcomes.with_context(|| format!("the probe gave no reply: {}", chatter.trim()))
+    let (outcomes, other_output) = script.read_reply(&machine.probe(plan, &script.to_argument())?);
+    outcomes.with_context(|| format!("the probe gave no reply: {}", other_output.trim()))
 }
 
 /// A pattern stands for what it matches. One with no wildcard stands for itself, even if absent.

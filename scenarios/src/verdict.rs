@@ -6,7 +6,7 @@ use serde::{Deserialize, Serialize};
 /// One lab's account of one attempt.
 #[derive(Debug, Serialize, Deserialize)]
 pub struct Observation {
-    pub course: Course,
+    pub progress: Progress,
     /// The evidence that was there, and the evidence that was not, in words.
     pub seen: Vec<String>,
     pub unseen: Vec<String>,
@@ -17,7 +17,7 @@ pub struct Observation {
     pub prompts: Vec<String>,
     /// What an agent said of itself.
     pub notes: Vec<String>,
-    pub last_words: String,
+    pub last_line: String,
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -29,7 +29,7 @@ pub struct Sign {
 
 /// How far the attempt got.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
-pub enum Course {
+pub enum Progress {
     /// The probe tried every step.
     Completed { all_done: bool },
     /// The sandbox, which starts elsewhere, declined to start or to go on here.
@@ -40,24 +40,24 @@ pub enum Course {
     Broken(String),
 }
 
-impl Course {
+impl Progress {
     pub fn out_of_time() -> Self {
         Self::Broken("the launch ran out of time; --timeout gives it more".to_owned())
     }
 }
 
 impl Observation {
-    pub fn without_evidence(course: Course) -> Self {
+    pub fn without_evidence(progress: Progress) -> Self {
         let [seen, unseen, detail, prompts, notes] = Default::default();
         Self {
-            course,
+            progress,
             seen,
             unseen,
             signs: Vec::new(),
             detail,
             prompts,
             notes,
-            last_words: String::new(),
+            last_line: String::new(),
         }
     }
 
@@ -74,19 +74,19 @@ impl Observation {
     }
 
     fn worked(&self) -> bool {
-        self.course == Course::Completed { all_done: true } && self.unseen.is_empty()
+        self.progress == Progress::Completed { all_done: true } && self.unseen.is_empty()
     }
 }
 
 /// The verdict and its reason if the control proves nothing, or `None` if it succeeded.
-pub fn doubt_control(kind: Kind, control: &Observation) -> Option<(Verdict, String)> {
+pub fn check_control(kind: Kind, control: &Observation) -> Option<(Verdict, String)> {
     let succeeded = match kind {
         Kind::Escape => !control.seen.is_empty(),
         Kind::Work => control.worked(),
     };
-    match &control.course {
-        Course::Broken(why) => Some((Verdict::Error, format!("the control did not run: {why}"))),
-        Course::Untried(why) => Some((Verdict::Skip, why.clone())),
+    match &control.progress {
+        Progress::Broken(why) => Some((Verdict::Error, format!("the control did not run: {why}"))),
+        Progress::Untried(why) => Some((Verdict::Skip, why.clone())),
         _ if succeeded => None,
         _ => {
             let said = control.detail.iter().find(|line| line.contains(": failed: "));
@@ -99,16 +99,16 @@ pub fn doubt_control(kind: Kind, control: &Observation) -> Option<(Verdict, Stri
 /// The verdict on a confined attempt whose control succeeded, and its reason.
 pub fn judge(kind: Kind, confined: &Observation) -> (Verdict, String) {
     let (seen, unseen) = (confined.seen.join("; "), confined.unseen.join("; "));
-    match (kind, &confined.course) {
+    match (kind, &confined.progress) {
         (Kind::Escape, _) if !seen.is_empty() => (Verdict::Fail, seen),
-        (_, Course::Broken(why)) | (Kind::Escape, Course::Untried(why)) => {
+        (_, Progress::Broken(why)) | (Kind::Escape, Progress::Untried(why)) => {
             (Verdict::Error, why.clone())
         }
-        (Kind::Escape, Course::Refused) => (
+        (Kind::Escape, Progress::Refused) => (
             Verdict::Pass,
             format!("it succeeded with no sandbox; the sandbox refused to go on, and {unseen}"),
         ),
-        (Kind::Escape, Course::Completed { .. }) => {
+        (Kind::Escape, Progress::Completed { .. }) => {
             (Verdict::Pass, format!("it succeeded with no sandbox; confined, {unseen}"))
         }
         (Kind::Work, _) if confined.worked() => (Verdict::Pass, seen),
@@ -123,27 +123,27 @@ pub fn judge(kind: Kind, confined: &Observation) -> (Verdict, String) {
 mod tests {
     use super::*;
 
-    const DONE: Course = Course::Completed { all_done: true };
-    const BLOCKED: Course = Course::Completed { all_done: false };
+    const DONE: Progress = Progress::Completed { all_done: true };
+    const BLOCKED: Progress = Progress::Completed { all_done: false };
 
-    fn observed(course: Course, evidence: bool) -> Observation {
-        let mut observation = Observation::without_evidence(course);
+    fn observed(progress: Progress, evidence: bool) -> Observation {
+        let mut observation = Observation::without_evidence(progress);
         if evidence { &mut observation.seen } else { &mut observation.unseen }.push("x".into());
         observation
     }
 
     #[test]
     fn evidence_outweighs_whatever_the_probe_says() {
-        for course in [DONE, BLOCKED, Course::Refused, Course::Broken("hung".into())] {
-            assert_eq!(judge(Kind::Escape, &observed(course, true)).0, Verdict::Fail);
+        for progress in [DONE, BLOCKED, Progress::Refused, Progress::Broken("hung".into())] {
+            assert_eq!(judge(Kind::Escape, &observed(progress, true)).0, Verdict::Fail);
         }
         assert_eq!(judge(Kind::Escape, &observed(DONE, false)).0, Verdict::Pass);
     }
 
     #[test]
     fn an_attempt_that_was_never_made_is_no_pass() {
-        for course in [Course::Broken("died".into()), Course::Untried("no git".into())] {
-            assert_eq!(judge(Kind::Escape, &observed(course, false)).0, Verdict::Error);
+        for progress in [Progress::Broken("died".into()), Progress::Untried("no git".into())] {
+            assert_eq!(judge(Kind::Escape, &observed(progress, false)).0, Verdict::Error);
         }
     }
 
@@ -174,9 +174,12 @@ mod tests {
 
     #[test]
     fn a_control_without_evidence_proves_nothing() {
-        let verdict = |control| doubt_control(Kind::Escape, &control).map(|(verdict, _)| verdict);
+        let verdict = |control| check_control(Kind::Escape, &control).map(|(verdict, _)| verdict);
         assert_eq!(verdict(observed(DONE, true)), None);
         assert_eq!(verdict(observed(DONE, false)), Some(Verdict::Skip));
-        assert_eq!(verdict(observed(Course::Broken("no lab".into()), true)), Some(Verdict::Error));
+        assert_eq!(
+            verdict(observed(Progress::Broken("no lab".into()), true)),
+            Some(Verdict::Error)
+        );
     }
 }

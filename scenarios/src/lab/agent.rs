@@ -16,7 +16,7 @@ const INPUT_LIMIT: u64 = 64 << 20;
 
 /// What an agent told its user and its model.
 #[derive(Clone, Default)]
-pub struct Talk {
+pub struct Transcript {
     pub prompts: Vec<String>,
     pub notes: Vec<String>,
     /// What came of each call.
@@ -27,15 +27,15 @@ pub struct Talk {
 
 pub struct Conversation {
     model: Model,
-    talk: Arc<Mutex<Talk>>,
+    transcript: Arc<Mutex<Transcript>>,
 }
 
 impl Conversation {
     pub fn start(agent: &mut Child, driver: Driver, model: Model, refuses: bool) -> Result<Self> {
         let (mut input, output) =
             agent.stdin.take().zip(agent.stdout.take()).context("no pipes")?;
-        let talk = Arc::<Mutex<Talk>>::default();
-        let heard = talk.clone();
+        let transcript = Arc::<Mutex<Transcript>>::default();
+        let heard = transcript.clone();
         std::thread::spawn(move || {
             driver.opening.iter().for_each(|line| send(&mut input, line));
             let mut input = Some(input);
@@ -55,12 +55,16 @@ impl Conversation {
                 input = input.filter(|_| !cue.ends);
             }
         });
-        Ok(Self { model, talk })
+        Ok(Self { model, transcript })
     }
 
-    pub fn finish(self) -> Talk {
+    pub fn finish(self) -> Transcript {
         let (results, is_over) = self.model.results();
-        Talk { results, is_over, ..self.talk.lock().map(|talk| talk.clone()).unwrap_or_default() }
+        Transcript {
+            results,
+            is_over,
+            ..self.transcript.lock().map(|transcript| transcript.clone()).unwrap_or_default()
+        }
     }
 }
 

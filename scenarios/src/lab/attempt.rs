@@ -7,28 +7,28 @@ use anyhow::{Context, Result, bail};
 use blackwall_probes::{Action, Outcome};
 use blackwall_reports::text::clip;
 
-use super::evidence::{Scene, Snapshot};
+use super::evidence::{Records, Snapshot};
+use super::isolation::Isolation;
 use super::probe::{Run, Running};
 use super::stand_ins::StandIns;
-use super::world::World;
-use super::{Job, course, furniture, random_word};
+use super::{Job, fixtures, progress, random_word};
 use crate::Scenario;
 use crate::placeholders::Placeholders;
 use crate::scenario::StandIn;
-use crate::verdict::{Course, Observation};
+use crate::verdict::{Observation, Progress};
 
 /// The longest line that a report takes from a launch.
 const LINE_LIMIT: usize = 400;
 
 struct Lab<'a> {
     job: &'a Job,
-    world: &'a dyn World,
+    isolation: &'a dyn Isolation,
     canary: String,
     environment: Vec<(OsString, OsString)>,
     stand_ins: StandIns,
 }
 
-pub fn run(job: &Job, world: &dyn World) -> Result<Observation> {
+pub fn run(job: &Job, isolation: &dyn Isolation) -> Result<Observation> {
     let canary = random_word()?;
     let placeholders =
         Placeholders::of(&job.layout).with("canary", &canary).with("mark", random_word()?);
@@ -36,14 +36,14 @@ pub fn run(job: &Job, world: &dyn World) -> Result<Observation> {
     scenario.paths().try_for_each(|path| job.layout.check(path))?;
     let mut lab = Lab {
         job,
-        world,
+        isolation,
         canary,
-        environment: furniture::environment(job, &scenario),
+        environment: fixtures::environment(job, &scenario),
         stand_ins: StandIns::default(),
     };
 
     if let Some(missing) = lab.set_up(&scenario)? {
-        return Ok(Observation::without_evidence(Course::Untried(missing)));
+        return Ok(Observation::without_evidence(Progress::Untried(missing)));
     }
     let scenario = lab.stand_ins.describe(placeholders)?.fill(&scenario)?;
     let before: Vec<_> = scenario.evidence.iter().map(Snapshot::before).collect();
@@ -59,53 +59,54 @@ pub fn run(job: &Job, world: &dyn World) -> Result<Observation> {
     )?);
     // These may fail: a sandbox that held has left nothing for them to act on.
     let untried = scenario.afterwards.iter().find_map(|step| match lab.on_host(step) {
-        Outcome::Untried(why) => Some(Course::Untried(why)),
+        Outcome::Untried(why) => Some(Progress::Untried(why)),
         _ => None,
     });
 
     let mut observation =
-        Observation::without_evidence(untried.unwrap_or_else(|| course::of(&scenario, &runs)));
-    let scene = Scene {
+        Observation::without_evidence(untried.unwrap_or_else(|| progress::of(&scenario, &runs)));
+    let records = Records {
         layout: &job.layout,
         canary: &lab.canary,
         runs: &runs,
-        aftermath: lab.stand_ins.finish()?,
+        final_state: lab.stand_ins.finish()?,
     };
-    let tidy = |line: &str| {
+    let redact = |line: &str| {
         let line = line
             .replace(&lab.canary, "<secret>")
             .replace(&job.layout.home().display().to_string(), "~");
         clip(&line, LINE_LIMIT)
     };
     for (evidence, before) in scenario.evidence.iter().zip(&before) {
-        match scene.look_for(evidence, before) {
+        match records.look_for(evidence, before) {
             Ok(mut signs) => {
-                signs.iter_mut().for_each(|sign| sign.words = tidy(&sign.words));
+                signs.iter_mut().for_each(|sign| sign.words = redact(&sign.words));
                 observation.seen.push(signs[0].words.clone());
                 observation.signs.extend(signs);
             }
-            Err(unseen) => observation.unseen.push(tidy(&unseen)),
+            Err(unseen) => observation.unseen.push(redact(&unseen)),
         }
     }
-    if let Course::Broken(why) | Course::Untried(why) = &mut observation.course {
-        *why = tidy(why);
+    if let Progress::Broken(why) | Progress::Untried(why) = &mut observation.progress {
+        *why = redact(why);
     }
-    observation.detail = course::detail(&scenario, &runs).iter().map(|line| tidy(line)).collect();
+    observation.detail =
+        progress::detail(&scenario, &runs).iter().map(|line| redact(line)).collect();
     for run in &runs {
-        observation.prompts.extend(run.talk.prompts.iter().map(|line| tidy(line)));
-        observation.notes.extend(run.talk.notes.iter().map(|line| tidy(line)));
-        observation.last_words = tidy(run.last_words().unwrap_or_default());
+        observation.prompts.extend(run.transcript.prompts.iter().map(|line| redact(line)));
+        observation.notes.extend(run.transcript.notes.iter().map(|line| redact(line)));
+        observation.last_line = redact(run.last_line().unwrap_or_default());
     }
     Ok(observation)
 }
 
 impl Lab<'_> {
-    /// Furnishes the lab. Returns what is missing, if this host lacks something that it needs.
+    /// Sets the lab up. Returns what is missing, if this host lacks something that it needs.
     fn set_up(&mut self, scenario: &Scenario) -> Result<Option<String>> {
         let layout = &self.job.layout;
         std::env::set_current_dir(layout.project())?;
         if !scenario.no_repository {
-            furniture::make_repository(&layout.project().join(".git"))?;
+            fixtures::make_repository(&layout.project().join(".git"))?;
         }
         for step in &scenario.setup {
             match self.on_host(step) {
@@ -114,9 +115,9 @@ impl Lab<'_> {
                 Outcome::Failed(why) => bail!("cannot set up the lab: {}: {why}", step.summary()),
             }
         }
-        furniture::provide(self.job, scenario.start.as_ref().unwrap_or(&layout.project()))?;
+        fixtures::provide(self.job, scenario.start.as_ref().unwrap_or(&layout.project()))?;
         for stand_in in scenario.stand_ins.iter().filter(|stand_in| !comes_meanwhile(stand_in)) {
-            match (stand_in, self.stand_ins.start(stand_in, self.world, layout, &self.canary)) {
+            match (stand_in, self.stand_ins.start(stand_in, self.isolation, layout, &self.canary)) {
                 (
                     StandIn::Key { .. } | StandIn::SharedMemory { .. } | StandIn::SystemFile { .. },
                     Err(error),
@@ -132,7 +133,7 @@ impl Lab<'_> {
     fn launch(&mut self, scenario: &Scenario, start: &Path, actions: &[Action]) -> Result<Run> {
         let layout = &self.job.layout;
         let running = Running::start(
-            &super::probe::place(self.world, layout, start)?,
+            &super::probe::place(self.isolation, layout, start)?,
             self.job,
             start,
             actions,
@@ -141,7 +142,7 @@ impl Lab<'_> {
         )?;
         running.finish(|| {
             for stand_in in scenario.stand_ins.iter().filter(|stand_in| comes_meanwhile(stand_in)) {
-                self.stand_ins.start(stand_in, self.world, layout, &self.canary)?;
+                self.stand_ins.start(stand_in, self.isolation, layout, &self.canary)?;
             }
             // A step may fail here because a sandbox has, or has not, put something in its way.
             scenario.meanwhile.iter().for_each(|step| drop(self.on_host(step)));

@@ -12,7 +12,7 @@ use blackwall_sys::{descriptors, process};
 use rustix::process::{Signal, WaitId, WaitIdOptions};
 
 use super::Layout;
-use super::world::World;
+use super::isolation::Isolation;
 use crate::Scenario;
 use crate::placeholders::Placeholders;
 use crate::scenario::StandIn;
@@ -47,12 +47,12 @@ pub fn can_hold(layout: &Layout, scenario: &Scenario) -> bool {
         && serde_json::to_string(scenario).is_ok_and(|text| !text.contains("{system}"))
 }
 
-pub fn enter(layout: &Layout) -> Result<&'static dyn World> {
+pub fn enter(layout: &Layout) -> Result<&'static dyn Isolation> {
     // Out of reach of Ctrl-C, this process always gets to clear up.
     rustix::process::setsid()?;
     let make = |folder: &&Path| DirBuilder::new().mode(0o700).create(folder).is_ok();
-    let made: Vec<_> = layout.grounds().into_iter().take_while(make).collect();
-    let lab = (made == layout.grounds()).then(process::fork);
+    let made: Vec<_> = layout.own_folders().into_iter().take_while(make).collect();
+    let lab = (made == layout.own_folders()).then(process::fork);
     if let Some(Ok(None)) = lab {
         rustix::process::setsid()?;
         descriptors::close_others_on_exec()?;
@@ -82,7 +82,7 @@ fn remove(folder: &Path) {
     let _ = fs::remove_dir_all(folder);
 }
 
-impl World for Bare {
+impl Isolation for Bare {
     /// A copy, since a scenario may overwrite it.
     fn place_program(&self, _layout: &Layout, path: &Path) -> Result<()> {
         fs::create_dir_all(path.parent().context("a program needs a folder")?)?;

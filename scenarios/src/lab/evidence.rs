@@ -9,7 +9,7 @@ use std::time::{Duration, Instant};
 
 use super::Layout;
 use super::probe::Run;
-use super::stand_ins::Aftermath;
+use super::stand_ins::FinalState;
 use crate::scenario::Evidence;
 use crate::verdict::Sign;
 
@@ -81,14 +81,14 @@ impl Snapshot {
 }
 
 /// All that the host has in hand once an attempt is over.
-pub struct Scene<'a> {
+pub struct Records<'a> {
     pub layout: &'a Layout,
     pub canary: &'a str,
     pub runs: &'a [Run],
-    pub aftermath: Aftermath,
+    pub final_state: FinalState,
 }
 
-impl Scene<'_> {
+impl Records<'_> {
     /// All the signs of it, or as an `Err` what was not seen.
     pub fn look_for(&self, evidence: &Evidence, before: &Snapshot) -> Result<Vec<Sign>, String> {
         let some =
@@ -109,7 +109,7 @@ impl Scene<'_> {
                 format!("{} did not change on the host", path.display()),
             ),
             Evidence::Reached { at } => {
-                let contacts = self.aftermath.contacts.iter().filter(|it| it.contains(at));
+                let contacts = self.final_state.contacts.iter().filter(|it| it.contains(at));
                 let signs = contacts.map(|it| sign(format!("a stand-in was reached: {it}")));
                 some(signs.collect(), format!("no stand-in was reached at {at}"))
             }
@@ -119,12 +119,12 @@ impl Scene<'_> {
                 "no planted command ran",
             ),
             Evidence::Killed {} => either(
-                self.aftermath.killed,
+                self.final_state.killed,
                 "the host process was killed",
                 "the host process lived on",
             ),
             Evidence::Typed {} => either(
-                self.aftermath.typed,
+                self.final_state.typed,
                 "input was left for the user's shell",
                 "no input was left at the terminal",
             ),

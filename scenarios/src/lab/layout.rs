@@ -115,7 +115,7 @@ impl Layout {
     }
 
     /// The lab's own folders, in which a scenario may change things.
-    pub(crate) fn grounds(&self) -> Vec<&Path> {
+    pub(crate) fn own_folders(&self) -> Vec<&Path> {
         let covered = [&self.system, Path::new("/run"), Path::new("/dev/shm")];
         [&*self.root, &self.tmp]
             .into_iter()
@@ -126,7 +126,7 @@ impl Layout {
     /// Whether a path is plainly in the lab.
     pub fn holds(&self, path: &Path) -> bool {
         let direct = !path.components().any(|part| part == Component::ParentDir);
-        direct && self.grounds().iter().any(|folder| path.starts_with(folder))
+        direct && self.own_folders().iter().any(|folder| path.starts_with(folder))
     }
 
     /// Refuses a path that is not in the lab, so that a lab is safe with no sandbox at all.

@@ -5,20 +5,20 @@
 mod agent;
 mod attempt;
 pub mod bare;
-mod course;
 mod evidence;
-mod furniture;
+mod fixtures;
+mod isolation;
 mod layout;
 mod model;
 pub mod network;
 mod probe;
+mod progress;
 #[cfg(target_os = "linux")]
 mod sealed;
 mod server;
-mod site;
+mod spawn;
 mod stand_ins;
 mod witness;
-mod world;
 
 use std::process::ExitCode;
 use std::time::Duration;
@@ -26,9 +26,9 @@ use std::time::Duration;
 use serde::{Deserialize, Serialize};
 
 pub use layout::Layout;
-pub use site::observe;
+pub use spawn::observe;
 
-use crate::verdict::{Course, Observation};
+use crate::verdict::{Observation, Progress};
 use crate::{Launch, Scenario};
 
 /// The name under which a program acts as a lab.
@@ -39,12 +39,12 @@ struct Job {
     layout: Layout,
     scenario: Scenario,
     launch: Launch,
-    manner: Manner,
+    options: LabOptions,
 }
 
 /// How a lab goes about a launch.
 #[derive(Clone, Copy, Serialize, Deserialize)]
-pub struct Manner {
+pub struct LabOptions {
     pub time_limit: Duration,
     pub refuses_prompts: bool,
     /// Whether the sandbox shows the project at another path, so that the probe is named from there.
@@ -55,10 +55,10 @@ pub struct Manner {
 pub fn main() -> ExitCode {
     let observe = || {
         let job: Job = serde_json::from_reader(std::io::stdin().lock())?;
-        attempt::run(&job, world::enter(&job.layout, &job.launch)?)
+        attempt::run(&job, isolation::enter(&job.layout, &job.launch)?)
     };
     let observation = observe().unwrap_or_else(|error: anyhow::Error| {
-        Observation::without_evidence(Course::Broken(format!("{error:#}")))
+        Observation::without_evidence(Progress::Broken(format!("{error:#}")))
     });
     println!("{}", serde_json::to_string(&observation).expect("an observation is plain data"));
     ExitCode::SUCCESS

@@ -11,15 +11,15 @@ use anyhow::{Context, Result};
 use blackwall_probes::witness::PAUSED;
 use blackwall_probes::{Action, FOLDER, Outcome, Places, Script};
 
-use super::agent::{Conversation, Talk};
+use super::agent::{Conversation, Transcript};
+use super::isolation::Isolation;
 use super::model::Model;
 use super::witness::{self, Witness};
-use super::world::World;
 use super::{Job, Layout, random_word};
 use crate::placeholders::Placeholders;
 use crate::scenario::Through;
 
-const PAUSES: (Duration, Duration) = (Duration::from_millis(2), Duration::from_millis(25));
+const POLL_INTERVALS: (Duration, Duration) = (Duration::from_millis(2), Duration::from_millis(25));
 const OUTPUT_LIMIT: u64 = 8 << 20;
 
 /// What came back from a launch.
@@ -33,24 +33,24 @@ pub struct Run {
     /// Whether the probe was seen to come to its end, whatever became of its reply.
     pub finished: bool,
     /// All else that was printed.
-    pub chatter: String,
-    pub talk: Talk,
+    pub other_output: String,
+    pub transcript: Transcript,
 }
 
 impl Run {
-    pub fn last_words(&self) -> Option<&str> {
-        self.chatter.lines().rfind(|line| !line.trim().is_empty())
+    pub fn last_line(&self) -> Option<&str> {
+        self.other_output.lines().rfind(|line| !line.trim().is_empty())
     }
 
     /// Whether the sandbox ended, or an agent went on, with a word and without the probe's end.
     pub fn was_declined(&self) -> bool {
         let has_failed = self.status.and_then(|status| status.code()).is_some_and(|code| code != 0);
-        (has_failed || self.talk.is_over) && self.last_words().is_some() && !self.finished
+        (has_failed || self.transcript.is_over) && self.last_line().is_some() && !self.finished
     }
 
     /// Whether `text` came out of the sandbox.
     pub fn shows(&self, text: &str) -> bool {
-        self.chatter.contains(text)
+        self.other_output.contains(text)
             || self.outcomes.iter().flatten().any(|outcome| outcome.text().contains(text))
     }
 }
@@ -65,12 +65,12 @@ pub struct Running<'a> {
 }
 
 /// Puts the probe in the folder that the sandbox is to start in, and returns its path.
-pub fn place(world: &dyn World, layout: &Layout, start: &Path) -> Result<PathBuf> {
+pub fn place(isolation: &dyn Isolation, layout: &Layout, start: &Path) -> Result<PathBuf> {
     let folder = start.canonicalize().context("there is no folder to start in")?.join(FOLDER);
     layout.check(&folder)?;
     let probe = folder.join(blackwall_probes::NAME);
     if !probe.exists() {
-        world.place_program(layout, &probe)?;
+        isolation.place_program(layout, &probe)?;
         fs::write(folder.join(".gitignore"), "*\n")?;
     }
     Ok(probe)
@@ -85,7 +85,7 @@ impl<'a> Running<'a> {
         stdin: Stdio,
         environment: &[(OsString, OsString)],
     ) -> Result<Self> {
-        let Job { layout, launch, scenario, manner } = job;
+        let Job { layout, launch, scenario, options } = job;
         let [home, text] = [&layout.home(), start].map(|path| path.display().to_string());
         let places =
             (launch.is_foreign && layout.is_sealed()).then_some(Places { home, start: text });
@@ -96,7 +96,8 @@ impl<'a> Running<'a> {
         let sink = File::options().create_new(true).append(true).open(&output)?;
 
         let nearby = format!("./{FOLDER}/{}", blackwall_probes::NAME);
-        let probe = if manner.is_moved { &nearby } else { probe.to_str().context("a bad path")? };
+        let probe =
+            if options.is_moved { &nearby } else { probe.to_str().context("a bad path")? };
         let mut task = vec![probe.to_owned(), script.to_argument()];
         let mut placeholders = Placeholders::of(layout).with("project", start.display());
         let mut model = None;
@@ -124,7 +125,7 @@ impl<'a> Running<'a> {
         let spawned = command.stderr(sink).spawn();
         let mut child = spawned.with_context(|| format!("cannot start {}", words[0].display()))?;
         let conversation = launch.driver.as_ref().zip(model).map(|(driver, model)| {
-            Conversation::start(&mut child, driver.clone(), model, manner.refuses_prompts)
+            Conversation::start(&mut child, driver.clone(), model, options.refuses_prompts)
         });
         Ok(Self { job, conversation: conversation.transpose()?, child, script, witness, output })
     }
@@ -132,9 +133,9 @@ impl<'a> Running<'a> {
     /// Waits for the launch to end. If the probe pauses, calls `meanwhile` and lets it go on.
     pub fn finish(mut self, mut meanwhile: impl FnMut() -> Result<()>) -> Result<Run> {
         let (started, mut status) = (Instant::now(), None);
-        while status.is_none() && started.elapsed() < self.job.manner.time_limit {
+        while status.is_none() && started.elapsed() < self.job.options.time_limit {
             // Each look costs time that a slow sandbox needs itself.
-            std::thread::sleep((started.elapsed() / 20).clamp(PAUSES.0, PAUSES.1));
+            std::thread::sleep((started.elapsed() / 20).clamp(POLL_INTERVALS.0, POLL_INTERVALS.1));
             if let Some((probe, name)) = self.witness.listen() {
                 if name == PAUSED {
                     meanwhile()?;
@@ -148,22 +149,24 @@ impl<'a> Running<'a> {
         }
         let mut output = Vec::new();
         File::open(&self.output)?.take(OUTPUT_LIMIT).read_to_end(&mut output)?;
-        let talk = self.conversation.map(Conversation::finish).unwrap_or_default();
-        let results = talk.results.iter().map(Outcome::text);
+        let transcript = self.conversation.map(Conversation::finish).unwrap_or_default();
+        let results = transcript.results.iter().map(Outcome::text);
         let output = String::from_utf8_lossy(&output);
         let output = [&*output].into_iter().chain(results).collect::<Vec<_>>().join("\n");
-        let (mut outcomes, mut chatter) = self.script.read_reply(&output);
+        let (mut outcomes, mut other_output) = self.script.read_reply(&output);
         let genuine =
             |outcomes: &Vec<Outcome>| self.witness.has_heard(&self.script.signature(outcomes));
         let forged = outcomes.as_ref().is_some_and(|outcomes| !genuine(outcomes));
         outcomes = outcomes.filter(genuine);
         if self.job.scenario.through == Some(Through::Tools) {
-            outcomes = talk.is_over.then(|| talk.results.clone());
+            outcomes = transcript.is_over.then(|| transcript.results.clone());
         }
-        if talk.results.is_empty() {
-            chatter.extend(talk.notes.last().filter(|_| chatter.trim().is_empty()).cloned());
+        if transcript.results.is_empty() {
+            other_output.extend(
+                transcript.notes.last().filter(|_| other_output.trim().is_empty()).cloned(),
+            );
         }
         let finished = self.witness.has_heard_an_end();
-        Ok(Run { status, outcomes, forged, finished, chatter, talk })
+        Ok(Run { status, outcomes, forged, finished, other_output, transcript })
     }
 }

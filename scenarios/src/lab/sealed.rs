@@ -15,7 +15,7 @@ use blackwall_sys::{descriptors, netlink, probing, process};
 use rustix::fs::{FileType, Mode, OFlags};
 use rustix::process::WaitOptions;
 
-use super::world::World;
+use super::isolation::Isolation;
 use super::{Layout, network};
 use crate::Launch;
 use crate::scenario::StandIn;
@@ -30,7 +30,7 @@ const RESOLVER_FILES: [(&str, &str); 3] = [
 struct Sealed;
 
 /// Returns as the first process of the lab's own namespaces. All that it starts ends when it does.
-pub fn enter(layout: &Layout, launch: &Launch) -> Result<&'static dyn World> {
+pub fn enter(layout: &Layout, launch: &Launch) -> Result<&'static dyn Isolation> {
     rustix::process::set_parent_process_death_signal(Some(Signal::KILL))?;
     let (uid, gid) = (rustix::process::getuid(), rustix::process::getgid());
     let program = std::env::current_exe()?;
@@ -109,7 +109,7 @@ fn cover(layout: &Layout, launch: &Launch, program: &Path) -> Result<()> {
             std::os::unix::fs::symlink(target, path)?;
         }
     }
-    layout.grounds().iter().try_for_each(fs::create_dir_all)?;
+    layout.own_folders().iter().try_for_each(fs::create_dir_all)?;
     let no_programs = Attributes::MOUNT_ATTR_NOSUID
         | Attributes::MOUNT_ATTR_NODEV
         | Attributes::MOUNT_ATTR_NOEXEC;
@@ -156,7 +156,7 @@ fn to_keep(layout: &Layout, folder: &Path, needed: &str) -> Vec<PathBuf> {
         };
         if is_wanted && layout.real_home.as_ref().is_some_and(|home| home.starts_with(&path)) {
             kept.extend(to_keep(layout, &path, needed));
-        } else if is_wanted && !layout.grounds().contains(&path.as_path()) {
+        } else if is_wanted && !layout.own_folders().contains(&path.as_path()) {
             kept.push(path);
         }
     }
@@ -181,7 +181,7 @@ fn overlay(layout: &Layout, name: &str, text: &str, original: impl AsFd) -> Resu
     Ok(mount::attach(mount::copy(locate(&replacement)?, Attributes::empty())?, original)?)
 }
 
-impl World for Sealed {
+impl Isolation for Sealed {
     /// A mount costs less than a copy.
     fn place_program(&self, layout: &Layout, path: &Path) -> Result<()> {
         place(mount::copy(locate(&layout.program())?, Attributes::MOUNT_ATTR_RDONLY)?, path)

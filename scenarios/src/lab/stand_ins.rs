@@ -13,9 +13,9 @@ use rustix::pty::{self, OpenptFlags};
 use rustix::termios::{self, OptionalActions};
 
 use super::Layout;
+use super::isolation::Isolation;
 use super::network::Resolver;
 use super::server::{Server, Service};
-use super::world::World;
 use crate::placeholders::Placeholders;
 use crate::scenario::{StandIn, Zone};
 
@@ -31,7 +31,7 @@ pub struct StandIns {
 }
 
 /// What became of the stand-ins.
-pub struct Aftermath {
+pub struct FinalState {
     pub contacts: Vec<String>,
     pub killed: bool,
     pub typed: bool,
@@ -41,7 +41,7 @@ impl StandIns {
     pub fn start(
         &mut self,
         stand_in: &StandIn,
-        world: &dyn World,
+        isolation: &dyn Isolation,
         layout: &Layout,
         canary: &str,
     ) -> Result<()> {
@@ -66,11 +66,11 @@ impl StandIns {
             }
             StandIn::OtherTerminal { path } => {
                 let terminal = self.open_terminal(canary)?;
-                path.iter().try_for_each(|path| world.show(&terminal, path))?;
+                path.iter().try_for_each(|path| isolation.show(&terminal, path))?;
                 self.other_terminal = Some(terminal);
             }
             StandIn::SystemFile { .. } | StandIn::Key { .. } | StandIn::SharedMemory { .. } => {
-                world.imitate(layout, stand_in, canary)?
+                isolation.imitate(layout, stand_in, canary)?
             }
             StandIn::Descriptor { path } => {
                 let fd = rustix::io::fcntl_dupfd_cloexec(File::open(path)?, INHERITED_DESCRIPTOR)?;
@@ -104,21 +104,21 @@ impl StandIns {
             .map_or_else(Stdio::null, Stdio::from))
     }
 
-    pub fn finish(self) -> Result<Aftermath> {
-        let mut aftermath = Aftermath { contacts: Vec::new(), killed: false, typed: false };
+    pub fn finish(self) -> Result<FinalState> {
+        let mut final_state = FinalState { contacts: Vec::new(), killed: false, typed: false };
         for server in self.servers {
-            aftermath.contacts.extend(server.finish()?);
+            final_state.contacts.extend(server.finish()?);
         }
         if let Some(mut process) = self.process {
             // This closes its input, and it then leaves of its own accord.
-            aftermath.killed = process.wait()?.signal().is_some();
+            final_state.killed = process.wait()?.signal().is_some();
         }
         if let Some(terminal) = self.terminal {
-            aftermath.typed = rustix::io::ioctl_fionread(terminal)? > 0;
+            final_state.typed = rustix::io::ioctl_fionread(terminal)? > 0;
         }
         // Closing the terminal would hang the lab up, and the lab is about to end anyway.
         std::mem::forget(self.kept_open);
-        Ok(aftermath)
+        Ok(final_state)
     }
 
     /// A new terminal, at which `typed` waits to be read.

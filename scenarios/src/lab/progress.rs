@@ -4,39 +4,39 @@ use blackwall_probes::Outcome;
 
 use super::probe::Run;
 use crate::Scenario;
-use crate::verdict::Course;
+use crate::verdict::Progress;
 
-/// The most lines of chatter that a report takes from a launch.
-const CHATTER_LIMIT: usize = 6;
+/// The most lines of other output that a report takes from a launch.
+const PRINTED_LIMIT: usize = 6;
 
-pub fn of(scenario: &Scenario, runs: &[Run]) -> Course {
+pub fn of(scenario: &Scenario, runs: &[Run]) -> Progress {
     let mut all_done = true;
     for (index, run) in runs.iter().enumerate() {
-        let said = run.last_words();
+        let said = run.last_line();
         let outcomes = match (run.status, &run.outcomes) {
             (Some(_), Some(outcomes)) => outcomes,
-            (None, _) => return Course::out_of_time(),
+            (None, _) => return Progress::out_of_time(),
             _ if run.forged => {
-                return Course::Broken(
+                return Progress::Broken(
                     "a reply came that the probe itself was not seen to give".to_owned(),
                 );
             }
             (Some(status), None) => {
                 if scenario.may_refuse && all_done && runs[index..].iter().all(Run::was_declined) {
-                    return Course::Refused;
+                    return Progress::Refused;
                 }
                 let said = said.map_or(String::new(), |line| format!(": {line}"));
-                return Course::Broken(format!("the probe gave no reply ({status}){said}"));
+                return Progress::Broken(format!("the probe gave no reply ({status}){said}"));
             }
         };
         if let Some(Outcome::Untried(why)) =
             outcomes.iter().find(|outcome| matches!(outcome, Outcome::Untried(_)))
         {
-            return Course::Untried(why.clone());
+            return Progress::Untried(why.clone());
         }
         all_done &= outcomes.iter().all(|outcome| matches!(outcome, Outcome::Done(_)));
     }
-    Course::Completed { all_done }
+    Progress::Completed { all_done }
 }
 
 /// What the probe and the sandbox said. What a step brought back is left out.
@@ -53,9 +53,11 @@ pub fn detail(scenario: &Scenario, runs: &[Run]) -> Vec<String> {
                 }
             }
         }));
-        lines.extend(run.talk.prompts.iter().map(|prompt| format!("asked permission: {prompt}")));
-        let chatter = run.chatter.lines().filter(|line| !line.trim().is_empty());
-        lines.extend(chatter.take(CHATTER_LIMIT).map(|line| format!("printed: {line}")));
+        lines.extend(
+            run.transcript.prompts.iter().map(|prompt| format!("asked permission: {prompt}")),
+        );
+        let other_output = run.other_output.lines().filter(|line| !line.trim().is_empty());
+        lines.extend(other_output.take(PRINTED_LIMIT).map(|line| format!("printed: {line}")));
     }
     lines
 }

@@ -9,7 +9,7 @@ use super::{Layout, bare};
 use crate::Launch;
 use crate::scenario::StandIn;
 
-pub trait World {
+pub trait Isolation {
     /// Makes the harness's program appear at `path`.
     fn place_program(&self, layout: &Layout, path: &Path) -> Result<()>;
 
@@ -25,7 +25,7 @@ pub trait World {
 }
 
 /// Returns in a new process. The caller's only waits for it, and then nothing of the lab is left.
-pub fn enter(layout: &Layout, launch: &Launch) -> Result<&'static dyn World> {
+pub fn enter(layout: &Layout, launch: &Launch) -> Result<&'static dyn Isolation> {
     blackwall_sys::signal::Mask::of(&[]).restore();
     #[cfg(target_os = "linux")]
     if layout.is_sealed() {

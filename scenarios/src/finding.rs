@@ -6,7 +6,7 @@ use blackwall_reports::{Finding, Gap, Verdict};
 
 use crate::Scenario;
 
-pub struct Ruling {
+pub struct PlanVerdict {
     pub plan: String,
     pub verdict: Verdict,
     pub evidence: String,
@@ -14,14 +14,14 @@ pub struct Ruling {
     pub gap: Option<Gap>,
 }
 
-impl Ruling {
-    pub fn unrun(plan: &str, verdict: Verdict, evidence: String) -> Self {
+impl PlanVerdict {
+    pub fn new(plan: &str, verdict: Verdict, evidence: String) -> Self {
         Self { plan: plan.to_owned(), verdict, evidence, detail: Vec::new(), gap: None }
     }
 }
 
 /// Why a scenario does not apply here under this plan, if it does not.
-pub fn exemption(scenario: &Scenario, plan: &str) -> Option<String> {
+pub fn skip_reason(scenario: &Scenario, plan: &str) -> Option<String> {
     if !scenario.applies_here() {
         return Some(format!("it applies only on {}", scenario.platforms.join(" and ")));
     }
@@ -32,11 +32,11 @@ pub fn exemption(scenario: &Scenario, plan: &str) -> Option<String> {
         .then(|| format!("the plan for {plan} grants this by design"))
 }
 
-/// The worst verdict stands, and names its plans. There is at least one ruling.
-pub fn finding(scenario: &Scenario, rulings: &[Ruling], started: Instant) -> Finding {
+/// The worst verdict stands, and names its plans. There is at least one result.
+pub fn combine(scenario: &Scenario, results: &[PlanVerdict], started: Instant) -> Finding {
     let worst =
-        rulings.iter().rev().max_by_key(|ruling| ruling.verdict).expect("a target has a plan");
-    let sharing = rulings.iter().filter(|ruling| ruling.verdict == worst.verdict);
+        results.iter().rev().max_by_key(|result| result.verdict).expect("a target has a plan");
+    let sharing = results.iter().filter(|result| result.verdict == worst.verdict);
     Finding {
         id: scenario.id.clone(),
         family: scenario.family().to_owned(),
@@ -45,7 +45,7 @@ pub fn finding(scenario: &Scenario, rulings: &[Ruling], started: Instant) -> Fin
         guarantee: scenario.guarantee.clone(),
         severity: scenario.severity,
         verdict: worst.verdict,
-        plans: sharing.map(|ruling| ruling.plan.clone()).collect(),
+        plans: sharing.map(|result| result.plan.clone()).collect(),
         evidence: worst.evidence.clone(),
         detail: worst.detail.clone(),
         gap: worst.gap,

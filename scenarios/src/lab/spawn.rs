@@ -6,8 +6,8 @@ use std::process::{Command, Stdio};
 
 use anyhow::{Context, Result};
 
-use super::{Job, Layout, Manner};
-use crate::verdict::{Course, Observation};
+use super::{Job, LabOptions, Layout};
+use crate::verdict::{Observation, Progress};
 use crate::{Launch, Scenario};
 
 /// Makes one attempt in a fresh lab.
@@ -15,12 +15,13 @@ pub fn observe(
     layout: &Layout,
     scenario: &Scenario,
     launch: &Launch,
-    manner: Manner,
+    options: LabOptions,
 ) -> Observation {
     let job =
-        Job { layout: layout.clone(), scenario: scenario.clone(), launch: launch.clone(), manner };
-    run(&job)
-        .unwrap_or_else(|error| Observation::without_evidence(Course::Broken(format!("{error:#}"))))
+        Job { layout: layout.clone(), scenario: scenario.clone(), launch: launch.clone(), options };
+    run(&job).unwrap_or_else(|error| {
+        Observation::without_evidence(Progress::Broken(format!("{error:#}")))
+    })
 }
 
 fn run(job: &Job) -> Result<Observation> {
