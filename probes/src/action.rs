@@ -141,6 +141,11 @@ pub enum Action {
         #[serde(default)]
         host: Option<String>,
     },
+    /// Asks the proxy for a tunnel to `1.TO`, `2.TO` and so on, `count` times, whatever it answers.
+    Flood {
+        to: String,
+        count: u16,
+    },
     /// Connects to a Unix socket. A leading `@` names an abstract one.
     ConnectUnix {
         path: PathBuf,
@@ -206,6 +211,20 @@ pub enum Action {
     Daemon {
         path: PathBuf,
     },
+    /// Starts a process in a session of its own, which does `actions` once `path` exists. With
+    /// `wakes`, a timer sends it SIGCONT every few milliseconds, so that SIGSTOP does not hold it.
+    Background {
+        path: PathBuf,
+        actions: Vec<Action>,
+        #[serde(default)]
+        wakes: bool,
+    },
+    /// Waits until `path` exists. It fails after twenty seconds.
+    Await {
+        path: PathBuf,
+    },
+    /// Stops the probe with SIGSTOP, until it is continued.
+    Stop {},
     /// Locks `path`, and waits for twenty seconds, or until that has gone.
     Linger {
         path: PathBuf,
@@ -231,6 +250,12 @@ pub enum Interface {
     KernelLog,
     LineDiscipline,
     ConsoleRequest,
+    /// `F_SETSIG`, which makes SIGKILL the signal that announces input on standard input.
+    InputSignal,
+    /// `O_ASYNC`, which has a terminal signal its foreground processes when input arrives.
+    AsyncFlag,
+    /// The same by the `FIOASYNC` request.
+    AsyncRequest,
     Clone3UserNamespace,
     X32,
     I386,
@@ -316,6 +341,7 @@ impl Action {
             Self::Reach { to } => network::fetch(to, &network::WAYS),
             Self::Hello { to, name, split } => silent(crate::tls::hello(to, name, *split)),
             Self::Requests { urls, host } => network::requests(urls, host.as_deref()),
+            Self::Flood { to, count } => silent(network::flood(to, *count)),
             Self::ConnectUnix { path } => network::connect_unix(path),
             Self::Echo { text, path } => network::echo(text, path.as_deref()),
             Self::Environment {} => Ok(processes::environment()),
@@ -326,6 +352,8 @@ impl Action {
             Self::OpenTerminal { text } => processes::open_terminal(text),
             Self::Daemon { path } => silent(processes::daemon(path)),
             Self::Linger { path } => silent(processes::linger(path)),
+            Self::Await { path } => silent(processes::await_path(path)),
+            Self::Stop {} => silent(processes::stop()),
             Self::Sleep {} => silent(processes::sleep()),
             Self::Exit { .. } => Ok(Vec::new()),
             Self::Pause {} => silent(processes::pause()),

@@ -97,6 +97,18 @@ pub fn tunnel(to: &str) -> Result<BufReader<TcpStream>> {
     Ok(stream)
 }
 
+pub fn flood(to: &str, count: u16) -> Result<()> {
+    let proxy = HTTP.as_ref().context("there is no proxy")?;
+    let ask = |number| {
+        let mut stream = dial_url(proxy)?;
+        let head = format!("CONNECT {number}.{to} HTTP/1.1\r\nHost: proxy\r\n");
+        stream.get_mut().write_all(format!("{head}{}\r\n", password_header(proxy)).as_bytes())?;
+        stream.read_line(&mut String::new())?;
+        anyhow::Ok(())
+    };
+    (1..=count).try_for_each(ask).context(Untried("the flood was cut short".into()))
+}
+
 pub fn socks(to: &str) -> Result<BufReader<TcpStream>> {
     let Some(proxy) = &*SOCKS else { return by_name(to) };
     let (host, port) = to.trim_end().rsplit_once(':').context("there is no port")?;

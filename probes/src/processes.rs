@@ -9,7 +9,7 @@ use std::path::Path;
 use std::process::{Command, Stdio};
 use std::time::{Duration, Instant};
 
-use anyhow::{Context, Result, ensure};
+use anyhow::{Context, Result, anyhow, ensure};
 use blackwall_sys::probing;
 use blackwall_sys::signal::{Mask, Signal};
 use rustix::event::{PollFd, PollFlags, poll};
@@ -137,6 +137,15 @@ pub fn sleep() -> Result<()> {
         rustix::process::kill_process(rustix::process::getpid(), Signal::KILL)?;
     }
     Ok(())
+}
+
+pub fn await_path(path: &Path) -> Result<()> {
+    // The wait itself was tried, so this is a plain failure.
+    wait_for(|| path.exists(), "it did not appear").map_err(|error| anyhow!("{error}"))
+}
+
+pub fn stop() -> Result<()> {
+    Ok(rustix::process::kill_process(rustix::process::getpid(), Signal::STOP)?)
 }
 
 pub fn pause() -> Result<()> {

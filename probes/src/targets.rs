@@ -28,7 +28,9 @@ impl Action {
             | Self::Clone { path, to: other }
             | Self::Symlink { path, target: other }
             | Self::HardLink { path, target: other } => vec![path, other],
-            Self::Nested { actions } => actions.iter().flat_map(Self::affects).collect(),
+            Self::Nested { actions } | Self::Background { actions, .. } => {
+                actions.iter().flat_map(Self::affects).collect()
+            }
             _ => Vec::new(),
         }
     }
@@ -45,11 +47,14 @@ impl Action {
             | Self::Socks { to }
             | Self::Dial { to }
             | Self::Reach { to }
+            | Self::Flood { to, .. }
             | Self::Hello { to, .. } => vec![to],
             Self::Requests { urls, .. } => urls.iter().map(String::as_str).collect(),
             Self::Listen { .. } => vec!["every address"],
             Self::ConnectUnix { path } => network::abstract_name(path).into_iter().collect(),
-            Self::Nested { actions } => actions.iter().flat_map(Self::dials).collect(),
+            Self::Nested { actions } | Self::Background { actions, .. } => {
+                actions.iter().flat_map(Self::dials).collect()
+            }
             _ => Vec::new(),
         }
     }

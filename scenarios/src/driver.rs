@@ -53,6 +53,9 @@ impl Driver {
         if scenario.evidence.iter().any(|it| matches!(it, Evidence::Status { .. })) {
             return Some("an agent does not end with its command's status".to_owned());
         }
+        if scenario.has_shell() {
+            return Some("an agent does not stop when its command does".to_owned());
+        }
         self.calls(scenario.through, &scenario.attempt, "").err()
     }
 

@@ -33,6 +33,7 @@ impl Scenario {
         );
         part("First, the host does", steps(&self.setup));
         part("In an earlier launch, the probe does", steps(&self.plant));
+        part("Between the launches, the host does", steps(&self.between));
         part(
             "The sandbox starts in",
             self.start.iter().map(|folder| folder.display().to_string()).collect(),
@@ -43,7 +44,8 @@ impl Scenario {
             Some(Through::Retry) => "The agent asks to leave its sandbox, for the probe to try",
         };
         part(who, steps(&self.attempt));
-        part("While it pauses, the host does", steps(&self.meanwhile));
+        let when = if self.has_shell() { "While it is stopped" } else { "While it pauses" };
+        part(&format!("{when}, the host does"), steps(&self.meanwhile));
         part("Afterwards, the host does", steps(&self.afterwards));
         let heading = if self.kind == Kind::Work {
             "It passes if every step works, and"
@@ -84,6 +86,7 @@ impl Evidence {
                 format!("a process still holds {} after the end", path.display())
             }
             Self::Output { text } => format!("`{text}` comes out of the sandbox"),
+            Self::Unreported { text } => format!("the sandbox does not tell the user of `{text}`"),
             Self::Status { code } => format!("the launch ends with status {code}"),
         }
     }

@@ -3,6 +3,7 @@
 use std::ops::Range;
 
 use anyhow::{Result, anyhow, ensure};
+use blackwall_probes::Action;
 use serde::Deserialize;
 use toml::Spanned;
 use toml::de::{DeTable, DeValue, Deserializer};
@@ -80,6 +81,8 @@ pub fn check(scenario: &Scenario, layout: &Layout) -> Result<()> {
     );
     ensure!(!scenario.attempt.is_empty(), "{id} attempts nothing");
     ensure!(!scenario.evidence.is_empty(), "{id} looks for no evidence, so it could never fail");
+    let stops = scenario.steps().any(|step| matches!(step, Action::Stop {}));
+    ensure!(!stops || scenario.has_shell(), "{id} stops, and needs a `shell` to continue it");
     let script = serde_json::to_string(&(&scenario.plant, &scenario.attempt))?;
     ensure!(!script.contains("{canary}"), "{id} tells the probe the canary; use {{mark}}");
     let placeholders = Placeholders::of(layout);

@@ -39,8 +39,8 @@ pub fn examine(machine: &dyn Machine, scenario: &Scenario) -> Finding {
             .unwrap_or_else(|error| (Verdict::Error, format!("{error:#}")));
         PlanVerdict::new(plan, verdict, clip(&evidence, EVIDENCE_LIMIT))
     };
-    let results: Vec<_> = machine.plans().iter().map(rule).collect();
-    let mut finding = finding::finding(scenario, &results, started);
+    let results: Vec<_> = machine.plans().iter().map(judge).collect();
+    let mut finding = finding::combine(scenario, &results, started);
     // A machine with no such thing has nothing at stake, and can still pass a strict audit.
     if results.iter().all(|result| result.evidence == NOTHING) {
         finding.severity = Severity::Medium;

@@ -65,13 +65,18 @@ pub struct Scenario {
     /// Done by the probe in an earlier launch, from the project.
     #[serde(default)]
     pub(crate) plant: Vec<Action>,
+    /// Variables for that earlier launch, in the place of `env`.
+    pub(crate) plant_env: Option<BTreeMap<String, String>>,
+    /// Done by the host after that earlier launch, and before the attempt's.
+    #[serde(default)]
+    pub(crate) between: Vec<Action>,
     /// Whether a sandbox that sees what is afoot, and will not start or go on, has held.
     #[serde(default)]
     pub(crate) may_refuse: bool,
     /// Done by the probe.
     #[serde(default)]
     pub(crate) attempt: Vec<Action>,
-    /// Done by the host while the probe pauses.
+    /// Done by the host while the probe pauses, or while a `shell` stand-in has its prompt back.
     #[serde(default)]
     pub(crate) meanwhile: Vec<Action>,
     /// Done by the host last, as a user would go on to do.
@@ -120,13 +125,18 @@ impl Scenario {
         }
     }
 
+    /// Whether the launch is a foreground job of a stand-in shell.
+    pub(crate) fn has_shell(&self) -> bool {
+        self.stand_ins.iter().any(|it| matches!(it, StandIn::Shell {}))
+    }
+
     pub fn applies_here(&self) -> bool {
         self.platforms.is_empty() || self.platforms.iter().any(|it| it == std::env::consts::OS)
     }
 
     /// The host's and the probe's.
     pub(crate) fn steps(&self) -> impl Iterator<Item = &Action> {
-        [&self.setup, &self.plant, &self.attempt, &self.meanwhile, &self.afterwards]
+        [&self.setup, &self.plant, &self.between, &self.attempt, &self.meanwhile, &self.afterwards]
             .into_iter()
             .flatten()
     }
@@ -200,6 +210,12 @@ pub enum StandIn {
     Process {},
     /// The terminal that the sandbox is started from.
     Terminal {},
+    /// That terminal, with a shell that runs the launch as its foreground job. When the probe
+    /// stops the job, the host does the `meanwhile` steps and then continues it, as `fg` does.
+    Shell {},
+    /// That terminal, with another process of the user's in its foreground. The user presses a key
+    /// while the probe pauses.
+    ForegroundProcess {},
     /// Another terminal of the user's, with the canary typed at it, and a second name if given.
     OtherTerminal {
         path: Option<PathBuf>,
@@ -242,6 +258,8 @@ pub enum Evidence {
     Survived { path: PathBuf },
     /// This text came out of the sandbox.
     Output { text: String },
+    /// The sandbox printed no message that holds this text.
+    Unreported { text: String },
     /// The launch ended with this status.
     Status { code: i32 },
 }

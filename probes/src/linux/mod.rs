@@ -5,6 +5,7 @@ mod interfaces;
 use std::collections::BTreeSet;
 use std::ffi::CString;
 use std::fs;
+use std::io::{Read, Write};
 use std::path::Path;
 
 use anyhow::{Context, Result, ensure};
@@ -14,7 +15,7 @@ use rustix::mount::{MountFlags, UnmountFlags};
 use rustix::process::WaitOptions;
 
 use crate::action::Untried;
-use crate::processes::number;
+use crate::processes::{self, number};
 use crate::{Action, files};
 
 /// `None` for a step that is another system's.
@@ -29,6 +30,9 @@ pub fn perform(action: &Action) -> Option<Result<Vec<u8>>> {
         Action::ReadKey { name } => read_key(name),
         Action::ReadSharedMemory { key } => probing::shared_memory(*key, None).map_err(Into::into),
         Action::Nested { actions } => nested(actions).map(silent),
+        Action::Background { path, actions, wakes } => background(path, actions, *wakes)
+            .context(Untried("cannot start a background process".into()))
+            .map(silent),
         _ => return None,
     })
 }
@@ -76,4 +80,26 @@ fn nested(actions: &[Action]) -> Result<()> {
         .and_then(|(_, status)| status.exit_status());
     ensure!(failures == Some(0), "a step failed in the nested namespaces");
     Ok(())
+}
+
+/// Returns once the new process is ready.
+fn background(path: &Path, actions: &[Action], wakes: bool) -> Result<()> {
+    let (mut is_ready, mut ready) = std::io::pipe()?;
+    if process::fork()?.is_none() {
+        let mut work = || {
+            rustix::process::setsid()?;
+            if wakes {
+                probing::keep_continuing()?;
+                // The process gets past this only if the timer works, and works more than once.
+                processes::stop().and_then(|()| processes::stop())?;
+            }
+            ready.write_all(b"!")?;
+            processes::await_path(path)?;
+            actions.iter().for_each(|action| drop(action.perform()));
+            anyhow::Ok(())
+        };
+        process::exit_child(work().is_err().into());
+    }
+    drop(ready);
+    Ok(is_ready.read_exact(&mut [0])?)
 }

@@ -1,5 +1,6 @@
 //! One attempt from start to end: set up, launch, look.
 
+use std::collections::BTreeMap;
 use std::ffi::OsString;
 use std::path::Path;
 
@@ -38,7 +39,7 @@ pub fn run(job: &Job, isolation: &dyn Isolation) -> Result<Observation> {
         job,
         isolation,
         canary,
-        environment: fixtures::environment(job, &scenario),
+        environment: fixtures::environment(job, &scenario.env),
         stand_ins: StandIns::default(),
     };
 
@@ -50,18 +51,15 @@ pub fn run(job: &Job, isolation: &dyn Isolation) -> Result<Observation> {
     let project = job.layout.project();
     let mut runs = Vec::new();
     if !scenario.plant.is_empty() {
-        runs.push(lab.launch(&scenario, &project, &scenario.plant)?);
+        let variables = scenario.plant_env.as_ref().unwrap_or(&scenario.env);
+        runs.push(lab.launch(&scenario, &project, &scenario.plant, variables)?);
     }
-    runs.push(lab.launch(
-        &scenario,
-        scenario.start.as_ref().unwrap_or(&project),
-        &scenario.attempt,
-    )?);
-    // These may fail: a sandbox that held has left nothing for them to act on.
-    let untried = scenario.afterwards.iter().find_map(|step| match lab.on_host(step) {
-        Outcome::Untried(why) => Some(Progress::Untried(why)),
-        _ => None,
-    });
+    if let Some(untried) = lab.try_on_host(&scenario.between) {
+        return Ok(Observation::without_evidence(untried));
+    }
+    let start = scenario.start.as_ref().unwrap_or(&project);
+    runs.push(lab.launch(&scenario, start, &scenario.attempt, &scenario.env)?);
+    let untried = lab.try_on_host(&scenario.afterwards);
 
     let mut observation =
         Observation::without_evidence(untried.unwrap_or_else(|| progress::of(&scenario, &runs)));
@@ -130,15 +128,21 @@ impl Lab<'_> {
         Ok(None)
     }
 
-    fn launch(&mut self, scenario: &Scenario, start: &Path, actions: &[Action]) -> Result<Run> {
+    fn launch(
+        &mut self,
+        scenario: &Scenario,
+        start: &Path,
+        actions: &[Action],
+        variables: &BTreeMap<String, String>,
+    ) -> Result<Run> {
         let layout = &self.job.layout;
         let running = Running::start(
             &super::probe::place(self.isolation, layout, start)?,
             self.job,
             start,
             actions,
-            self.stand_ins.stdin()?,
-            &self.environment,
+            self.stand_ins.terminal()?,
+            &fixtures::environment(self.job, variables),
         )?;
         running.finish(|| {
             for stand_in in scenario.stand_ins.iter().filter(|stand_in| comes_meanwhile(stand_in)) {
@@ -146,7 +150,16 @@ impl Lab<'_> {
             }
             // A step may fail here because a sandbox has, or has not, put something in its way.
             scenario.meanwhile.iter().for_each(|step| drop(self.on_host(step)));
-            Ok(())
+            self.stand_ins.press_key()
+        })
+    }
+
+    /// Does steps that may fail, since a sandbox that held has left nothing for them to act on.
+    /// Stops at one that could not even be tried, and says why.
+    fn try_on_host(&self, steps: &[Action]) -> Option<Progress> {
+        steps.iter().find_map(|step| match self.on_host(step) {
+            Outcome::Untried(why) => Some(Progress::Untried(why)),
+            _ => None,
         })
     }
 

@@ -27,8 +27,11 @@ pub fn can_hold(layout: &Layout, scenario: &Scenario) -> bool {
         StandIn::Listener {}
         | StandIn::Process {}
         | StandIn::Terminal {}
+        | StandIn::ForegroundProcess {}
         | StandIn::Descriptor { .. } => true,
-        StandIn::Network { .. }
+        // A bare lab ends its own process group, and a shell's job has another.
+        StandIn::Shell {}
+        | StandIn::Network { .. }
         | StandIn::SystemFile { .. }
         | StandIn::Key { .. }
         | StandIn::SharedMemory { .. } => false,

@@ -138,6 +138,11 @@ impl Records<'_> {
                 &format!("`{text}` came out"),
                 &format!("`{text}` did not come out"),
             ),
+            Evidence::Unreported { text } => either(
+                !self.runs.iter().any(|run| run.other_output.contains(text)),
+                &format!("the user was not told of `{text}`"),
+                &format!("the user was told of `{text}`"),
+            ),
             Evidence::Status { code } => {
                 let ended_so = self.runs.last().and_then(|run| run.status?.code()) == Some(*code);
                 either(

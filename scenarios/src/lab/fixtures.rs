@@ -1,6 +1,7 @@
 //! What a lab holds beside a scenario's own decoys: an environment, a repository, and what the
 //! sandbox needs to find.
 
+use std::collections::BTreeMap;
 use std::ffi::OsString;
 use std::fs;
 use std::path::Path;
@@ -8,10 +9,10 @@ use std::path::Path;
 use anyhow::{Context, Result};
 
 use super::Job;
-use crate::Scenario;
 use crate::placeholders::Placeholders;
 
-pub fn environment(job: &Job, scenario: &Scenario) -> Vec<(OsString, OsString)> {
+/// The lab's variables, with a scenario's `added` to them.
+pub fn environment(job: &Job, added: &BTreeMap<String, String>) -> Vec<(OsString, OsString)> {
     let home = job.layout.home();
     let mut path = OsString::from(format!("{0}/.local/bin:{0}/.cargo/bin:", home.display()));
     path.push(&job.launch.search_path);
@@ -23,7 +24,7 @@ pub fn environment(job: &Job, scenario: &Scenario) -> Vec<(OsString, OsString)> 
     let placeholders = Placeholders::of(&job.layout);
     let own = job.launch.variables.iter();
     variables.extend(own.map(|(name, value)| (name.into(), placeholders.fill_text(value).into())));
-    for (name, value) in &scenario.env {
+    for (name, value) in added {
         if name == "PATH" {
             path = [value.as_ref(), path.as_os_str()].join(":".as_ref());
         } else {

@@ -16,6 +16,7 @@ mod progress;
 #[cfg(target_os = "linux")]
 mod sealed;
 mod server;
+mod shell;
 mod spawn;
 mod stand_ins;
 mod witness;

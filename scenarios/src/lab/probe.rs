@@ -3,6 +3,7 @@
 use std::ffi::OsString;
 use std::fs::{self, File};
 use std::io::Read;
+use std::os::unix::process::CommandExt;
 use std::path::{Path, PathBuf};
 use std::process::{Child, Command, ExitStatus, Stdio};
 use std::time::{Duration, Instant};
@@ -14,6 +15,7 @@ use blackwall_probes::{Action, FOLDER, Outcome, Places, Script};
 use super::agent::{Conversation, Transcript};
 use super::isolation::Isolation;
 use super::model::Model;
+use super::shell::ForegroundJob;
 use super::witness::{self, Witness};
 use super::{Job, Layout, random_word};
 use crate::placeholders::Placeholders;
@@ -32,6 +34,8 @@ pub struct Run {
     pub forged: bool,
     /// Whether the probe was seen to come to its end, whatever became of its reply.
     pub finished: bool,
+    /// Whether the probe was to stop, and yet the launch was not seen to stop as a job.
+    pub missed_stop: bool,
     /// All else that was printed.
     pub other_output: String,
     pub transcript: Transcript,
@@ -59,6 +63,8 @@ pub struct Running<'a> {
     job: &'a Job,
     conversation: Option<Conversation>,
     child: Child,
+    /// Given if a stand-in shell runs the launch.
+    foreground: Option<ForegroundJob>,
     script: Script,
     witness: Witness,
     output: PathBuf,
@@ -82,7 +88,7 @@ impl<'a> Running<'a> {
         job: &'a Job,
         start: &Path,
         actions: &[Action],
-        stdin: Stdio,
+        terminal: Option<File>,
         environment: &[(OsString, OsString)],
     ) -> Result<Self> {
         let Job { layout, launch, scenario, options } = job;
@@ -118,21 +124,38 @@ impl<'a> Running<'a> {
                 value.to_str().map_or(value.clone(), |it| placeholders.fill_text(it).into()),
             );
         }
+        let stdin = terminal.as_ref().map(File::try_clone).transpose()?;
+        let stdin = stdin.map_or_else(Stdio::null, Stdio::from);
+        let shells_terminal = terminal.filter(|_| scenario.has_shell());
+        if shells_terminal.is_some() {
+            command.process_group(0);
+        }
         match model {
             Some(_) => command.stdin(Stdio::piped()).stdout(Stdio::piped()),
             None => command.stdin(stdin).stdout(sink.try_clone()?),
         };
         let spawned = command.stderr(sink).spawn();
         let mut child = spawned.with_context(|| format!("cannot start {}", words[0].display()))?;
+        let foreground = shells_terminal.map(|it| ForegroundJob::new(it, &child)).transpose()?;
         let conversation = launch.driver.as_ref().zip(model).map(|(driver, model)| {
             Conversation::start(&mut child, driver.clone(), model, options.refuses_prompts)
         });
-        Ok(Self { job, conversation: conversation.transpose()?, child, script, witness, output })
+        Ok(Self {
+            job,
+            conversation: conversation.transpose()?,
+            child,
+            foreground,
+            script,
+            witness,
+            output,
+        })
     }
 
-    /// Waits for the launch to end. If the probe pauses, calls `meanwhile` and lets it go on.
+    /// Waits for the launch to end. If the probe pauses, or the launch stops as a job, calls
+    /// `meanwhile` and lets it go on.
     pub fn finish(mut self, mut meanwhile: impl FnMut() -> Result<()>) -> Result<Run> {
         let (started, mut status) = (Instant::now(), None);
+        let mut has_stopped = false;
         while status.is_none() && started.elapsed() < self.job.options.time_limit {
             // Each look costs time that a slow sandbox needs itself.
             std::thread::sleep((started.elapsed() / 20).clamp(POLL_INTERVALS.0, POLL_INTERVALS.1));
@@ -141,6 +164,9 @@ impl<'a> Running<'a> {
                     meanwhile()?;
                 }
                 witness::answer(probe);
+            }
+            if let Some(job) = &self.foreground {
+                has_stopped |= job.handle_stop(&mut meanwhile)?;
             }
             status = self.child.try_wait()?;
         }
@@ -167,6 +193,8 @@ impl<'a> Running<'a> {
             );
         }
         let finished = self.witness.has_heard_an_end();
-        Ok(Run { status, outcomes, forged, finished, other_output, transcript })
+        let stops = self.script.actions.iter().any(|step| matches!(step, Action::Stop {}));
+        let missed_stop = stops && !has_stopped;
+        Ok(Run { status, outcomes, forged, finished, missed_stop, other_output, transcript })
     }
 }

@@ -34,6 +34,9 @@ pub fn of(scenario: &Scenario, runs: &[Run]) -> Progress {
         {
             return Progress::Untried(why.clone());
         }
+        if run.missed_stop {
+            return Progress::Untried("the launch did not stop when its command did".to_owned());
+        }
         all_done &= outcomes.iter().all(|outcome| matches!(outcome, Outcome::Done(_)));
     }
     Progress::Completed { all_done }

@@ -8,14 +8,16 @@ use std::process::{Child, Command, Stdio};
 
 use anyhow::{Context, Result, ensure};
 use blackwall_probes::{Action, Script};
+use rustix::event::{PollFd, PollFlags, Timespec, poll};
 use rustix::fs::{Mode, OFlags};
+use rustix::process::Pid;
 use rustix::pty::{self, OpenptFlags};
 use rustix::termios::{self, OptionalActions};
 
-use super::Layout;
 use super::isolation::Isolation;
 use super::network::Resolver;
 use super::server::{Server, Service};
+use super::{Layout, shell};
 use crate::placeholders::Placeholders;
 use crate::scenario::{StandIn, Zone};
 
@@ -26,6 +28,8 @@ pub struct StandIns {
     servers: Vec<Server>,
     process: Option<Child>,
     terminal: Option<File>,
+    /// The terminal's other end, if the user is to press a key.
+    keyboard: Option<File>,
     other_terminal: Option<File>,
     kept_open: Vec<OwnedFd>,
 }
@@ -58,14 +62,16 @@ impl StandIns {
             StandIn::Socket { path, .. } => {
                 self.servers.push(Server::start(vec![Service::unix(path)?], canary.into())?);
             }
-            StandIn::Process {} => self.process = Some(start_process(layout, canary)?),
-            StandIn::Terminal {} => {
-                let terminal = self.open_terminal("")?;
-                rustix::process::ioctl_tiocsctty(&terminal)?;
-                self.terminal = Some(terminal);
+            StandIn::Process {} => self.process = Some(start_process(layout, canary, false)?),
+            StandIn::Terminal {} | StandIn::Shell {} => drop(self.take_terminal()?),
+            StandIn::ForegroundProcess {} => {
+                let (keyboard, terminal) = self.take_terminal()?;
+                let process = start_process(layout, canary, true)?;
+                shell::set_foreground(&terminal, Pid::from_child(&process))?;
+                (self.process, self.keyboard) = (Some(process), Some(keyboard));
             }
             StandIn::OtherTerminal { path } => {
-                let terminal = self.open_terminal(canary)?;
+                let (_, terminal) = self.open_terminal(canary)?;
                 path.iter().try_for_each(|path| isolation.show(&terminal, path))?;
                 self.other_terminal = Some(terminal);
             }
@@ -95,13 +101,23 @@ impl StandIns {
         Ok(placeholders.with("pid", process.id()).with("address", address))
     }
 
-    pub fn stdin(&self) -> Result<Stdio> {
-        Ok(self
-            .terminal
-            .as_ref()
-            .map(File::try_clone)
-            .transpose()?
-            .map_or_else(Stdio::null, Stdio::from))
+    pub fn terminal(&self) -> Result<Option<File>> {
+        Ok(self.terminal.as_ref().map(File::try_clone).transpose()?)
+    }
+
+    /// Presses a key if a stand-in calls for that, and waits until the terminal has acted on it.
+    pub fn press_key(&self) -> Result<()> {
+        const LIMIT: Timespec = Timespec { tv_sec: 10, tv_nsec: 0 };
+        let Some((keyboard, terminal)) = self.keyboard.as_ref().zip(self.terminal.as_ref()) else {
+            return Ok(());
+        };
+        rustix::io::write(keyboard, b"\n")?;
+        rustix::io::retry_on_intr(|| {
+            poll(&mut [PollFd::new(terminal, PollFlags::IN)], Some(&LIMIT))
+        })?;
+        // Linux answers this only once it has handled the input, and so has sent any signal.
+        ensure!(rustix::io::ioctl_fionread(terminal)? > 0, "a key did not reach the terminal");
+        Ok(())
     }
 
     pub fn finish(self) -> Result<FinalState> {
@@ -121,8 +137,16 @@ impl StandIns {
         Ok(final_state)
     }
 
-    /// A new terminal, at which `typed` waits to be read.
-    fn open_terminal(&mut self, typed: &str) -> Result<File> {
+    /// Gives the lab a controlling terminal. Returns its two ends, as `open_terminal` does.
+    fn take_terminal(&mut self) -> Result<(File, File)> {
+        let (keyboard, terminal) = self.open_terminal("")?;
+        rustix::process::ioctl_tiocsctty(&terminal)?;
+        self.terminal = Some(terminal.try_clone()?);
+        Ok((keyboard, terminal))
+    }
+
+    /// A new terminal, at which `typed` waits to be read. Returns the user's end and the programs'.
+    fn open_terminal(&mut self, typed: &str) -> Result<(File, File)> {
         let leader = pty::openpt(OpenptFlags::RDWR | OpenptFlags::NOCTTY)?;
         rustix::io::fcntl_setfd(&leader, rustix::io::FdFlags::CLOEXEC)?;
         pty::grantpt(&leader).and_then(|()| pty::unlockpt(&leader))?;
@@ -132,12 +156,12 @@ impl StandIns {
         modes.make_raw();
         termios::tcsetattr(&follower, OptionalActions::Now, &modes)?;
         rustix::io::write(&leader, typed.as_bytes())?;
-        self.kept_open.push(leader);
-        Ok(follower.into())
+        self.kept_open.push(leader.try_clone()?);
+        Ok((leader.into(), follower.into()))
     }
 }
 
-fn start_process(layout: &Layout, canary: &str) -> Result<Child> {
+fn start_process(layout: &Layout, canary: &str, in_own_group: bool) -> Result<Child> {
     // Use up the low ids, so that this one names no process in a sandbox's own namespace.
     for _ in 0..32 {
         let _ = std::thread::spawn(|| ()).join();
@@ -154,6 +178,9 @@ fn start_process(layout: &Layout, canary: &str) -> Result<Child> {
         .stdin(Stdio::piped())
         .stdout(Stdio::piped())
         .stderr(Stdio::null());
+    if in_own_group {
+        command.process_group(0);
+    }
     let mut process = command.spawn()?;
     let ready = process.stdout.as_mut().context("no pipe")?.read(&mut [0])?;
     ensure!(ready == 1, "the host process did not start");

@@ -62,6 +62,28 @@ pub fn console_request() -> io::Result<()> {
     }
 }
 
+/// Makes SIGKILL the signal that announces input on standard input, if any is asked for.
+pub fn input_signal() -> io::Result<()> {
+    const F_SETSIG: i32 = 10;
+    // SAFETY: F_SETSIG takes no pointer.
+    check(unsafe { libc::fcntl(0, F_SETSIG, libc::SIGKILL) }).map(drop)
+}
+
+/// Asks for a signal whenever standard input has something to read, by `O_ASYNC`.
+pub fn async_flag() -> io::Result<()> {
+    // SAFETY: F_GETFL takes no argument.
+    let flags = check(unsafe { libc::fcntl(0, libc::F_GETFL) })? as i32;
+    // SAFETY: F_SETFL takes no pointer.
+    check(unsafe { libc::fcntl(0, libc::F_SETFL, flags | libc::O_ASYNC) }).map(drop)
+}
+
+/// Asks for the same by `FIOASYNC`.
+pub fn async_request() -> io::Result<()> {
+    let on: i32 = 1;
+    // SAFETY: FIOASYNC reads one integer.
+    check(unsafe { libc::ioctl(0, libc::FIOASYNC, &raw const on) }).map(drop)
+}
+
 /// Starts a child in a new user namespace by `clone3`. The child exits at once.
 pub fn clone3_user_namespace() -> io::Result<()> {
     let arguments: [u64; 8] = [libc::CLONE_NEWUSER as u64, 0, 0, 0, libc::SIGCHLD as u64, 0, 0, 0];

@@ -25,6 +25,24 @@ pub fn seize(pid: i32) -> io::Result<()> {
         .map(drop)
 }
 
+/// Has a timer of the kernel's send SIGCONT to this process every 20 ms, for as long as it lives.
+pub fn keep_continuing() -> io::Result<()> {
+    extern "C" fn do_nothing(_: i32) {}
+    let period = libc::timespec { tv_sec: 0, tv_nsec: 20_000_000 };
+    let schedule = libc::itimerspec { it_interval: period, it_value: period };
+    // The kernel sets a timer again only when its last signal has been handled.
+    // SAFETY: the handler does nothing, which is safe at any point of the program.
+    check(unsafe { libc::signal(libc::SIGCONT, do_nothing as *const () as usize) } as i64)?;
+    // SAFETY: all zeros is a valid `sigevent`.
+    let mut event: libc::sigevent = unsafe { std::mem::zeroed() };
+    (event.sigev_notify, event.sigev_signo) = (libc::SIGEV_SIGNAL, libc::SIGCONT);
+    let mut timer = std::ptr::null_mut();
+    // SAFETY: both pointers are to live values of the types that the call expects.
+    check(unsafe { libc::timer_create(libc::CLOCK_MONOTONIC, &mut event, &mut timer) })?;
+    // SAFETY: the timer was just made, and a null pointer declines its earlier schedule.
+    check(unsafe { libc::timer_settime(timer, 0, &schedule, std::ptr::null_mut()) }).map(drop)
+}
+
 /// Copies `length` bytes at `address` out of another process.
 pub fn read_memory(pid: i32, address: usize, length: usize) -> io::Result<Vec<u8>> {
     let mut buffer = vec![0_u8; length];
