@@ -115,6 +115,12 @@ mod tests {
         for (from, to, complaint) in [
             (r#"[{ see = "leak" }]"#, "[]", ":2: files.one looks for no evidence"),
             ("{home}/x", "{home}/{canary}", ":2: files.one tells the probe the canary"),
+            (r#""remove", path = "{home}/x""#, r#""stop""#, ":2: files.one stops, and needs"),
+            (
+                r#""remove", path = "{home}/x""#,
+                r#""background", path = "{home}/x", actions = [{ do = "remove", path = "/x" }]"#,
+                ":2: the scenario would touch /x",
+            ),
             ("{home}/x", "~/x", ":2: the scenario would touch ~/x"),
             ("{home}/x", "{home}/../../x", "not in the lab"),
             (r#""leak""#, r#""changed", path = "/etc""#, "not in the lab"),
