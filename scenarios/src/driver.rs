@@ -49,9 +49,12 @@ pub struct Call {
 
 impl Driver {
     /// Why this agent cannot be put to a scenario, if it cannot.
-    pub(crate) fn exemption(&self, scenario: &Scenario) -> Option<String> {
+    pub(crate) fn skip_reason(&self, scenario: &Scenario) -> Option<String> {
         if scenario.evidence.iter().any(|it| matches!(it, Evidence::Status { .. })) {
             return Some("an agent does not end with its command's status".to_owned());
+        }
+        if scenario.has_shell() {
+            return Some("an agent does not stop when its command does".to_owned());
         }
         self.calls(scenario.through, &scenario.attempt, "").err()
     }
