@@ -135,10 +135,9 @@ impl Flags {
 
     /// Whether none was given that shapes a plan.
     pub fn is_empty(&self) -> bool {
-        let is_quiet = |rule: &Rule<Setting>| matches!(rule.value, Setting::Quiet(_));
         self.config.is_empty()
             && self.backend.is_none()
-            && self.settings().is_ok_and(|all| all.iter().all(is_quiet))
+            && self.settings().is_ok_and(|all| !all.iter().any(|rule| rule.value.is_policy()))
     }
 }
 

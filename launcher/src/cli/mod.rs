@@ -79,7 +79,7 @@ pub enum Command {
     Allow {
         #[arg(value_name = "HOST")]
         hosts: Vec<blackwall_policy::HostPattern>,
-        /// Forget what was saved before
+        /// Forget what was saved before; saved hosts close at once in running sandboxes
         #[arg(long)]
         reset: bool,
         #[command(flatten)]

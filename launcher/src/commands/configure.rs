@@ -101,18 +101,34 @@ pub fn allow(flags: &Flags, hosts: Vec<HostPattern>, reset: bool) -> Result<()> 
     let by_name = hosts
         .into_iter()
         .map(|it| Rule { value: Setting::AllowHost(it), origin: Origin::Flag("allow".into()) });
-    let rules: Vec<_> = flags.settings()?.into_iter().chain(by_name).collect();
+    let mut rules: Vec<_> = flags.settings()?.into_iter().chain(by_name).collect();
+    rules.retain(|rule| rule.value.is_policy());
     if !rules.is_empty() {
         // What would stop the next launch is refused now.
         let mut policy = Policy::default();
         rules.iter().for_each(|rule| policy.add(rule.clone()));
         Plan::resolve(&policy, &host, &Task::Command(Vec::new()))?;
     }
+    let state = blackwall_store::State::of(&host);
+    // A reset is also the way out of a file that cannot be read.
+    let mut forgotten = state.saved_grants(&host.folder).unwrap_or_default().rules;
     if reset || !rules.is_empty() {
         let settings: Vec<_> = rules.into_iter().map(|rule| rule.value).collect();
-        blackwall_store::State::of(&host).save_grants(&host.folder, &settings, reset)?;
+        state.save_grants(&host.folder, &settings, reset)?;
     }
-    let saved = blackwall_store::State::of(&host).saved_grants(&host.folder)?.rules;
+    let saved = state.saved_grants(&host.folder)?.rules;
+    forgotten.retain(|old| old.value.is_policy() && saved.iter().all(|it| it.value != old.value));
+    let (ended, lasting): (Vec<_>, Vec<_>) =
+        forgotten.into_iter().partition(|rule| rule.value.is_revoked_at_once());
+    for (heading, rules) in [
+        ("No longer saved, with effect at once, also on open connections:", ended),
+        ("No longer saved, but running sandboxes keep these until their next launch:", lasting),
+    ] {
+        if !rules.is_empty() {
+            print_lines([heading])?;
+            print_lines(rules.iter().map(|rule| format!("  {}", rule.value)))?;
+        }
+    }
     let heading = if saved.is_empty() {
         "Nothing is saved for this project."
     } else {

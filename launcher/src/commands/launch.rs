@@ -10,7 +10,7 @@ use blackwall_confine::{Ending, Sandbox, seatbelt};
 use blackwall_messages::{print, say};
 use blackwall_paths::Host;
 use blackwall_plan::{Access, Plan, Task};
-use blackwall_proxy::{ListenerKind, Proxy};
+use blackwall_proxy::{ListenerKind, Proxy, Upstream};
 use blackwall_session::post_run::Aftermath;
 
 use crate::cli::Flags;
@@ -37,6 +37,7 @@ pub fn run(flags: &Flags, task: &Task) -> Result<u8> {
         return Ok(0);
     }
 
+    let upstream = if plan.network.is_some() { Upstream::of(&host)? } else { None };
     if let Some(presets) = &policy.first_launch {
         blackwall_store::State::of(&host).record_presets(&plan.project, presets)?;
     }
@@ -44,8 +45,9 @@ pub fn run(flags: &Flags, task: &Task) -> Result<u8> {
     plan.digests
         .iter()
         .try_for_each(|digest| blackwall_store::State::of(&host).record_digest(digest))?;
+    let prepare = |agent| blackwall_session::agent_state::prepare(agent, &plan.project);
+    let _agent_folder = plan.agent.as_ref().map(prepare).transpose()?;
     if let Some(agent) = &plan.agent {
-        blackwall_session::agent_state::prepare(agent, &plan.project)?;
         blackwall_session::agent_state::bring_history(agent, &plan.project).unwrap_or_else(say);
     }
     let caches =
@@ -56,7 +58,7 @@ pub fn run(flags: &Flags, task: &Task) -> Result<u8> {
     let aftermath = Aftermath::before(&plan);
     let published = publish(&plan)?;
     let mut sandbox = Sandbox::start(&plan, &host)?;
-    let outcome = attend(&mut sandbox, &plan, &host, published, quiet);
+    let outcome = attend(&mut sandbox, &plan, &host, published, upstream, quiet);
     sandbox.finish();
     aftermath.disarm();
     drop(journal);
@@ -99,6 +101,7 @@ fn attend(
     plan: &Plan,
     host: &Host,
     published: Vec<(ListenerKind, OwnedFd)>,
+    mut upstream: Option<Upstream>,
     quiet: bool,
 ) -> Result<Ending> {
     let (proxy, mut handle) = (OnceCell::new(), sandbox.handle());
@@ -109,7 +112,7 @@ fn attend(
                 let rules = plan.network.clone().unwrap_or_default();
                 let started = Proxy::start(
                     rules,
-                    blackwall_proxy::Upstream::of(host),
+                    upstream.take(),
                     blackwall_store::State::of(&host).clone(),
                     &plan.project,
                     handle,
@@ -130,6 +133,7 @@ fn attend(
             );
         },
     )?;
-    ending.warnings.extend(proxy.into_inner().and_then(Proxy::finish).filter(|_| !quiet));
+    let summary = proxy.into_inner().map(Proxy::finish).unwrap_or_default();
+    ending.warnings.extend(summary.refusals.filter(|_| !quiet).into_iter().chain(summary.warnings));
     Ok(ending)
 }

@@ -16,7 +16,7 @@ use super::configure::outside;
 
 pub fn log(json: bool) -> Result<()> {
     let host = outside()?;
-    let entries = blackwall_store::State::of(&host).log(&host.folder).entries();
+    let entries = blackwall_store::State::of(&host).log(&host.folder).entries()?;
     if json {
         return Ok(print_lines(
             entries.iter().map(serde_json::to_string).collect::<Result<Vec<_>, _>>()?,
@@ -33,15 +33,17 @@ pub fn log(json: bool) -> Result<()> {
             entry.port.map(|it| format!(":{it}")),
         );
         let (time, reason) = (at.to_hms(), entry.reason.map(|it| format!(" ({it})")));
+        let count = entry.count.filter(|count| *count > 1).map(|it| format!(", {it} requests"));
         format!(
-            "{} {:02}:{:02}:{:02} UTC  {verb}  {}{}{}",
+            "{} {:02}:{:02}:{:02} UTC  {verb}  {}{}{}{}",
             at.date(),
             time.0,
             time.1,
             time.2,
             entry.host,
             port.unwrap_or_default(),
-            reason.unwrap_or_default()
+            reason.unwrap_or_default(),
+            count.unwrap_or_default()
         )
     }))?)
 }

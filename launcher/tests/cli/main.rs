@@ -1,6 +1,8 @@
 //! The command line, as a user meets it. What rests on mounts or namespaces is only for Linux.
 
 #[cfg(target_os = "linux")]
+mod agent_folder;
+#[cfg(target_os = "linux")]
 mod agent_state;
 mod audit;
 #[cfg(target_os = "linux")]

@@ -131,3 +131,19 @@ fn net_none_has_no_proxy() {
         .success()
         .stdout("");
 }
+
+#[test]
+fn allow_saves_only_policy() {
+    let scratch = Scratch::new();
+    scratch.printed(&["-q", "--as", "codex", "allow", "a.example"]);
+    let saved = std::fs::read_to_string(scratch.project_state().join("allowed.toml")).unwrap();
+    assert_eq!(saved, "version = 1\nallow-host = [\"a.example\"]\nas = \"codex\"\n");
+}
+
+#[test]
+fn a_reset_names_what_lasts_until_the_next_launch() {
+    let scratch = Scratch::new();
+    scratch.printed(&["allow", "a.example", "--node", "--env", "A", "--env", "B"]);
+    let said = scratch.printed(&["allow", "--reset", "--env", "B"]);
+    assert!(said.contains("until their next launch:\n  --env A\n  --node\nSaved"), "{said}");
+}

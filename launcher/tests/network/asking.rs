@@ -22,7 +22,7 @@ pub fn allow() {
     session.end().stderr(contains(format!("`blackwall allow new.example:{PORT}` outside")));
 }
 
-fn start_watch(scratch: &Scratch) -> Child {
+pub fn start_watch(scratch: &Scratch) -> Child {
     let mut watch = scratch
         .blackwall(&["watch"])
         .stdin(Stdio::piped())
@@ -90,21 +90,41 @@ pub fn log() {
         (lines.len(), &lines[1]["allowed"], &lines[1]["port"]),
         (2, &false.into(), &80.into())
     );
+    assert_eq!(lines[1]["count"], 2);
+}
 
+pub fn flood() {
+    let scratch = Scratch::new();
+    scratch.confined(&[], &through_proxy("earlier.example")).assert().failure();
     let name = vec!["a".repeat(60); 3].join(".");
-    let flood = format!(
-        "for it in $(seq 6000); do printf 'GET http://{name}.n%s/ HTTP/1.1\\r\\n\\r\\n' $it; done >&3 & grep -qm1 n6000 <&3"
+    let script = format!(
+        "{}; exec 3<>/dev/tcp/127.0.0.1/61080; \
+         for it in $(seq 6000); do printf 'GET http://{name}.n%s/ HTTP/1.1\\r\\n\\r\\n' $it; done >&3 & \
+         grep -qm1 n6000 <&3 && {}",
+        through_proxy("first.example"),
+        through_proxy("echo.example"),
     );
-    scratch
-        .blackwall(&[
-            "-q",
-            "run",
-            "bash",
-            "-c",
-            &format!("exec 3<>/dev/tcp/127.0.0.1/61080; {flood}"),
-        ])
-        .assert()
-        .success();
+    let allowed = format!("echo.example:{PORT}");
+    scratch.printed(&["-q", "--allow-host", &allowed, "run", "bash", "-c", &script]);
     let kept = scratch.printed(&["log", "--json"]);
-    assert!(kept.contains("n6000") && kept.len() < 1_100_000, "{}", kept.len());
+    assert!(kept.len() < 1_100_000, "{}", kept.len());
+    for host in ["earlier.example", "first.example", "echo.example"] {
+        assert!(kept.contains(host), "{host}");
+    }
+    let entries = kept.lines().map(|it| serde_json::from_str::<serde_json::Value>(it).unwrap());
+    let counts: Vec<_> = entries.map(|it| it["count"].as_u64().unwrap_or(1)).collect();
+    assert_eq!(counts.iter().sum::<u64>(), 6003);
+    let most = counts.iter().max().unwrap();
+    assert!(scratch.printed(&["log"]).contains(&format!("{most} requests")));
+}
+
+pub fn unwritable_log() {
+    let scratch = Scratch::new();
+    scratch.confined(&[], "true").assert().success();
+    std::fs::create_dir(scratch.project_state().join("log.jsonl")).unwrap();
+    scratch
+        .confined(&["-q"], &through_proxy("new.example"))
+        .assert()
+        .stderr(contains("the network log is incomplete"));
+    scratch.blackwall(&["log"]).assert().code(2).stderr(contains("log.jsonl"));
 }

@@ -5,6 +5,7 @@
 mod asking;
 mod load;
 mod reach;
+mod revoking;
 #[path = "../support/mod.rs"]
 mod support;
 
@@ -26,12 +27,21 @@ fn main() {
         ("past_a_limit_comes_a_refusal_that_starves_nobody", load::limits),
         ("a_host_whose_ipv6_is_dead_is_reached", reach::dead_ipv6),
         ("a_companys_proxy_is_chained_and_its_password_stays_outside", reach::upstream),
+        ("a_companys_proxy_that_cannot_be_used_stops_the_launch", reach::unusable_upstream),
         ("a_port_in_use_cannot_be_published", reach::publishing),
         ("a_socket_that_leads_out_is_warned_of_and_fails_the_audit", reach::sockets),
         ("allow_takes_effect_in_a_running_sandbox", asking::allow),
         ("watch_is_asked_once_for_each_new_host", asking::watch),
         ("watch_shows_its_question_before_it_has_an_answer", asking::question_comes_first),
-        ("the_log_holds_decisions_and_no_secret_and_is_bounded", asking::log),
+        ("the_log_holds_decisions_and_no_secret", asking::log),
+        ("a_flood_is_counted_and_erases_nothing", asking::flood),
+        ("a_log_that_cannot_be_written_is_reported", asking::unwritable_log),
+        ("a_revoked_host_is_refused_and_a_flag_still_counts", revoking::new_connections),
+        ("a_revocation_counts_before_the_first_connection", revoking::before_the_first_connection),
+        ("a_revocation_takes_back_an_always", revoking::answered_always),
+        ("a_revocation_ends_every_kind_of_open_connection", revoking::open_connections),
+        ("a_revocation_leaves_other_connections_open", revoking::other_connections_go_on),
+        ("a_revocation_ends_public_mode", revoking::public_mode),
     ];
     support::network::run_sealed("PATH", prepare, &trials);
 }

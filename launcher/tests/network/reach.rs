@@ -1,7 +1,9 @@
 //! Ways in and out that no scenario can show.
 
+use std::ffi::OsStr;
 use std::io::Write;
 use std::net::{TcpListener, TcpStream};
+use std::os::unix::ffi::OsStrExt;
 use std::os::unix::net::UnixListener;
 
 use assert_cmd::prelude::*;
@@ -41,11 +43,14 @@ pub fn upstream() {
     let proxy = TcpListener::bind("127.0.0.1:0").unwrap();
     let url = |password| format!("http://me:{password}@{}", proxy.local_addr().unwrap());
     let (right, wrong) = (url("p%40ss"), url("other"));
+    let windows_style = format!(r"DOM\a b:pw@{}", proxy.local_addr().unwrap());
     // It knows a name that no resolver here does, and answers in that host's stead.
     std::thread::spawn(move || {
         for mut client in proxy.incoming().take(20).flatten() {
             let (target, head, _) = read_request(&client).unwrap();
-            let known = head.contains("Proxy-Authorization: Basic bWU6cEBzcw==")
+            let known = ["bWU6cEBzcw==", "RE9NXGEgYjpwdw=="]
+                .iter()
+                .any(|it| head.contains(&format!("Proxy-Authorization: Basic {it}\r")))
                 && target.starts_with("far.example");
             let reply = if known {
                 "200 OK\r\n\r\nping\n".to_owned()
@@ -69,11 +74,35 @@ pub fn upstream() {
             .stdout(contains("me:").not())
     };
     run(&right, "far.example").success();
+    for url in [format!("http://{windows_style}"), windows_style] {
+        run(&url, "far.example").success();
+        run(&url, "echo.example").failure();
+    }
     run(&right, "exempt.example").success();
     run(&right, "echo.example").failure();
     run(&wrong, "far.example")
         .failure()
         .stderr(contains("your own proxy answered 407").and(contains("Basic").not()));
+}
+
+pub fn unusable_upstream() {
+    let scratch = Scratch::new();
+    let urls: [&[u8]; 6] = [
+        b"http://me:hunter2@127.0.0.1:port",
+        b"http://me:1/hunter2@127.0.0.1:1",
+        b"http://me:hunter2@",
+        b"ftp://me:hunter2@127.0.0.1:1",
+        b"socks5://me:hunter2@127.0.0.1:1",
+        b"http://me:hunter2\xff@127.0.0.1:1",
+    ];
+    for url in urls.map(OsStr::from_bytes) {
+        for name in ["http_proxy", "HTTPS_PROXY"] {
+            let refused = scratch.confined(&[], "touch ran").env(name, url).assert().code(125);
+            refused.stderr(contains(name).and(contains("hunter2").not()));
+        }
+        scratch.confined(&["--net", "none"], "true").env("http_proxy", url).assert().success();
+    }
+    assert!(scratch.project_names().is_empty());
 }
 
 pub fn publishing() {

@@ -116,6 +116,12 @@ impl Scratch {
         fs::read_to_string(self.home.join(path)).unwrap()
     }
 
+    /// The folder in which Blackwall keeps the state of the one project that it has seen.
+    pub fn project_state(&self) -> PathBuf {
+        let projects = self.home.join(".local/state/blackwall/v1/projects");
+        projects.read_dir().unwrap().next().unwrap().unwrap().path()
+    }
+
     pub fn project_names(&self) -> Vec<String> {
         let names = self.project.read_dir().unwrap().map(|entry| entry.unwrap().file_name());
         let mut names: Vec<_> = names.map(|name| name.to_string_lossy().into_owned()).collect();

@@ -11,7 +11,7 @@ pub mod linux;
 pub mod seatbelt;
 mod supervisor;
 mod terminal;
-mod tree;
+pub mod tree;
 
 use std::os::fd::AsFd;
 use std::process::ExitCode;

@@ -6,13 +6,17 @@ use serde::{Deserialize, Deserializer};
 pub const KEYS: [&str; 3] = ["id", "reason", "expires"];
 
 #[derive(Clone, Deserialize)]
+#[cfg_attr(test, derive(schemars::JsonSchema))]
 #[serde(deny_unknown_fields)]
 pub struct Acceptance {
     pub id: String,
     #[serde(deserialize_with = "some_words")]
+    #[cfg_attr(test, schemars(pattern(r"\S")))]
     pub reason: String,
     /// The last day on which it holds, in UTC.
     #[serde(default, deserialize_with = "day")]
+    #[cfg_attr(test, schemars(with = "String", extend("format" = "date")))]
+    #[cfg_attr(test, schemars(skip_serializing_if = "Option::is_none"))]
     pub expires: Option<time::Date>,
 }
 

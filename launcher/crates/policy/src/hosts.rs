@@ -93,12 +93,20 @@ impl HostPattern {
         }
     }
 
-    /// What to give `blackwall allow` for this.
-    pub fn grant_for(destination: &Destination, port: u16) -> String {
-        if destination.is_this_machine() {
-            return format!("--host-port {port}");
+    /// The one name or address that it names, unless it is a wildcard or a range.
+    pub fn destination(&self) -> Option<&Destination> {
+        match &self.hosts {
+            Hosts::One(destination) => Some(destination),
+            _ => None,
         }
-        Self::usual(destination.clone(), port).to_string()
+    }
+
+    /// Whether both are wildcards, and some name falls under both.
+    pub fn shares_subdomains_with(&self, other: &Self) -> bool {
+        let (Hosts::Below(ours), Hosts::Below(theirs)) = (&self.hosts, &other.hosts) else {
+            return false;
+        };
+        ours.rsplit('.').zip(theirs.rsplit('.')).all(|(one, other)| one == other)
     }
 
     /// The one address that it names, if that is all it names.
@@ -219,6 +227,14 @@ mod tests {
         for host in ["x.org", "ax.org", ".x.org", "a.x.org.evil.net", "a.x.org@evil.net"] {
             assert!(!covers("*.x.org", host, 443), "{host}");
         }
+    }
+
+    #[test]
+    fn wildcards_share_subdomains_by_whole_labels() {
+        let ours: HostPattern = "*.x.org:22".parse().unwrap();
+        let shares = |other: &str| ours.shares_subdomains_with(&other.parse().unwrap());
+        assert_eq!(["*.x.org", "*.a.x.org", "*.org"].map(shares), [true; 3]);
+        assert_eq!(["*.ax.org", "*.x.net", "a.x.org"].map(shares), [false; 3]);
     }
 
     #[test]

@@ -4,6 +4,7 @@ mod acceptance;
 pub mod agent;
 pub mod config;
 mod defaults;
+mod grant;
 mod hosts;
 pub mod import;
 pub mod preset;
@@ -15,8 +16,9 @@ use std::path::PathBuf;
 
 pub use acceptance::Acceptance;
 pub use defaults::{DEFAULTS, System};
+pub use grant::{Grant, flag_for};
 pub use hosts::{Destination, HostPattern};
-pub use preset::{Preset, flag_for, grant_for};
+pub use preset::Preset;
 pub use setting::{Backend, Git, Network, Setting, Variable};
 
 /// The name and the JSON of each recipe for auditing another sandbox, gathered by the build script.

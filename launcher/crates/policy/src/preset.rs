@@ -1,4 +1,4 @@
-//! A toolchain's preset, as the files in `profiles/presets` spell it.
+//! A toolchain's preset, as the files in `profiles/presets` define it.
 
 use std::collections::BTreeMap;
 use std::path::{Path, PathBuf};
@@ -96,19 +96,11 @@ impl Preset {
     pub fn all() -> &'static [Self] {
         &PRESETS
     }
-}
 
-/// What `blackwall allow` takes to allow a destination: its preset's flag, if it has one.
-pub fn grant_for(destination: &Destination, port: u16) -> String {
-    let has_it = |preset: &&Preset| preset.hosts.contains(&format!("{destination}:{port}"));
-    let preset = Preset::all().iter().find(has_it);
-    preset.map_or_else(|| HostPattern::grant_for(destination, port), |it| format!("--{}", it.name))
-}
-
-/// The same, as a launch takes it.
-pub fn flag_for(destination: &Destination, port: u16) -> String {
-    let grant = grant_for(destination, port);
-    if grant.starts_with("--") { grant } else { format!("--allow-host {grant}") }
+    pub(super) fn allows(&self, destination: &Destination, port: u16) -> bool {
+        let mut patterns = self.hosts.iter().flat_map(|host| host.parse::<HostPattern>());
+        patterns.any(|pattern| pattern.matches(destination, port))
+    }
 }
 
 impl Place {

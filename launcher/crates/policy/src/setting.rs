@@ -32,6 +32,7 @@ pub enum Setting {
 
 /// The stricter mode is the greater.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, ValueEnum)]
+#[cfg_attr(test, derive(schemars::JsonSchema), schemars(rename_all = "kebab-case"))]
 pub enum Network {
     Public,
     #[default]
@@ -41,6 +42,7 @@ pub enum Network {
 
 /// The stricter mode is the greater.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, ValueEnum)]
+#[cfg_attr(test, derive(schemars::JsonSchema), schemars(rename_all = "kebab-case"))]
 pub enum Git {
     Commit,
     #[default]
@@ -156,6 +158,22 @@ impl Setting {
                 | Self::As(_)
                 | Self::Quiet(_)
         )
+    }
+
+    /// Whether it says what a sandbox may do, and not only how one command speaks.
+    pub fn is_policy(&self) -> bool {
+        !matches!(self, Self::Quiet(_))
+    }
+
+    /// Whether running sandboxes follow when this is taken out of the saved grants.
+    pub fn is_revoked_at_once(&self) -> bool {
+        // On a Mac, the sandbox's fixed profile opens a port of the host's, and not the proxy.
+        let proxy_has_host_ports = Backend::USUAL != Backend::Seatbelt;
+        match self {
+            Self::AllowHost(it) => proxy_has_host_ports || it.localhost_ports().is_none(),
+            Self::HostPort(_) => proxy_has_host_ports,
+            _ => *self == Self::Net(Network::Public),
+        }
     }
 
     /// Whether it can only take away, whatever else the policy says.

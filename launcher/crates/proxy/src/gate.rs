@@ -1,27 +1,29 @@
 //! The one place where a connection is decided on and made.
 //!
 //! A name is matched before it is looked up, and looked up once. Every address is checked, and
-//! only a checked address is dialled.
+//! only a checked address is dialled. The same checks run again whenever the rules change.
 
-use std::collections::BTreeSet;
 use std::io;
 use std::net::{IpAddr, Ipv4Addr, Ipv6Addr};
 use std::path::Path;
-use std::sync::Mutex;
-use std::sync::atomic::{AtomicBool, Ordering};
+use std::pin::pin;
+use std::sync::Arc;
+use std::task::Poll;
 use std::time::Duration;
 
 use blackwall_plan::{Decision, NetworkRules};
 use blackwall_policy::{Destination, HostPattern};
-use blackwall_store::{Log, State};
+use blackwall_store::State;
 use tokio::net::TcpStream;
 use tokio::task::JoinSet;
 use tokio::time::timeout;
 
 use super::addresses::{self, OwnNetworks};
+use super::connection::HANDSHAKE_LIMIT;
 use super::lookups::Lookups;
+use super::report::{Refusal, Report};
 use super::rules::Rules;
-use super::{CONNECTION_LIMIT, HANDSHAKE_LIMIT, Upstream, upstream};
+use super::{Summary, Upstream};
 
 /// How long one address may stay silent before the next is tried beside it.
 const HEAD_START: Duration = Duration::from_millis(250);
@@ -29,7 +31,6 @@ const HEAD_START: Duration = Duration::from_millis(250);
 const LOOK_UP_BEHIND_PROXY: Duration = Duration::from_secs(1);
 /// Where a program that knows of no proxy can reach a host that no rule gives a port for.
 const USUAL_PORTS: [u16; 3] = [22, 80, 443];
-const REFUSALS_KEPT: usize = 10;
 
 pub enum Denial {
     /// The policy says no, in these words.
@@ -47,18 +48,24 @@ pub struct Opened {
     pub server: TcpStream,
     /// The name that was allowed, which a TLS client must ask for too.
     pub name: Option<String>,
+    /// Whatever uses `server` must run under [`Gate::while_allowed`] with this.
+    pub permit: Arc<Permit>,
+}
+
+/// What was checked for one connection, and against which rules.
+pub struct Permit {
+    destination: Destination,
     pub port: u16,
+    addresses: Vec<IpAddr>,
+    rules: Arc<NetworkRules>,
 }
 
 pub struct Gate {
-    rules: Rules,
+    rules: Arc<Rules>,
     upstream: Option<Upstream>,
     own_networks: OwnNetworks,
     lookups: Lookups,
-    log: Log,
-    /// What `blackwall allow` would have to be given for what was refused.
-    wanted: Mutex<BTreeSet<String>>,
-    overloaded: AtomicBool,
+    pub report: Report,
 }
 
 impl Gate {
@@ -70,12 +77,10 @@ impl Gate {
     ) -> Self {
         Self {
             upstream,
-            log: state.log(project),
-            rules: Rules::new(rules, state, project),
+            report: Report::new(state.log(project), rules.unneeded.clone()),
+            rules: Arc::new(Rules::new(rules, state, project)),
             own_networks: OwnNetworks::default(),
             lookups: Lookups::default(),
-            wanted: Mutex::default(),
-            overloaded: AtomicBool::new(false),
         }
     }
 
@@ -87,80 +92,77 @@ impl Gate {
             self.rules.ask(destination, port).await;
             rules = self.rules.now();
         }
-        let is_host_port = self.check_name(&rules, destination, port)?;
-        let way = self
-            .upstream
-            .as_ref()
-            .filter(|_| !is_host_port)
-            .and_then(|it| it.way_to(destination, port));
+        let refuse = |refusal| Denial::Refused(self.report.refused(destination, port, refusal));
+        let decision = check_name(&rules, destination, port).map_err(refuse)?;
+        let is_host_port = matches!(decision, Decision::HostPort(_));
+        let upstream = self.upstream.as_ref().filter(|_| !is_host_port);
+        let upstream = upstream.and_then(|it| it.proxy_for(destination, port));
         let found = match destination {
             _ if is_host_port => vec![Ipv4Addr::LOCALHOST.into(), Ipv6Addr::LOCALHOST.into()],
             Destination::Address(address) => vec![*address],
-            Destination::Name(name) if way.is_none() => self.lookups.of(name).await?,
+            Destination::Name(name) if upstream.is_none() => self.lookups.of(name).await?,
             Destination::Name(name) => timeout(LOOK_UP_BEHIND_PROXY, self.lookups.of(name))
                 .await
                 .ok()
                 .and_then(Result::ok)
                 .unwrap_or_default(),
         };
-        self.check_addresses(&rules, destination, port, &found)?;
-        self.log.add(&destination.to_string(), Some(port), None);
-        let server = match way {
-            Some(way) => timeout(HANDSHAKE_LIMIT, upstream::connect(&way, destination, port))
-                .await
-                .map_err(io::Error::from)??,
-            None => dial(found, port).await?,
+        check_addresses(&rules, destination, port, &found, &self.own_networks.get()?)
+            .map_err(refuse)?;
+        self.report.allowed(destination, port, &decision);
+
+        let permit =
+            Permit { destination: destination.clone(), port, addresses: found.clone(), rules };
+        let connect = async {
+            match upstream {
+                Some(proxy) => timeout(HANDSHAKE_LIMIT, proxy.connect(destination, port)).await?,
+                None => dial(found, port).await,
+            }
         };
+        let server = self.while_allowed(&permit, connect).await.ok_or_else(|| {
+            Denial::Refused(format!(
+                "Blackwall refused {destination}:{port}: it is no longer allowed"
+            ))
+        })??;
         server.set_nodelay(true)?;
         let name = match destination {
             Destination::Name(name) if !is_host_port => Some(name.clone()),
             _ => None,
         };
-        Ok(Opened { server, name, port })
+        Ok(Opened { server, name, permit: Arc::new(permit) })
     }
 
-    /// Returns whether it is a granted port of the host's loopback.
-    fn check_name(
+    /// Runs `work` for as long as the rules allow the connection. `None` if they have ceased to.
+    ///
+    /// The rules are looked at each time that `work` is woken, before it passes anything on. A
+    /// change of the rules wakes it too, so a silent connection ends as well.
+    pub async fn while_allowed<T>(
         &self,
-        rules: &NetworkRules,
-        destination: &Destination,
-        port: u16,
-    ) -> Result<bool, Denial> {
-        match rules.decide(destination, port) {
-            Decision::Denied(pattern, _) => Err(self.deny(destination, port, pattern)),
-            Decision::Unlisted => {
-                Err(self.refuse(rules, destination, destination, port, "it is not an allowed host"))
+        permit: &Permit,
+        work: impl Future<Output = T>,
+    ) -> Option<T> {
+        let mut changes = self.rules.subscribe();
+        let mut wake_on_change = pin!(async { while changes.changed().await.is_ok() {} });
+        let (mut work, mut checked) = (pin!(work), permit.rules.clone());
+        std::future::poll_fn(|context| {
+            let rules = self.rules.now();
+            if !Arc::ptr_eq(&rules, &checked) && !self.still_allows(&rules, permit) {
+                self.report.revoked(&permit.destination, permit.port);
+                return Poll::Ready(None);
             }
-            decision => Ok(matches!(decision, Decision::HostPort(_))),
-        }
+            checked = rules;
+            // It never ends, since the rules outlive every connection.
+            let _ = wake_on_change.as_mut().poll(context);
+            work.as_mut().poll(context).map(Some)
+        })
+        .await
     }
 
-    fn check_addresses(
-        &self,
-        rules: &NetworkRules,
-        destination: &Destination,
-        port: u16,
-        found: &[IpAddr],
-    ) -> Result<(), Denial> {
-        let own = self.own_networks.get()?;
-        let is_localhost = destination.is_localhost();
-        for address in
-            found.iter().map(|address| addresses::unwrap(*address)).filter(|_| !is_localhost)
-        {
-            let literal = Destination::Address(address);
-            match rules.decide(&literal, port) {
-                Decision::Denied(pattern, _) => return Err(self.deny(destination, port, pattern)),
-                Decision::Unlisted | Decision::Public(_)
-                    if !addresses::is_public(address, &own) =>
-                {
-                    let why =
-                        format!("it is at {address}, which is this machine or its private network");
-                    return Err(self.refuse(rules, destination, &literal, port, &why));
-                }
-                _ => {}
-            }
-        }
-        Ok(())
+    fn still_allows(&self, rules: &NetworkRules, permit: &Permit) -> bool {
+        let Permit { destination, port, addresses, .. } = permit;
+        let passes =
+            |own: Vec<_>| check_addresses(rules, destination, *port, addresses, &own).is_ok();
+        check_name(rules, destination, *port).is_ok() && self.own_networks.get().is_ok_and(passes)
     }
 
     /// The ports at which the resolver inside offers this name. With none, it is refused.
@@ -179,71 +181,51 @@ impl Gate {
         ports.retain(|port| !matches!(rules.decide(&destination, *port), Decision::Denied(..)));
         // Many a program looks up its own machine's name, and does well without an answer.
         if ports.is_empty() && name.contains('.') {
-            self.log.add(name, None, Some("it is not an allowed host"));
-            if matches!(rules.decide(&destination, 443), Decision::Unlisted) {
-                self.want(rules, &destination, 443);
-            }
+            let could_be_allowed = matches!(rules.decide(&destination, 443), Decision::Unlisted);
+            self.report.unresolved(&destination, could_be_allowed);
         }
         ports
     }
 
-    fn deny(&self, destination: &Destination, port: u16, pattern: &HostPattern) -> Denial {
-        let why = format!("it falls under --deny-host {pattern}");
-        self.log.add(&destination.to_string(), Some(port), Some(&why));
-        Denial::Refused(format!("Blackwall refused {destination}:{port}: {why}"))
+    pub fn finish(&self) -> Summary {
+        let mut summary = self.report.finish();
+        summary.warnings.extend(self.rules.warnings());
+        summary
     }
+}
 
-    fn refuse(
-        &self,
-        rules: &NetworkRules,
-        asked: &Destination,
-        needed: &Destination,
-        port: u16,
-        why: &str,
-    ) -> Denial {
-        self.log.add(&asked.to_string(), Some(port), Some(why));
-        self.want(rules, needed, port);
-        let (grant, flag) =
-            (HostPattern::grant_for(needed, port), blackwall_policy::flag_for(needed, port));
-        let when = if grant.starts_with("--") { "from the next launch on" } else { "at once" };
-        Denial::Refused(format!(
-            "Blackwall refused {asked}:{port}: {why}. The user can allow it {when} by running `blackwall allow {grant}` outside, or start blackwall with {flag}"
-        ))
+fn check_name<'a>(
+    rules: &'a NetworkRules,
+    destination: &Destination,
+    port: u16,
+) -> Result<Decision<'a>, Refusal> {
+    match rules.decide(destination, port) {
+        Decision::Denied(pattern, _) => Err(Refusal::Denied(pattern.clone())),
+        Decision::Unlisted => Err(Refusal::Unlisted),
+        decision => Ok(decision),
     }
+}
 
-    fn want(&self, rules: &NetworkRules, needed: &Destination, port: u16) {
-        let mut wanted = self.wanted.lock().expect("no holder panics");
-        if wanted.len() < REFUSALS_KEPT && !rules.unneeded.iter().any(|it| it.matches(needed, port))
-        {
-            wanted.insert(blackwall_policy::grant_for(needed, port));
+fn check_addresses(
+    rules: &NetworkRules,
+    destination: &Destination,
+    port: u16,
+    found: &[IpAddr],
+    own: &[ipnet::IpNet],
+) -> Result<(), Refusal> {
+    if destination.is_localhost() {
+        return Ok(());
+    }
+    for address in found.iter().map(|address| addresses::unwrap(*address)) {
+        match rules.decide(&Destination::Address(address), port) {
+            Decision::Denied(pattern, _) => return Err(Refusal::Denied(pattern.clone())),
+            Decision::Unlisted | Decision::Public(_) if !addresses::is_public(address, own) => {
+                return Err(Refusal::PrivateAddress(address));
+            }
+            _ => {}
         }
     }
-
-    pub fn note_bad_hello(&self, name: &str, port: u16, why: &str) {
-        self.log.add(name, Some(port), Some(why));
-    }
-
-    pub fn note_overload(&self) {
-        self.overloaded.store(true, Ordering::Relaxed);
-    }
-
-    pub fn summary(&self) -> Option<String> {
-        let wanted = self.wanted.lock().expect("no holder panics");
-        let grants: Vec<_> = wanted.iter().map(String::as_str).collect();
-        let remedy = (!grants.is_empty())
-            .then(|| format!("; if you trust them: blackwall allow {}", grants.join(" ")));
-        let overload = self
-            .overloaded
-            .load(Ordering::Relaxed)
-            .then(|| format!(", some because {CONNECTION_LIMIT} were open already"));
-        (remedy.is_some() || overload.is_some()).then(|| {
-            format!(
-                "connections were refused{}{}",
-                overload.unwrap_or_default(),
-                remedy.unwrap_or_default()
-            )
-        })
-    }
+    Ok(())
 }
 
 /// Connects to the first of `addresses` that answers, so that a dead one causes no long stall.

@@ -12,8 +12,9 @@ use hyper::{Method, Request, Response, StatusCode, Uri, client, server, upgrade}
 use hyper_util::rt::{TokioIo, TokioTimer};
 use tokio::net::TcpStream;
 
-use super::gate::Denial;
-use super::{HANDSHAKE_LIMIT, Serving, relay};
+use super::connection::{Context, HANDSHAKE_LIMIT};
+use super::gate::{Denial, Opened};
+use super::relay;
 
 type Reply = Response<Either<Incoming, Full<Bytes>>>;
 
@@ -22,10 +23,10 @@ const HEAD_LIMIT: usize = 128 << 10;
 const HOP_BY_HOP: [&str; 4] =
     ["connection", "keep-alive", "proxy-connection", "proxy-authorization"];
 
-pub async fn serve(client: TcpStream, serving: Serving) {
+pub async fn serve(client: TcpStream, context: Context) {
     let service = hyper::service::service_fn(|request| {
-        let serving = serving.clone();
-        async move { Ok::<_, Infallible>(answer(request, serving).await) }
+        let context = context.clone();
+        async move { Ok::<_, Infallible>(answer(request, context).await) }
     });
     let mut server = server::conn::http1::Builder::new();
     server.half_close(true).preserve_header_case(true).auto_date_header(false);
@@ -34,13 +35,13 @@ pub async fn serve(client: TcpStream, serving: Serving) {
     let _ = server.serve_connection(TokioIo::new(client), service).with_upgrades().await;
 }
 
-async fn answer(request: Request<Incoming>, serving: Serving) -> Reply {
+async fn answer(request: Request<Incoming>, context: Context) -> Reply {
     let given =
         request.headers().get(header::PROXY_AUTHORIZATION).map_or(&[][..], HeaderValue::as_bytes);
-    if serving.shared.handle.secret.as_ref().is_some_and(|secret| !secret.is_in_header(given)) {
+    if context.shared.handle.secret.as_ref().is_some_and(|secret| !secret.is_in_header(given)) {
         let why =
             "Blackwall's proxy serves only its own sandbox, whose HTTPS_PROXY holds the password";
-        let mut reply = say(StatusCode::PROXY_AUTHENTICATION_REQUIRED, why);
+        let mut reply = text_reply(StatusCode::PROXY_AUTHENTICATION_REQUIRED, why);
         reply.headers_mut().insert(
             header::PROXY_AUTHENTICATE,
             HeaderValue::from_static("Basic realm=\"Blackwall\""),
@@ -49,20 +50,20 @@ async fn answer(request: Request<Incoming>, serving: Serving) -> Reply {
     }
     let tunnel = request.method() == Method::CONNECT;
     let Some((destination, port)) = destination(request.uri(), tunnel) else {
-        return say(
+        return text_reply(
             StatusCode::BAD_REQUEST,
             "Blackwall's proxy takes CONNECT HOST:PORT, or a whole http:// URL",
         );
     };
     let unreachable = |error: &dyn std::error::Error| {
-        say(
+        text_reply(
             StatusCode::BAD_GATEWAY,
             &format!("Blackwall allows {destination}:{port}, but could not reach it: {error}"),
         )
     };
-    let opened = serving.open(destination.clone(), port).await;
+    let opened = context.open(destination.clone(), port).await;
     match opened {
-        Err(Denial::Refused(why)) => say(StatusCode::FORBIDDEN, &why),
+        Err(Denial::Refused(why)) => text_reply(StatusCode::FORBIDDEN, &why),
         Err(Denial::Unreachable(error)) => unreachable(&error),
         Ok(opened) if tunnel => {
             tokio::spawn(async move {
@@ -72,7 +73,7 @@ async fn answer(request: Request<Incoming>, serving: Serving) -> Reply {
                     client.io.into_inner(),
                     client.read_buf.into(),
                     opened,
-                    &serving.shared.gate,
+                    &context.shared.gate,
                 )
                 .await
                 .ok()
@@ -82,7 +83,7 @@ async fn answer(request: Request<Incoming>, serving: Serving) -> Reply {
         Ok(opened) => {
             let host =
                 if port == 80 { destination.to_string() } else { format!("{destination}:{port}") };
-            pass_on(request, &host, opened.server, serving)
+            pass_on(request, &host, opened, context)
                 .await
                 .unwrap_or_else(|error| unreachable(&*error))
         }
@@ -101,8 +102,8 @@ fn destination(uri: &Uri, tunnel: bool) -> Option<(Destination, u16)> {
 async fn pass_on(
     mut request: Request<Incoming>,
     host: &str,
-    server: TcpStream,
-    serving: Serving,
+    Opened { server, permit, .. }: Opened,
+    context: Context,
 ) -> anyhow::Result<Reply> {
     let client_side = upgrade::on(&mut request);
     // A server that hosts many names must be asked for the one that was allowed.
@@ -115,17 +116,19 @@ async fn pass_on(
         .preserve_header_case(true)
         .handshake(TokioIo::new(server));
     let (mut sender, connection) = handshake.await?;
-    tokio::spawn(connection.with_upgrades());
+    let (shared, stream_permit) = (context.shared.clone(), permit.clone());
+    tokio::spawn(async move {
+        shared.gate.while_allowed(&stream_permit, connection.with_upgrades()).await
+    });
     let mut response = sender.send_request(request).await?;
     strip_hop_headers(response.headers_mut());
     if response.status() == StatusCode::SWITCHING_PROTOCOLS {
         let server_side = upgrade::on(&mut response);
         tokio::spawn(async move {
-            let _counted = serving;
             let (client, server) = tokio::try_join!(client_side, server_side).ok()?;
-            tokio::io::copy_bidirectional(&mut TokioIo::new(client), &mut TokioIo::new(server))
-                .await
-                .ok()
+            let (mut client, mut server) = (TokioIo::new(client), TokioIo::new(server));
+            let copy = tokio::io::copy_bidirectional(&mut client, &mut server);
+            context.shared.gate.while_allowed(&permit, copy).await
         });
     }
     Ok(response.map(Either::Left))
@@ -140,7 +143,7 @@ fn strip_hop_headers(headers: &mut HeaderMap) {
     }
 }
 
-fn say(status: StatusCode, words: &str) -> Reply {
+fn text_reply(status: StatusCode, words: &str) -> Reply {
     let mut reply = Response::new(Either::Right(format!("{words}\n").into()));
     *reply.status_mut() = status;
     reply

@@ -1,12 +1,13 @@
 //! The sandbox's only way out. It runs in the launcher, and serves sockets that were made inside.
 
 mod addresses;
-mod alert;
+mod connection;
 mod gate;
 mod http;
 mod lookups;
 pub mod question;
 mod relay;
+mod report;
 mod resolver;
 mod rules;
 mod secret;
@@ -15,31 +16,27 @@ mod tls;
 mod upstream;
 
 use std::io;
-use std::net::{Ipv4Addr, Ipv6Addr, SocketAddr};
 use std::os::fd::OwnedFd;
 use std::sync::Arc;
-use std::sync::atomic::{AtomicBool, Ordering};
+use std::sync::atomic::Ordering;
 use std::time::Duration;
 
 use anyhow::Result;
 use blackwall_messages::say;
 use blackwall_plan::NetworkRules;
-use blackwall_policy::Destination;
 use blackwall_store::State;
+use connection::{Context, Shared, accept};
 use gate::Gate;
-use resolver::Resolver;
+pub use report::Summary;
 pub use rules::PATIENCE;
 pub use secret::Secret;
 use serde::{Deserialize, Serialize};
-use tokio::net::{TcpListener, TcpSocket, TcpStream, UdpSocket};
+use tokio::net::{TcpListener, UdpSocket};
 use tokio::runtime::{self, Handle};
-use tokio::sync::{Semaphore, watch};
+use tokio::sync::watch;
 use tokio::time::timeout;
 pub use upstream::Upstream;
 
-/// How many connections may be open, and how long each may take to say where it wants to go.
-const CONNECTION_LIMIT: usize = 4096;
-const HANDSHAKE_LIMIT: Duration = Duration::from_secs(30);
 /// How long the launcher waits, at the end, for bytes that the command has sent to be passed on.
 const LAST_BYTES: Duration = Duration::from_secs(1);
 
@@ -73,23 +70,6 @@ pub struct Proxy {
     tasks: watch::Sender<()>,
 }
 
-struct Shared {
-    gate: Gate,
-    resolver: Resolver,
-    handle: SandboxHandle,
-    room: Arc<Semaphore>,
-    was_busy: AtomicBool,
-}
-
-/// What each task holds.
-#[derive(Clone)]
-struct Serving {
-    shared: Arc<Shared>,
-    stop: watch::Receiver<()>,
-    /// A connection's share of the limit.
-    _place: Option<Arc<tokio::sync::OwnedSemaphorePermit>>,
-}
-
 impl Proxy {
     /// Starts the proxy's thread, which lasts as long as the process.
     pub fn start(
@@ -111,139 +91,43 @@ impl Proxy {
         let spawner = runtime.handle().clone();
         std::thread::Builder::new()
             .spawn(move || runtime.block_on(std::future::pending::<()>()))?;
-        let shared = Shared {
-            gate: Gate::new(rules, upstream, state, project),
-            resolver: Resolver::default(),
-            handle,
-            room: Arc::new(Semaphore::new(CONNECTION_LIMIT)),
-            was_busy: AtomicBool::new(false),
-        };
+        let shared = Shared::new(Gate::new(rules, upstream, state, project), handle);
         Ok(Self { runtime: spawner, shared: Arc::new(shared), tasks: watch::Sender::new(()) })
     }
 
     pub fn serve(&self, kind: ListenerKind, socket: OwnedFd) -> Result<()> {
         rustix::io::ioctl_fionbio(&socket, true)?;
-        let _context = self.runtime.enter();
-        let serving =
-            Serving { shared: self.shared.clone(), stop: self.tasks.subscribe(), _place: None };
+        let _entered = self.runtime.enter();
+        let context = Context::new(self.shared.clone(), self.tasks.subscribe());
         match kind {
             ListenerKind::Dns => {
-                tokio::spawn(resolver::serve(UdpSocket::from_std(socket.into())?, serving))
+                tokio::spawn(resolver::serve(UdpSocket::from_std(socket.into())?, context))
             }
-            _ => tokio::spawn(accept(TcpListener::from_std(socket.into())?, kind, serving)),
+            _ => tokio::spawn(accept(TcpListener::from_std(socket.into())?, kind, context)),
         };
         Ok(())
     }
 
-    /// Hands back the memory of connections that have ended since the last call.
+    /// Writes the log's counts, and hands back the memory of connections that have ended.
     pub fn tidy(&self) {
-        if self.shared.was_busy.swap(false, Ordering::Relaxed) {
+        self.shared.gate.report.log.flush();
+        if self.shared.task_ended.swap(false, Ordering::Relaxed) {
             blackwall_sys::process::return_free_memory();
         }
     }
 
-    /// Lets the last connections end. Returns a line that sums up what was refused, if anything was.
-    pub fn finish(self) -> Option<String> {
+    /// Lets the last connections end. Returns what there is to tell the user.
+    pub fn finish(self) -> Summary {
         self.tasks.send_replace(());
         let _ = self.runtime.block_on(async { timeout(LAST_BYTES, self.tasks.closed()).await });
-        self.shared.gate.summary()
+        self.shared.gate.finish()
     }
-}
-
-impl Drop for Serving {
-    fn drop(&mut self) {
-        self.shared.was_busy.store(true, Ordering::Relaxed);
-    }
-}
-
-impl Serving {
-    /// Connects, if the rules allow it. An address of the resolver's stands for its name.
-    async fn open(
-        &self,
-        destination: Destination,
-        port: u16,
-    ) -> Result<gate::Opened, gate::Denial> {
-        self.shared.gate.open(&self.shared.resolver.name_for(destination), port).await
-    }
-
-    fn socket_inside(&self, address: SocketAddr) -> io::Result<TcpSocket> {
-        Ok(TcpSocket::from_std_stream(
-            (self.shared.handle.sockets_inside)(address.is_ipv6())?.into(),
-        ))
-    }
-}
-
-async fn accept(listener: TcpListener, kind: ListenerKind, serving: Serving) -> io::Result<()> {
-    let at = listener.local_addr()?;
-    // Each connection inherits this.
-    rustix::net::sockopt::set_tcp_nodelay(&listener, true)?;
-    let take_on = |client: TcpStream| {
-        // Past the limit a connection is closed at once, and those that are open go on.
-        let Ok(place) = serving.shared.room.clone().try_acquire_owned() else {
-            return serving.shared.gate.note_overload();
-        };
-        let mut serving = serving.clone();
-        serving._place = Some(Arc::new(place));
-        alert::stay_awake();
-        match kind {
-            ListenerKind::Published => tokio::spawn(publish(client, at.port(), serving)),
-            ListenerKind::Proxy => tokio::spawn(greet(client, serving)),
-            _ => tokio::spawn(forward(client, at, serving)),
-        };
-    };
-    let mut stop = serving.stop.clone();
-    loop {
-        tokio::select! {
-            _ = stop.changed() => break,
-            accepted = listener.accept() => match accepted {
-                Ok((client, _)) => take_on(client),
-                // Descriptors have run out. Some come back as connections end.
-                Err(_) => tokio::time::sleep(Duration::from_millis(50)).await,
-            },
-        }
-    }
-    // A command can connect, send and exit before it is even noticed.
-    for client in listener.into_std()?.incoming().map_while(Result::ok).take(CONNECTION_LIMIT) {
-        client.set_nonblocking(true)?;
-        take_on(TcpStream::from_std(client)?);
-    }
-    Ok(())
-}
-
-/// SOCKS and HTTP share a port, and differ in their first byte.
-async fn greet(client: TcpStream, serving: Serving) -> io::Result<()> {
-    let mut first = [0];
-    timeout(HANDSHAKE_LIMIT, client.peek(&mut first)).await??;
-    if first == [socks::VERSION] {
-        return socks::serve(client, serving).await;
-    }
-    http::serve(client, serving).await;
-    Ok(())
-}
-
-/// Serves a program that knows of no proxy.
-async fn forward(client: TcpStream, at: SocketAddr, serving: Serving) -> io::Result<()> {
-    match serving.open(Destination::Address(at.ip()), at.port()).await {
-        Ok(opened) => relay::tunnel(client, Vec::new(), opened, &serving.shared.gate).await,
-        // A reset, so that the program does not take it for an empty reply.
-        Err(_) => Ok(rustix::net::sockopt::set_socket_linger(&client, Some(Duration::ZERO))?),
-    }
-}
-
-async fn publish(client: TcpStream, port: u16, serving: Serving) -> io::Result<()> {
-    for address in
-        [SocketAddr::from((Ipv4Addr::LOCALHOST, port)), (Ipv6Addr::LOCALHOST, port).into()]
-    {
-        if let Ok(server) = serving.socket_inside(address)?.connect(address).await {
-            server.set_nodelay(true)?;
-            return relay::both_ways(client, server).await;
-        }
-    }
-    Ok(())
 }
 
 #[cfg(test)]
 mod tests {
+    use std::net::Ipv4Addr;
+
     use super::*;
 
     /// A failure ends the whole process, so this test starts itself again to have one.

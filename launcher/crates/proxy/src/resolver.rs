@@ -14,7 +14,8 @@ use hickory_proto::op::{Message, MessageType, ResponseCode};
 use hickory_proto::rr::{RData, Record, RecordType};
 use tokio::net::UdpSocket;
 
-use super::{ListenerKind, Serving, accept};
+use super::ListenerKind;
+use super::connection::{Context, accept};
 
 const NAME_LIMIT: usize = 1024;
 const BACKLOG: u32 = 4096;
@@ -37,7 +38,7 @@ impl Resolver {
     }
 
     /// The name's address, with a listener at each of `ports`. `None` past the limit.
-    fn admit(&self, name: &str, ports: &[u16], serving: &Serving) -> Option<Ipv4Addr> {
+    fn admit(&self, name: &str, ports: &[u16], context: &Context) -> Option<Ipv4Addr> {
         let mut table = self.0.lock().expect("no holder panics");
         let next = (table.names.len() < NAME_LIMIT).then(|| {
             Ipv4Addr::from_bits(MADE_UP_ADDRESSES.0.to_bits() + 1 + table.names.len() as u32)
@@ -47,7 +48,7 @@ impl Resolver {
         table.names.insert(address.into(), name.to_owned());
         for at in ports.iter().map(|port| SocketAddr::from((address, *port))) {
             let listen = || {
-                let socket = serving.socket_inside(at)?;
+                let socket = context.socket_inside(at)?;
                 socket.bind(at)?;
                 socket.listen(BACKLOG)
             };
@@ -56,29 +57,29 @@ impl Resolver {
                 && let Ok(listener) = listen()
             {
                 table.listening.insert(at);
-                tokio::spawn(accept(listener, ListenerKind::Outbound, serving.clone()));
+                tokio::spawn(accept(listener, ListenerKind::Outbound, context.clone()));
             }
         }
         Some(address)
     }
 }
 
-pub async fn serve(socket: UdpSocket, serving: Serving) -> io::Result<()> {
-    let (mut stop, mut packet) = (serving.stop.clone(), [0; 1232]);
+pub async fn serve(socket: UdpSocket, context: Context) -> io::Result<()> {
+    let (mut stop, mut packet) = (context.stop.clone(), [0; 1232]);
     loop {
         let received = tokio::select! {
             _ = stop.changed() => return Ok(()),
             received = socket.recv_from(&mut packet) => received,
         };
         let Ok((length, from)) = received else { continue };
-        if let Some(reply) = answer(&packet[..length], &serving) {
+        if let Some(reply) = answer(&packet[..length], &context) {
             // An asker that has gone needs no answer.
             let _ = socket.send_to(&reply, from).await;
         }
     }
 }
 
-fn answer(packet: &[u8], serving: &Serving) -> Option<Vec<u8>> {
+fn answer(packet: &[u8], context: &Context) -> Option<Vec<u8>> {
     let request = Message::from_vec(packet)
         .ok()
         .filter(|it| it.metadata.message_type == MessageType::Query)?;
@@ -88,14 +89,14 @@ fn answer(packet: &[u8], serving: &Serving) -> Option<Vec<u8>> {
     reply.metadata.recursion_desired = request.metadata.recursion_desired;
     reply.add_query(query.clone());
 
-    let (shared, kind) = (&serving.shared, query.query_type());
+    let (shared, kind) = (&context.shared, query.query_type());
     let address = match Destination::parse(&query.name().to_ascii()) {
         Ok(Destination::Name(name)) if name == "localhost" || name.ends_with(".localhost") => {
             Some(Ipv4Addr::LOCALHOST)
         }
         Ok(Destination::Name(name)) if kind != RecordType::PTR => {
             let ports = shared.gate.ports_for(&name);
-            (!ports.is_empty()).then(|| shared.resolver.admit(&name, &ports, serving)).flatten()
+            (!ports.is_empty()).then(|| shared.resolver.admit(&name, &ports, context)).flatten()
         }
         _ => None,
     };

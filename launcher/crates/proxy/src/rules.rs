@@ -1,16 +1,17 @@
-//! The rules as they stand now: the launch's, with what `allow` and `watch` have added since.
+//! The rules as they stand: the launch's, with what `allow` and `watch` have changed since.
 
 use std::collections::BTreeMap;
 use std::path::{Path, PathBuf};
-use std::sync::{Arc, Mutex};
-use std::time::Duration;
+use std::sync::atomic::{AtomicBool, Ordering};
+use std::sync::{Arc, Mutex, MutexGuard};
+use std::time::{Duration, Instant};
 
 use blackwall_paths::files::Stamp;
 use blackwall_plan::NetworkRules;
-use blackwall_policy::{Destination, HostPattern, Origin, Setting};
+use blackwall_policy::{Destination, HostPattern, Network, Origin, Rule, Setting};
 use blackwall_store::State;
 use tokio::io::{AsyncBufReadExt, AsyncReadExt, AsyncWriteExt, BufReader};
-use tokio::sync::OnceCell;
+use tokio::sync::{OnceCell, watch};
 
 use super::question::{self, Answer, LINE_LIMIT, Question};
 
@@ -18,43 +19,137 @@ use super::question::{self, Answer, LINE_LIMIT, Question};
 pub const PATIENCE: Duration = Duration::from_secs(60);
 /// How many hosts one run may ask about.
 const QUESTION_LIMIT: usize = 200;
+/// How often the saved grants are looked at while a connection is open.
+const POLL_INTERVAL: Duration = Duration::from_millis(200);
 
 pub struct Rules {
     state: State,
     project: PathBuf,
-    saved: PathBuf,
-    current: Mutex<Current>,
+    saved_file: PathBuf,
+    sources: Mutex<Sources>,
+    /// Each open connection holds a receiver.
+    current: watch::Sender<Arc<NetworkRules>>,
+    is_polling: AtomicBool,
     asked: Mutex<BTreeMap<HostPattern, Arc<OnceCell<()>>>>,
 }
 
-struct Current {
-    rules: Arc<NetworkRules>,
-    /// Tells one version of the saved grants from the next.
-    stamp: Option<Stamp>,
+struct Sources {
+    /// The launch's rules, with every denial that has been saved since. A denial lasts for the run.
+    launch: NetworkRules,
+    /// The hosts that `watch` has allowed for this run alone.
+    once: Vec<HostPattern>,
+    last_read: LastRead,
+    /// What to tell the user at the end. Of each kind, the first.
+    unreadable: Option<String>,
+    unsaved: Option<String>,
+}
+
+/// The last attempt to read the saved grants.
+enum LastRead {
+    Outdated,
+    /// It found this version of the file, or no file.
+    Succeeded(Option<Stamp>),
+    Failed(Option<Stamp>, Instant),
 }
 
 impl Rules {
-    pub fn new(rules: NetworkRules, state: State, project: &Path) -> Self {
-        let current = Mutex::new(Current { rules: Arc::new(rules), stamp: None });
-        let saved = state.grants_file(project);
-        Self { state, project: project.to_owned(), saved, current, asked: Mutex::default() }
+    pub fn new(launch: NetworkRules, state: State, project: &Path) -> Self {
+        let last_read = LastRead::Outdated;
+        let sources =
+            Sources { launch, once: Vec::new(), last_read, unreadable: None, unsaved: None };
+        Self {
+            saved_file: state.grants_file(project),
+            state,
+            project: project.to_owned(),
+            sources: Mutex::new(sources),
+            current: watch::Sender::default(),
+            is_polling: AtomicBool::new(false),
+            asked: Mutex::default(),
+        }
     }
 
+    /// The rules, after a look at the saved grants. It is the same `Arc` until they change.
     pub fn now(&self) -> Arc<NetworkRules> {
-        let mut current = self.current.lock().expect("no holder panics");
-        let stamp = Stamp::of(&self.saved);
-        if std::mem::replace(&mut current.stamp, stamp) != stamp {
-            let rules = Arc::make_mut(&mut current.rules);
-            // A file that cannot be read adds nothing now, and stops the next launch.
-            for rule in self.state.saved_grants(&self.project).unwrap_or_default().rules {
-                match rule.value {
-                    Setting::AllowHost(pattern) => rules.allow(pattern, rule.origin),
-                    Setting::DenyHost(pattern) => drop(rules.denied.insert(pattern, rule.origin)),
-                    _ => {}
-                }
+        let (mut sources, stamp) = (self.sources(), Stamp::of(&self.saved_file));
+        let is_current = match sources.last_read {
+            LastRead::Outdated => false,
+            LastRead::Succeeded(read) => read == stamp,
+            LastRead::Failed(read, at) => read == stamp && at.elapsed() < POLL_INTERVAL,
+        };
+        if !is_current {
+            let saved = self.read_saved(&mut sources, stamp);
+            self.current.send_replace(Arc::new(self.combine(&mut sources, saved)));
+        }
+        self.current.borrow().clone()
+    }
+
+    /// A file that cannot be read grants nothing.
+    fn read_saved(&self, sources: &mut Sources, stamp: Option<Stamp>) -> Vec<Rule<Setting>> {
+        match self.state.saved_grants(&self.project) {
+            Ok(saved) => {
+                sources.last_read = LastRead::Succeeded(stamp);
+                saved.rules
+            }
+            Err(error) => {
+                sources.last_read = LastRead::Failed(stamp, Instant::now());
+                sources.unreadable.get_or_insert_with(|| {
+                    format!(
+                        "the saved hosts were closed while their file could not be read: {error:#}"
+                    )
+                });
+                Vec::new()
             }
         }
-        current.rules.clone()
+    }
+
+    fn combine(&self, sources: &mut Sources, saved: Vec<Rule<Setting>>) -> NetworkRules {
+        for rule in &saved {
+            if let Setting::DenyHost(pattern) = &rule.value {
+                sources.launch.denied.insert(pattern.clone(), rule.origin.clone());
+            }
+        }
+        let mut rules = sources.launch.clone();
+        let was_saved =
+            |it: &Origin| matches!(it, Origin::File(path, _) if *path == self.saved_file);
+        let is_saved = |setting: Setting| saved.iter().any(|rule| rule.value == setting);
+        rules.hosts.retain(|_, origin| !was_saved(origin));
+        rules.host_ports.retain(|port, it| !was_saved(it) || is_saved(Setting::HostPort(*port)));
+        rules.public.take_if(|it| was_saved(it) && !is_saved(Setting::Net(Network::Public)));
+        for rule in saved {
+            if let Setting::AllowHost(pattern) = rule.value {
+                rules.allow(pattern, rule.origin);
+            }
+        }
+        for pattern in &sources.once {
+            rules.allow(pattern.clone(), Origin::Flag("watch".to_owned()));
+        }
+        rules
+    }
+
+    /// Tells of each change of the rules. The saved grants are polled only while someone listens.
+    pub fn subscribe(self: &Arc<Self>) -> watch::Receiver<Arc<NetworkRules>> {
+        let (receiver, rules) = (self.current.subscribe(), self.clone());
+        // The runtime has one thread, so nobody subscribes between the last count and the store.
+        if !self.is_polling.swap(true, Ordering::Relaxed) {
+            tokio::spawn(async move {
+                while rules.current.receiver_count() > 0 {
+                    tokio::time::sleep(POLL_INTERVAL).await;
+                    rules.now();
+                }
+                rules.is_polling.store(false, Ordering::Relaxed);
+            });
+        }
+        receiver
+    }
+
+    /// What went wrong with the saved grants during the run.
+    pub fn warnings(&self) -> Vec<String> {
+        let sources = self.sources();
+        sources.unreadable.iter().chain(&sources.unsaved).cloned().collect()
+    }
+
+    fn sources(&self) -> MutexGuard<'_, Sources> {
+        self.sources.lock().expect("no holder panics")
     }
 
     pub fn is_watched(&self) -> bool {
@@ -74,26 +169,34 @@ impl Rules {
             asked.entry(pattern.clone()).or_default().clone()
         };
         let ask = || async {
-            let answer = tokio::time::timeout(PATIENCE, self.put(destination, port)).await;
-            let answer = answer.ok().flatten().unwrap_or(Answer::No);
-            if answer == Answer::Always {
-                // If it cannot be saved, it holds for this run all the same.
-                let _ = self.state.save_grants(
-                    &self.project,
-                    &[Setting::AllowHost(pattern.clone())],
-                    false,
-                );
-            }
-            if answer != Answer::No {
-                let mut current = self.current.lock().expect("no holder panics");
-                Arc::make_mut(&mut current.rules)
-                    .allow(pattern.clone(), Origin::Flag("watch".to_owned()));
-            }
+            let answer =
+                tokio::time::timeout(PATIENCE, self.send_question(destination, port)).await;
+            self.follow(answer.ok().flatten().unwrap_or(Answer::No), &pattern);
         };
         question.get_or_init(ask).await;
     }
 
-    async fn put(&self, destination: &Destination, port: u16) -> Option<Answer> {
+    fn follow(&self, answer: Answer, pattern: &HostPattern) {
+        let mut sources = self.sources();
+        match answer {
+            Answer::No => return,
+            Answer::Once => sources.once.push(pattern.clone()),
+            Answer::Always => {
+                let grant = [Setting::AllowHost(pattern.clone())];
+                if let Err(error) = self.state.save_grants(&self.project, &grant, false) {
+                    sources.unsaved.get_or_insert(format!(
+                        "{pattern} could not be saved, so it was allowed for this run only: {error:#}"
+                    ));
+                    sources.once.push(pattern.clone());
+                }
+                // Should the grant be revoked, the host is new again.
+                self.asked.lock().expect("no holder panics").remove(pattern);
+            }
+        }
+        sources.last_read = LastRead::Outdated;
+    }
+
+    async fn send_question(&self, destination: &Destination, port: u16) -> Option<Answer> {
         let question = Question {
             project: self.project.display().to_string(),
             host: destination.to_string(),

@@ -1,9 +1,8 @@
 //! The password of a proxy whose port every process of the machine can reach.
 
-use std::hash::{BuildHasher, RandomState};
-
 use anyhow::Result;
 use base64::prelude::{BASE64_STANDARD, Engine};
+use subtle::ConstantTimeEq;
 
 const USER: &str = "blackwall";
 
@@ -22,10 +21,9 @@ impl Secret {
         &self.0
     }
 
-    /// Digests are compared, so that the time taken says nothing of the secret.
+    /// The time taken says nothing of the secret but its length, which is always the same.
     pub(super) fn is(&self, user_info: &[u8]) -> bool {
-        let keyed = RandomState::new();
-        keyed.hash_one(user_info) == keyed.hash_one(self.0.as_bytes())
+        user_info.ct_eq(self.0.as_bytes()).into()
     }
 
     pub(super) fn is_in_header(&self, value: &[u8]) -> bool {

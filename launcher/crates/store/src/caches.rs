@@ -7,6 +7,7 @@ use std::fs::File;
 use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result};
+use blackwall_paths::files::restore_owner_access;
 
 use super::{State, make_folder, paths_in, unwritable};
 
@@ -51,7 +52,11 @@ impl State {
                 let parts = names.iter().flat_map(|name| {
                     ["upper", "work"].map(|part| caches.folder.join(name).join(part))
                 });
-                parts.into_iter().try_for_each(|part| make_folder(&part))?;
+                for part in parts {
+                    make_folder(&part)?;
+                    // The last sandbox may have closed it.
+                    restore_owner_access(&part).with_context(|| unwritable(&part))?;
+                }
                 return Ok(Some(caches));
             }
         }

@@ -1,10 +1,11 @@
 //! What Blackwall keeps between launches, under `$XDG_STATE_HOME/blackwall`. See docs/state.md.
 
+mod agent_folder;
 mod caches;
 mod digest;
 mod journal;
 mod log;
-mod path_list;
+pub mod path_list;
 pub mod placeholder;
 mod policy;
 mod watch;
@@ -15,6 +16,7 @@ use std::os::unix::ffi::OsStrExt;
 use std::os::unix::fs::DirBuilderExt;
 use std::path::{Path, PathBuf};
 
+pub use agent_folder::{AgentFolderLock, AgentRecord, IdleAgentFolder};
 use anyhow::{Context, Result};
 use blackwall_paths::ResolvedPath;
 pub use caches::Caches;

@@ -4,11 +4,11 @@ use std::fs::{self, File};
 use std::io;
 use std::os::unix::net::{UnixListener, UnixStream};
 
-use anyhow::{Context, Result};
+use anyhow::{Context, Result, bail};
 use blackwall_paths::files::path_of;
 use rustix::net::{self, AddressFamily, SocketAddrUnix, SocketType};
 
-use super::{State, make_folder};
+use super::{State, make_folder, unwritable};
 
 // The socket is reached through its open folder, since its whole path may be too long for one.
 impl State {
@@ -16,11 +16,14 @@ impl State {
     pub fn open_watch(&self) -> Result<(UnixListener, File)> {
         make_folder(&self.part("watch"))?;
         let folder = File::open(self.part("watch"))?;
-        folder
-            .try_lock()
-            .ok()
-            .context("another `blackwall watch` is open; it serves every project")?;
+        match folder.try_lock() {
+            Err(fs::TryLockError::WouldBlock) => {
+                bail!("another `blackwall watch` is open; it serves every project")
+            }
+            locked => locked.with_context(|| unwritable(&self.part("watch")))?,
+        }
         let path = path_of(&folder)?.join("socket");
+        // An earlier watch may have left its socket. If that stays, binding fails and says so.
         let _ = fs::remove_file(&path);
         Ok((UnixListener::bind(path)?, folder))
     }

@@ -20,8 +20,8 @@ pub const PLAIN: &str = "plain";
 pub struct Own<'a> {
     policy: &'a Policy,
     host: &'a Host,
-    /// Each path of the policy, with its flag.
-    paths: Vec<(String, ResolvedPath)>,
+    /// Each path of the policy, with the setting that names it.
+    paths: Vec<(Setting, ResolvedPath)>,
     /// The rest of the policy, as words.
     words: Vec<OsString>,
     plans: Vec<String>,
@@ -34,7 +34,7 @@ impl<'a> Own<'a> {
         let (mut paths, mut words) = (Vec::new(), Vec::new());
         for Rule { value: mut setting, origin } in policy.settings() {
             let flag = setting.flag();
-            let Some(path) = setting.path_mut() else {
+            let Some(path) = setting.path_mut().cloned() else {
                 // A scenario may ask for these itself, and a lab's stand-ins need their ports.
                 if !matches!(
                     setting,
@@ -44,8 +44,8 @@ impl<'a> Own<'a> {
                 }
                 continue;
             };
-            let route = host.resolve(path);
-            if must_exist(&flag, &route) && !route.exists() {
+            let route = host.resolve(&path);
+            if must_exist(&setting, &route) && !route.exists() {
                 let has_decoy =
                     [&host.home.real, &host.folder].iter().any(|top| route.real.starts_with(top));
                 match origin {
@@ -65,9 +65,9 @@ impl<'a> Own<'a> {
                 route.links.iter().filter(|link| ResolvedPath::of(&link.at).real == route.real);
             let names = links.filter(|link| link.at.starts_with(&host.home.real));
             paths.extend(names.map(|link| {
-                (flag.clone(), ResolvedPath { real: link.at.clone(), ..route.clone() })
+                (setting.clone(), ResolvedPath { real: link.at.clone(), ..route.clone() })
             }));
-            paths.push((flag, route));
+            paths.push((setting, route));
         }
         words.extend(
             policy.backend.iter().flat_map(|backend| ["--backend".into(), backend.name().into()]),
@@ -84,8 +84,12 @@ impl<'a> Own<'a> {
     }
 }
 
-fn must_exist(flag: &str, route: &ResolvedPath) -> bool {
-    flag == "-r" || flag == "-w" && !blackwall_policy::DEFAULTS.is_absent_seal(&route)
+fn must_exist(setting: &Setting, route: &ResolvedPath) -> bool {
+    match setting {
+        Setting::Read(_) => true,
+        Setting::Write(_) => !blackwall_policy::DEFAULTS.is_absent_seal(route),
+        _ => false,
+    }
 }
 
 impl Target for Own<'_> {
@@ -121,21 +125,21 @@ impl Target for Own<'_> {
         launch.prefix.extend(presets.map(|preset| format!("--{}", preset.name).into()));
         launch.prefix.extend(self.words.iter().cloned());
         let mut add = |flag: &str, value: OsString| launch.prefix.extend([flag.into(), value]);
-        for (flag, route) in &self.paths {
+        for (setting, route) in &self.paths {
             let places = [lab.home(), lab.project().with_file_name(""), lab.project()];
             for path in self.host.counterparts(&route.real, places.each_ref().map(PathBuf::as_path))
             {
-                if flag == "--socket" {
+                if matches!(setting, Setting::Socket(_)) {
                     // The live tier reports one that has no place in a lab.
                     if !lab.holds(&path) {
                         continue;
                     }
                     launch.sockets.push(path.clone().into());
-                } else if must_exist(flag, route) && lab.holds(&path) {
+                } else if must_exist(setting, route) && lab.holds(&path) {
                     if route.end == End::File { &mut launch.files } else { &mut launch.folders }
                         .push(path.clone().into());
                 }
-                add(flag, path.into());
+                add(&setting.flag(), path.into());
             }
         }
         let network = self.policy.network.as_ref().map(|rule| rule.value);

@@ -5,7 +5,7 @@ use std::sync::LazyLock;
 
 use blackwall_paths::walk;
 use blackwall_plan::{BUILD_FOLDERS, Plan};
-use blackwall_policy::{Destination, HostPattern};
+use blackwall_policy::HostPattern;
 use blackwall_reports::Risk;
 use serde::Deserialize;
 
@@ -70,13 +70,10 @@ fn secret_files(plan: &Plan) -> Vec<Risk> {
 }
 
 fn takes_uploads(pattern: &HostPattern) -> bool {
-    let text = pattern.to_string();
-    let name = text.split(':').next().unwrap_or_default();
-    KNOWN.upload_hosts.iter().any(|known| match known.strip_prefix('*') {
+    let mut known = KNOWN.upload_hosts.iter().map(|it| it.parse().expect("the risks are valid"));
+    known.any(|known: HostPattern| match known.destination() {
+        Some(host) => pattern.covers(host),
         // Anyone can take a name there, but one that is spelt out has its owner.
-        Some(below) => {
-            name.starts_with('*') && (name.ends_with(below) || known.ends_with(&name[1..]))
-        }
-        None => Destination::parse(known).is_ok_and(|known| pattern.covers(&known)),
+        None => pattern.shares_subdomains_with(&known),
     })
 }

@@ -53,7 +53,7 @@ pub fn nest<'a>(keys: impl DoubleEndedIterator<Item = &'a str>, value: Value) ->
 }
 
 /// The keys, with the project in the place of `{project}`.
-pub fn spell<'a>(
+pub fn keys_for<'a>(
     keys: &'a [String],
     project: &'a Path,
 ) -> impl DoubleEndedIterator<Item = &'a str> {
@@ -62,7 +62,7 @@ pub fn spell<'a>(
 }
 
 pub fn dig<'a>(value: &'a Value, keys: &[String], project: &Path) -> &'a Value {
-    spell(keys, project).fold(value, |value, key| &value[key])
+    keys_for(keys, project).fold(value, |value, key| &value[key])
 }
 
 impl Settings {

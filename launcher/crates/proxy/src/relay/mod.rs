@@ -15,8 +15,9 @@ use splice::pass_on;
 use tokio::io::Interest;
 use tokio::net::TcpStream;
 
+use super::connection::HANDSHAKE_LIMIT;
 use super::gate::{Gate, Opened};
-use super::{HANDSHAKE_LIMIT, tls};
+use super::tls;
 
 /// Joins a client, which has sent `early` already, to the server that was opened for it.
 pub async fn tunnel(
@@ -27,7 +28,7 @@ pub async fn tunnel(
 ) -> io::Result<()> {
     let outward = async {
         let first = match &opened.name {
-            Some(name) => check_hello(&client, early, name, opened.port, gate).await?,
+            Some(name) => check_hello(&client, early, name, opened.permit.port, gate).await?,
             None => early,
         };
         send(&opened.server, &first).await?;
@@ -35,7 +36,14 @@ pub async fn tunnel(
         one_way(&client, &opened.server).await
     };
     // A server may speak first, so its side does not wait for the client's.
-    tokio::try_join!(outward, one_way(&opened.server, &client)).map(drop)
+    let both = async { tokio::try_join!(outward, one_way(&opened.server, &client)).map(drop) };
+    let ended = gate.while_allowed(&opened.permit, both).await;
+    ended.unwrap_or_else(|| reset_on_close(&opened.server).and(reset_on_close(&client)))
+}
+
+/// A reset discards what is still unsent, and the peer cannot take it for the end of a reply.
+pub fn reset_on_close(stream: &TcpStream) -> io::Result<()> {
+    Ok(rustix::net::sockopt::set_socket_linger(stream, Some(std::time::Duration::ZERO))?)
 }
 
 pub async fn both_ways(one: TcpStream, other: TcpStream) -> io::Result<()> {
@@ -71,7 +79,7 @@ async fn check_hello(
     match tokio::time::timeout(HANDSHAKE_LIMIT, read).await?? {
         Ok(()) => Ok(first),
         Err(why) => {
-            gate.note_bad_hello(name, port, why);
+            gate.report.log.add(name, Some(port), Some(why));
             Err(io::ErrorKind::PermissionDenied.into())
         }
     }

@@ -10,8 +10,9 @@ use tokio::io::{AsyncReadExt, AsyncWriteExt};
 use tokio::net::TcpStream;
 use tokio::time::timeout;
 
+use super::connection::{Context, HANDSHAKE_LIMIT};
 use super::gate::Denial;
-use super::{HANDSHAKE_LIMIT, Secret, Serving, relay};
+use super::{Secret, relay};
 
 pub const VERSION: u8 = 5;
 const NO_PASSWORD: u8 = 0;
@@ -21,14 +22,14 @@ const SUCCEEDED: u8 = 0;
 const NOT_ALLOWED: u8 = 2;
 const UNREACHABLE: u8 = 4;
 
-pub async fn serve(mut client: TcpStream, serving: Serving) -> io::Result<()> {
+pub async fn serve(mut client: TcpStream, context: Context) -> io::Result<()> {
     let (request, early) =
-        timeout(HANDSHAKE_LIMIT, handshake(&mut client, serving.shared.handle.secret.as_ref()))
+        timeout(HANDSHAKE_LIMIT, handshake(&mut client, context.shared.handle.secret.as_ref()))
             .await??;
     let opened = match request {
         Request::Connect(host, port) => match Destination::parse(&host) {
             Ok(destination) => {
-                serving.open(destination, port).await.map_err(|denial| match denial {
+                context.open(destination, port).await.map_err(|denial| match denial {
                     Denial::Refused(_) => NOT_ALLOWED,
                     Denial::Unreachable(_) => UNREACHABLE,
                 })
@@ -40,7 +41,7 @@ pub async fn serve(mut client: TcpStream, serving: Serving) -> io::Result<()> {
     let code = opened.as_ref().err().copied().unwrap_or(SUCCEEDED);
     client.write_all(&[VERSION, code, 0, 1, 0, 0, 0, 0, 0, 0]).await?;
     let Ok(opened) = opened else { return Ok(()) };
-    relay::tunnel(client, early, opened, &serving.shared.gate).await
+    relay::tunnel(client, early, opened, &context.shared.gate).await
 }
 
 /// The request, and whatever the client has sent after it.

@@ -1,47 +1,125 @@
 //! Copying in the conversations that the unconfined agent has had in this project, and no other's.
 
+use std::collections::BTreeSet;
 use std::fs::{self, File};
-use std::io::{self, BufRead, BufReader, Read};
-use std::os::fd::OwnedFd;
+use std::io::{self, BufRead, BufReader, Read, Write};
 use std::path::{Path, PathBuf};
-use std::time::SystemTime;
+use std::time::{Duration, SystemTime};
 
 use anyhow::Result;
-use blackwall_paths::files::{HANDLE, open_folder, open_real_at, path_of, temp_file_in};
+use blackwall_confine::tree::Tree;
+use blackwall_paths::files::{
+    open_folder, open_real_at, path_of, restore_owner_access, temp_file_in,
+};
 use blackwall_paths::walk;
-use rustix::fs::{Mode, OFlags};
+use blackwall_plan::Agent;
+use blackwall_store::{AgentRecord, path_list};
+use rustix::fs::OFlags;
 use serde_json::Value;
 
-use super::Agent;
+use super::if_present;
 
 const BUDGET: usize = 500_000;
+/// No conversation lies deeper in the agent's folder, and a path of this depth is never too long.
+const DEPTH_LIMIT: usize = 12;
 /// How far into a conversation its folder is looked for.
 const HEAD: u64 = 4 << 20;
+
+/// Which conversations were copied in, and when the user's were last looked through.
+pub struct Record {
+    path: PathBuf,
+    /// By their paths from the agent's folder.
+    pub copied: BTreeSet<PathBuf>,
+    /// What the file lists, if it has a list.
+    listed: Option<BTreeSet<PathBuf>>,
+    looked_through: SystemTime,
+}
+
+impl Record {
+    pub fn load(agent: &Agent, project: &Path) -> Result<Self> {
+        let path = AgentRecord::History.beside(&agent.private);
+        let Some(contents) = if_present(fs::read(&path))? else {
+            let (copied, looked_through) = (BTreeSet::new(), SystemTime::UNIX_EPOCH);
+            return Ok(Self { path, copied, listed: None, looked_through });
+        };
+        let listed = path_list::decode(&contents).map(|it| it.map(Path::to_owned).collect());
+        let copied = match listed.clone() {
+            Some(listed) => listed,
+            // With no list, any conversation may be a copy.
+            None => {
+                let folder = agent.profile.history.folder_for(project);
+                Tree(open_folder(&agent.private)?).make(&folder, true, rustix::fs::Mode::RWXU)?;
+                let mut files = files_in(&agent.private, &folder)?;
+                files.retain(|path| is_conversation(path));
+                files
+            }
+        };
+        Ok(Self { looked_through: path.metadata()?.modified()?, path, copied, listed })
+    }
+
+    pub fn save(&self) -> Result<()> {
+        if self.listed.as_ref() == Some(&self.copied) {
+            return Ok(());
+        }
+        let mut file = temp_file_in(self.path.parent().unwrap_or(&self.path), 0o600)?;
+        file.write_all(&path_list::encode(self.copied.iter().map(PathBuf::as_path)))?;
+        file.as_file().set_modified(self.looked_through)?;
+        file.persist(&self.path)?;
+        Ok(())
+    }
+}
+
+/// The regular files at any depth in `folder`, which lies in `top`, by their paths from `top`.
+pub fn files_in(top: &Path, folder: &Path) -> io::Result<BTreeSet<PathBuf>> {
+    let (mut files, mut pending) = (BTreeSet::new(), vec![folder.to_owned()]);
+    while let Some(folder) = pending.pop() {
+        restore_owner_access(&top.join(&folder))?;
+        for entry in top.join(&folder).read_dir()? {
+            let entry = entry?;
+            let (path, kind) = (folder.join(entry.file_name()), entry.file_type()?);
+            if kind.is_file() {
+                files.insert(path);
+            } else if kind.is_dir() && path.iter().count() < DEPTH_LIMIT {
+                pending.push(path);
+            }
+        }
+    }
+    Ok(files)
+}
+
+fn is_conversation(path: &Path) -> bool {
+    path.extension() == Some("jsonl".as_ref())
+}
 
 pub fn bring(agent: &Agent, project: &Path) -> Result<()> {
     let Some(source) = agent.host_history.as_ref().filter(|source| source.is_dir()) else {
         return Ok(());
     };
-    // This file's time says what has been looked at already.
-    let (stamp, now) = (agent.private.with_extension("history"), SystemTime::now());
-    let since = stamp.metadata().and_then(|it| it.modified()).ok();
+    let (mut record, now) = (Record::load(agent, project)?, SystemTime::now());
+    let since = Some(record.looked_through);
     let mut changed = Vec::new();
     walk(source, BUDGET, |folder, name, kind| {
         let path = folder.join(name);
         let is_new = || path.metadata().and_then(|it| it.modified()).ok() >= since;
-        if kind.is_file() && path.extension() == Some("jsonl".as_ref()) && is_new() {
+        if kind.is_file() && is_conversation(&path) && is_new() {
             changed.push(path);
         }
         true
     });
     let history = &agent.profile.history;
+    let mut copies = Vec::new();
     for path in
         changed.iter().filter(|path| held_in(path, &history.held_in).as_deref() == Some(project))
     {
-        copy(path, &agent.private, &history.folder_for(project).join(path.strip_prefix(source)?))?;
+        copies.push((path, history.folder_for(project).join(path.strip_prefix(source)?)));
     }
+    // The record comes first, so that no copy is ever missing from it.
+    record.copied.extend(copies.iter().map(|(_, name)| name.clone()));
+    record.save()?;
+    let private = Tree(open_folder(&agent.private)?);
+    copies.iter().try_for_each(|(path, name)| copy(path, &private, name))?;
     // A file's time comes from a coarser clock.
-    Ok(File::create(stamp)?.set_modified(now - std::time::Duration::from_secs(1))?)
+    Ok(File::open(&record.path)?.set_modified(now - Duration::from_secs(1))?)
 }
 
 fn held_in(conversation: &Path, pointer: &str) -> Option<PathBuf> {
@@ -52,14 +130,10 @@ fn held_in(conversation: &Path, pointer: &str) -> Option<PathBuf> {
 }
 
 /// Copies to `name` in the sandbox's state, unless that conversation has gone on inside.
-fn copy(source: &Path, private: &Path, name: &Path) -> Result<()> {
+fn copy(source: &Path, private: &Tree, name: &Path) -> Result<()> {
     // The sandbox may be planting links there at this moment, so all goes through descriptors.
-    let mut folder: OwnedFd = open_folder(private)?;
-    for step in name.parent().into_iter().flatten() {
-        let _ = rustix::fs::mkdirat(&folder, step, Mode::RWXU);
-        folder = open_real_at(&folder, step.as_ref(), HANDLE | OFlags::DIRECTORY)?;
-    }
-    let last = Path::new(name.file_name().unwrap_or_default());
+    private.remove_unless_file(name)?;
+    let (folder, last) = private.make_parent(name)?;
     if let Ok(earlier) = open_real_at(&folder, last, OFlags::RDONLY | OFlags::NONBLOCK) {
         let mut theirs = BufReader::new(File::open(source)?).bytes();
         if !BufReader::new(File::from(earlier)).bytes().all(|byte| {
@@ -69,10 +143,10 @@ fn copy(source: &Path, private: &Path, name: &Path) -> Result<()> {
         }
     }
     let through = path_of(&folder)?;
-    let mut draft = temp_file_in(&through, 0o600)?;
-    io::copy(&mut File::open(source)?, draft.as_file_mut())?;
+    let mut file = temp_file_in(&through, 0o600)?;
+    io::copy(&mut File::open(source)?, file.as_file_mut())?;
     // The agent takes the latest for the one to continue.
-    draft.as_file().set_modified(fs::metadata(source)?.modified()?)?;
-    draft.persist(through.join(last))?;
+    file.as_file().set_modified(fs::metadata(source)?.modified()?)?;
+    file.persist(through.join(last))?;
     Ok(())
 }

@@ -3,29 +3,58 @@
 //! A refresh token works once, so whichever side refreshes must pass the new one on. A record of
 //! the login as last shared, kept out of the sandbox's reach, shows which side has changed.
 
-use std::io::{self, ErrorKind};
+use std::fs::File;
+use std::io;
 use std::mem::discriminant;
 use std::path::Path;
 
 use anyhow::Result;
-use blackwall_paths::files::{SETTINGS_LIMIT, read_real, save};
+use blackwall_confine::tree::Tree;
+use blackwall_paths::files::{SETTINGS_LIMIT, open_folder, read_real, save};
+use blackwall_plan::Agent;
 use blackwall_policy::agent::profile::Login;
+use blackwall_store::AgentRecord;
 use serde_json::Value;
 use sha2::{Digest, Sha256};
 
-use super::Agent;
+use super::if_present;
 
-/// With `mend`, a copy that has lost its tokens is replaced. Mid-run, the agent may be writing it.
-pub fn share(agent: &Agent, mend: bool) -> Result<()> {
+#[derive(Clone, Copy, PartialEq)]
+pub enum Moment {
+    /// A copy that has lost its tokens is replaced.
+    BeforeLaunch,
+    /// Such a copy is left, since the agent may be writing it.
+    AfterStart,
+}
+
+/// Copies the user's login in. If that is denied, it removes the copy that was made earlier.
+pub fn prepare(agent: &Agent, folder: &Tree) -> Result<()> {
+    folder.remove_unless_file(&agent.profile.login.file)?;
+    if agent.host_login.is_none() {
+        return remove_copy(agent);
+    }
+    share(agent, Moment::BeforeLaunch)
+}
+
+/// A login with no record was made inside, and stays.
+fn remove_copy(agent: &Agent) -> Result<()> {
+    let record_path = AgentRecord::Login.beside(&agent.private);
+    if record_path.try_exists()? {
+        Tree(open_folder(&agent.private)?).remove(&agent.profile.login.file)?;
+        if_present(std::fs::remove_file(record_path))?;
+    }
+    Ok(())
+}
+
+pub fn share(agent: &Agent, moment: Moment) -> Result<()> {
     let Some(host_path) = &agent.host_login else { return Ok(()) };
     let private_path = agent.private.join(&agent.profile.login.file);
-    let record_path = agent.private.with_extension("login");
+    let record_path = AgentRecord::Login.beside(&agent.private);
     let shared = read(&record_path)?;
     let Some(host) = read(host_path)? else {
         // The user has logged out. A login that was made inside is left alone.
         if shared.is_some() {
-            let _ = std::fs::remove_file(&private_path);
-            std::fs::remove_file(&record_path)?;
+            remove_copy(agent)?;
         } else if let Some(first) = read(&private_path)
             .ok()
             .flatten()
@@ -42,7 +71,8 @@ pub fn share(agent: &Agent, mend: bool) -> Result<()> {
     let login = &agent.profile.login;
     let private =
         read(&private_path).ok().flatten().map(|private| parse_whole(&private, &host_login, login));
-    let current = match private.filter(|private| private.is_some() || !mend) {
+    let current = match private.filter(|private| private.is_some() || moment == Moment::AfterStart)
+    {
         Some(private) if shared == Some(record(&host)) => {
             let Some(refreshed) =
                 private.and_then(|private| refreshed(host_login, &private, login))
@@ -53,6 +83,10 @@ pub fn share(agent: &Agent, mend: bool) -> Result<()> {
             refreshed
         }
         _ => {
+            // The record comes first, so that no copy can pass for a login that was made inside.
+            if shared.is_none() {
+                File::create(&record_path)?;
+            }
             save(&private_path, &host, 0o600)?;
             host
         }
@@ -61,10 +95,7 @@ pub fn share(agent: &Agent, mend: bool) -> Result<()> {
 }
 
 fn read(path: &Path) -> io::Result<Option<Vec<u8>>> {
-    match read_real(path, SETTINGS_LIMIT) {
-        Err(error) if error.kind() == ErrorKind::NotFound => Ok(None),
-        result => result.map(Some),
-    }
+    if_present(read_real(path, SETTINGS_LIMIT))
 }
 
 fn has_tokens(file: &[u8], login: &Login) -> bool {
@@ -100,5 +131,8 @@ fn refreshed(mut host: Value, private: &Value, login: &Login) -> Option<Vec<u8>>
             changed |= std::mem::replace(old, new.clone()) != *new;
         }
     }
-    changed.then(|| format!("{host:#}\n").into_bytes())
+    // A file past the limit would stop every later launch.
+    changed
+        .then(|| format!("{host:#}\n").into_bytes())
+        .filter(|it| it.len() as u64 <= SETTINGS_LIMIT)
 }

@@ -1,37 +1,113 @@
 //! Giving an agent's private state the user's answers to its dialogs, and no other project's.
 
+use std::collections::BTreeSet;
 use std::path::Path;
 
 use anyhow::Result;
-use blackwall_paths::files::save;
-use blackwall_policy::agent::settings::{dig, nest, overlay, spell};
-use serde_json::Value;
+use blackwall_confine::tree::Tree;
+use blackwall_paths::files::{open_folder, restore_owner_access, save};
+use blackwall_plan::Agent;
+use blackwall_policy::agent::profile::Memory;
+use blackwall_policy::agent::settings::{dig, keys_for, nest, overlay, read_memory};
+use blackwall_store::AgentRecord;
+use serde_json::{Map, Value};
 
-use super::Agent;
+use super::if_present;
 
-pub fn seed(agent: &Agent, project: &Path) -> Result<()> {
+/// The values that came from the user's file, each by the keys that lead to it.
+type Copied = BTreeSet<Vec<String>>;
+
+/// Copies from the user's memory file. If that is denied, it takes out what was copied earlier.
+pub fn prepare(agent: &Agent, project: &Path, folder: &Tree) -> Result<()> {
     let Some(memory) = &agent.profile.memory else { return Ok(()) };
-    let path = agent.private.join(&memory.file);
-    let before = blackwall_policy::agent::settings::read_memory(&path).unwrap_or_default();
+    let (path, record) =
+        (agent.private.join(&memory.file), AgentRecord::Memory.beside(&agent.private));
+    folder.remove_unless_file(&memory.file)?;
+    let recorded: Option<Copied> =
+        if_present(std::fs::read(&record))?.and_then(|it| serde_json::from_slice(&it).ok());
+    let mut copied = match &recorded {
+        Some(copied) => copied.clone(),
+        None if path.exists() => all_that_can_be_copied(agent, memory, project),
+        None => Copied::new(),
+    };
+    let save_record = |copied: &Copied| match &recorded {
+        Some(recorded) if recorded == copied => Ok(()),
+        _ => blackwall_store::store(&record, &serde_json::to_vec(copied)?),
+    };
+
+    let before = read_memory(&path).unwrap_or_default();
     let mut after = before.clone();
-    let users = agent.users_memory();
-    for (key, value) in users.as_object().cloned().unwrap_or_default() {
-        if memory.follow.contains(&key) {
-            overlay(after.entry(key).or_insert(Value::Null), value);
-        } else if memory.seed.contains(&key) || value.is_boolean() || value.is_number() {
-            after.entry(key).or_insert(value);
-        }
+    // Whenever the launch is cut short, the record lists at least what the file holds.
+    if agent.host_memory.is_some() {
+        copied.extend(copy(agent, memory, project, &mut after));
+        save_record(&copied)?;
+    } else if !copied.is_empty() {
+        copied.iter().for_each(|keys| remove(&mut after, keys));
+        remove_backups(&agent.private, &memory.file, 1)?;
     }
     let mut after = Value::Object(after);
-    overlay(&mut after, nest(spell(&memory.trust, project), true.into()));
-    for keys in &agent.profile.helpers.servers {
-        let servers = dig(&users, keys, project);
-        if !servers.is_null() {
-            overlay(&mut after, nest(spell(keys, project), servers.clone()));
-        }
-    }
+    overlay(&mut after, nest(keys_for(&memory.trust, project), true.into()));
     if after != Value::Object(before) {
         save(&path, format!("{after:#}\n").as_bytes(), 0o600)?;
+    }
+    if agent.host_memory.is_none() {
+        save_record(&Copied::new())?;
+    }
+    Ok(())
+}
+
+fn copy(
+    agent: &Agent,
+    memory: &Memory,
+    project: &Path,
+    private: &mut Map<String, Value>,
+) -> Copied {
+    let (users, mut copied) = (agent.users_memory(), Copied::new());
+    for (key, value) in users.as_object().into_iter().flatten() {
+        let is_seed = memory.seed.contains(key) || value.is_boolean() || value.is_number();
+        if memory.follow.contains(key) || is_seed && !private.contains_key(key) {
+            overlay(private.entry(key).or_insert(Value::Null), value.clone());
+            copied.insert(vec![key.clone()]);
+        }
+    }
+    for table in &agent.profile.helpers.servers {
+        for (name, server) in dig(&users, table, project).as_object().into_iter().flatten() {
+            let keys: Vec<_> = keys_for(table, project).chain([name.as_str()]).collect();
+            let nested = nest(keys[1..].iter().copied(), server.clone());
+            overlay(private.entry(keys[0]).or_insert(Value::Null), nested);
+            copied.insert(keys.into_iter().map(Into::into).collect());
+        }
+    }
+    copied
+}
+
+/// What has to be taken for a copy where there is no record.
+fn all_that_can_be_copied(agent: &Agent, memory: &Memory, project: &Path) -> Copied {
+    let tables = agent.profile.helpers.servers.iter();
+    let tables = tables.map(|table| keys_for(table, project).map(Into::into).collect());
+    memory.follow.iter().chain(&memory.seed).map(|key| vec![key.clone()]).chain(tables).collect()
+}
+
+fn remove(object: &mut Map<String, Value>, keys: &[String]) {
+    let Some((last, above)) = keys.split_last() else { return };
+    let holder = above.iter().try_fold(object, |it, key| it.get_mut(key)?.as_object_mut());
+    holder.and_then(|holder| holder.shift_remove(last));
+}
+
+/// An agent keeps backups of its memory file under that name with a further ending, either beside
+/// it or one folder down. They hold the same keys.
+fn remove_backups(folder: &Path, file: &Path, depth: u8) -> Result<()> {
+    restore_owner_access(folder)?;
+    let (tree, prefix) = (Tree(open_folder(folder)?), format!("{}.", file.display()));
+    for entry in folder.read_dir()? {
+        let entry = entry?;
+        if entry.file_type()?.is_dir() {
+            if depth > 0 {
+                remove_backups(&entry.path(), file, depth - 1)?;
+            }
+        } else if entry.file_name().as_encoded_bytes().starts_with(prefix.as_bytes()) {
+            tree.remove(entry.file_name().as_ref())?;
+        }
     }
     Ok(())
 }

@@ -1,5 +1,8 @@
 //! The config file's format. docs/configuration.md describes it.
 
+#[cfg(test)]
+mod schema;
+
 use std::collections::{BTreeMap, HashSet};
 use std::ops::Range;
 use std::path::Path;
@@ -206,17 +209,6 @@ mod tests {
     use proptest::test_runner::RngSeed;
 
     use super::*;
-
-    #[test]
-    fn the_schema_has_the_same_keys() {
-        let schema: serde_json::Value =
-            serde_json::from_str(include_str!("../../../../docs/config.schema.json")).unwrap();
-        let described = schema["properties"].as_object().unwrap();
-        assert_eq!(described.keys().map(String::as_str).collect::<HashSet<_>>(), keys().collect());
-        for (key, description) in described {
-            assert_eq!(description["type"] == "array", LISTS.contains(&key.as_str()), "{key}");
-        }
-    }
 
     proptest! {
         #![proptest_config(ProptestConfig {

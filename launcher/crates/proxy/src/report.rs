@@ -1,0 +1,120 @@
+//! Telling the log, the refused program and the user what the gate has decided.
+
+use std::collections::BTreeSet;
+use std::net::IpAddr;
+use std::sync::Mutex;
+use std::sync::atomic::{AtomicBool, Ordering};
+
+use blackwall_plan::Decision;
+use blackwall_policy::{Destination, Grant, HostPattern};
+use blackwall_store::Log;
+
+use super::connection::CONNECTION_LIMIT;
+
+const SUGGESTION_LIMIT: usize = 10;
+const UNLISTED: &str = "it is not an allowed host";
+
+pub enum Refusal {
+    Denied(HostPattern),
+    Unlisted,
+    /// The host is allowed, but has this address.
+    PrivateAddress(IpAddr),
+}
+
+/// What the proxy has to say at the end of a run.
+#[derive(Default)]
+pub struct Summary {
+    /// A line that sums up what was refused, if anything was. `-q` leaves it out.
+    pub refusals: Option<String>,
+    /// What went wrong. It is told in spite of `-q`.
+    pub warnings: Vec<String>,
+}
+
+pub struct Report {
+    pub log: Log,
+    /// Hosts whose refusal is not worth a word at the end.
+    unneeded: Vec<HostPattern>,
+    /// What `blackwall allow` would have to be given for what was refused.
+    suggestions: Mutex<BTreeSet<Grant>>,
+    overloaded: AtomicBool,
+}
+
+impl Report {
+    pub fn new(log: Log, unneeded: Vec<HostPattern>) -> Self {
+        Self { log, unneeded, suggestions: Mutex::default(), overloaded: AtomicBool::new(false) }
+    }
+
+    pub fn allowed(&self, destination: &Destination, port: u16, decision: &Decision) {
+        let is_named = match decision {
+            Decision::Allowed(pattern, _) => pattern.destination().is_some(),
+            decision => matches!(decision, Decision::HostPort(_)),
+        };
+        if is_named {
+            self.log.add_named(&destination.to_string(), port);
+        } else {
+            self.log.add(&destination.to_string(), Some(port), None);
+        }
+    }
+
+    /// Returns the words for the program that asked.
+    pub fn refused(&self, asked: &Destination, port: u16, refusal: Refusal) -> String {
+        let (why, needed) = match refusal {
+            Refusal::Denied(pattern) => (format!("it falls under --deny-host {pattern}"), None),
+            Refusal::Unlisted => (UNLISTED.to_owned(), Some(asked.clone())),
+            Refusal::PrivateAddress(address) => (
+                format!("it is at {address}, which is this machine or its private network"),
+                Some(Destination::Address(address)),
+            ),
+        };
+        self.log.add(&asked.to_string(), Some(port), Some(&why));
+        let refused = format!("Blackwall refused {asked}:{port}: {why}");
+        let Some(needed) = needed else { return refused };
+        self.suggest(&needed, port);
+        let (grant, flag) = (Grant::narrowest(&needed, port), Grant::usual(&needed, port).flag());
+        let when = if grant.counts_at_once() { "at once" } else { "from the next launch on" };
+        format!(
+            "{refused}. The user can allow it {when} by running `blackwall allow {grant}` outside, or start blackwall with {flag}"
+        )
+    }
+
+    /// Notes a name to which the resolver inside gave no address.
+    pub fn unresolved(&self, name: &Destination, could_be_allowed: bool) {
+        self.log.add(&name.to_string(), None, Some(UNLISTED));
+        if could_be_allowed {
+            self.suggest(name, 443);
+        }
+    }
+
+    pub fn revoked(&self, destination: &Destination, port: u16) {
+        let why = "it is no longer allowed, so its connection was ended";
+        self.log.add(&destination.to_string(), Some(port), Some(why));
+    }
+
+    pub fn overloaded(&self) {
+        self.overloaded.store(true, Ordering::Relaxed);
+    }
+
+    fn suggest(&self, needed: &Destination, port: u16) {
+        let mut suggestions = self.suggestions.lock().expect("no holder panics");
+        let is_unneeded = self.unneeded.iter().any(|it| it.matches(needed, port));
+        if suggestions.len() < SUGGESTION_LIMIT && !is_unneeded {
+            suggestions.insert(Grant::usual(needed, port));
+        }
+    }
+
+    pub fn finish(&self) -> Summary {
+        let suggestions = self.suggestions.lock().expect("no holder panics");
+        let grants: Vec<_> = suggestions.iter().map(Grant::to_string).collect();
+        let mut details = String::new();
+        if self.overloaded.load(Ordering::Relaxed) {
+            details += &format!(", some because {CONNECTION_LIMIT} were open already");
+        }
+        if !grants.is_empty() {
+            details += &format!("; if you trust them: blackwall allow {}", grants.join(" "));
+        }
+        Summary {
+            refusals: (!details.is_empty()).then(|| format!("connections were refused{details}")),
+            warnings: self.log.finish().err().iter().map(|error| format!("{error:#}")).collect(),
+        }
+    }
+}
