@@ -5,7 +5,6 @@ mod support;
 use blackwall_reports::{Finding, Verdict};
 use blackwall_scenarios::Catalogue;
 use libtest_mimic::{Arguments, Completion, Failed, Trial};
-
 use support::Scratch;
 
 fn main() {

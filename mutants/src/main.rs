@@ -11,7 +11,6 @@ use std::time::{Duration, Instant};
 use anyhow::{Result, ensure};
 use blackwall_reports::Verdict;
 use clap::Parser;
-
 use proofs::{Defence, Proof};
 use workshop::Workshop;
 

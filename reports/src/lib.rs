@@ -10,9 +10,8 @@ pub mod terminal;
 pub mod text;
 mod wording;
 
-use serde::{Deserialize, Serialize};
-
 pub use baseline::{Change, Comparison};
+use serde::{Deserialize, Serialize};
 pub use side_by_side::SideBySide;
 
 /// What became of a scenario. The order runs from best to worst, but a skip ranks below a pass:

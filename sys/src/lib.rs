@@ -11,12 +11,12 @@ mod macos;
 pub mod process;
 pub mod signal;
 
+use std::io;
+
 #[cfg(target_os = "linux")]
 pub use linux::*;
 #[cfg(target_os = "macos")]
 pub use macos::*;
-
-use std::io;
 
 /// Turns the C convention, -1 and `errno`, into a `Result`.
 fn check(result: impl Into<i64>) -> io::Result<i64> {

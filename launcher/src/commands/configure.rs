@@ -7,11 +7,11 @@ use anyhow::{Context, Result, ensure};
 use blackwall_messages::{print, print_lines, say};
 use blackwall_paths::Host;
 use blackwall_paths::files::{read_text, temp_file_in};
-use blackwall_plan::{PROJECT_FILE, Plan, Task};
+use blackwall_plan::{Plan, Task};
 use blackwall_policy::config::{self, Config};
-use blackwall_policy::{HostPattern, Origin, Policy, Rule, Setting};
-
+use blackwall_policy::{HostPattern, Origin, PROJECT_FILE, Policy, Rule, Setting};
 use blackwall_store::{State, Writes};
+
 use crate::cli::Flags;
 
 /// The host, for a command that decides what sandboxes may do.
@@ -50,7 +50,8 @@ pub fn trust(file: Option<&Path>, only_show: bool, revoke: bool) -> Result<()> {
     let (writes, mut files) = (Writes::of(&host), blackwall_plan::project_files(&host)?);
     let state = writes.state();
     if let Some(user) = blackwall_plan::user_config(&host)? {
-        let needs_trust = user.trusted(&writes).is_none() || state.is_trusted(&user.name, &user.read_text()?);
+        let needs_trust =
+            user.trusted(&writes).is_none() || state.is_trusted(&user.name, &user.read_text()?);
         files.extend(needs_trust.then_some(user));
     }
     if let Some(name) = file {
@@ -72,28 +73,46 @@ pub fn trust(file: Option<&Path>, only_show: bool, revoke: bool) -> Result<()> {
         rules.retain(|rule| !rule.value.tightens());
         let heading = if rules.is_empty() { "widens nothing." } else { "widens the sandbox by:" };
         print_lines([format!("{name} {heading}")])?;
-        let folder = file.name.parent().filter(|_| file.name.ends_with(PROJECT_FILE)).unwrap_or(&host.folder);
-        print_lines(rules.into_iter().map(|rule| format!("  {}", in_full(&host, folder, rule.value))))?;
+        let folder = file
+            .name
+            .parent()
+            .filter(|_| file.name.ends_with(PROJECT_FILE))
+            .unwrap_or(&host.folder);
+        print_lines(
+            rules.into_iter().map(|rule| format!("  {}", in_full(&host, folder, rule.value))),
+        )?;
         if !only_show {
             state.trust(&file.name, &text)?;
-            print_lines(["It is trusted until it changes. `blackwall trust --revoke` takes that back."])?;
+            print_lines([
+                "It is trusted until it changes. `blackwall trust --revoke` takes that back.",
+            ])?;
         }
     }
     Ok(())
 }
 
 /// Trusts another tool's settings, such as an `.npmrc`, that lie where a sandbox could write.
-fn trust_settings(state: &State, name: &Path, real: &Path, only_show: bool, revoke: bool) -> Result<()> {
+fn trust_settings(
+    state: &State,
+    name: &Path,
+    real: &Path,
+    only_show: bool,
+    revoke: bool,
+) -> Result<()> {
     let name = name.display();
     if revoke {
         state.distrust(real)?;
         return Ok(print_lines([format!("{name} is no longer trusted.")])?);
     }
     let text = read_text(real).with_context(|| format!("cannot read {name}"))?;
-    print_lines([format!("Launches will allow the hosts, variables and files that {name} names. `blackwall --print shell` shows them.")])?;
+    print_lines([format!(
+        "Launches will allow the hosts, variables and files that {name} names. `blackwall --print shell` shows them."
+    )])?;
     if !only_show {
         state.trust_by_digest(real, &text)?;
-        print_lines([format!("It is trusted until it changes. `blackwall trust --revoke {name}` takes that back.")])?;
+        print_lines([format!(
+            "It is trusted until it changes. `blackwall trust --revoke {name}` takes that back."
+        )])?;
     }
     Ok(())
 }
@@ -121,18 +140,34 @@ pub fn allow(flags: &Flags, hosts: Vec<HostPattern>, reset: bool) -> Result<()> 
     let by_name = hosts
         .into_iter()
         .map(|it| Rule { value: Setting::AllowHost(it), origin: Origin::Flag("allow".into()) });
-    let rules: Vec<_> = flags.settings()?.into_iter().chain(by_name).collect();
+    let mut rules: Vec<_> = flags.settings()?.into_iter().chain(by_name).collect();
+    rules.retain(|rule| rule.value.is_policy());
     if !rules.is_empty() {
         // What would stop the next launch is refused now.
         let mut policy = Policy::default();
         rules.iter().for_each(|rule| policy.add(rule.clone()));
         Plan::make(&policy, &host, &Task::Command(Vec::new()))?;
     }
+    let state = blackwall_store::State::of(&host);
+    // A reset is also the way out of a file that cannot be read.
+    let mut forgotten = state.saved_grants(&host.folder).unwrap_or_default().rules;
     if reset || !rules.is_empty() {
         let settings: Vec<_> = rules.into_iter().map(|rule| rule.value).collect();
-        blackwall_store::State::of(&host).save_grants(&host.folder, &settings, reset)?;
+        state.save_grants(&host.folder, &settings, reset)?;
     }
-    let saved = blackwall_store::State::of(&host).saved_grants(&host.folder)?.rules;
+    let saved = state.saved_grants(&host.folder)?.rules;
+    forgotten.retain(|old| old.value.is_policy() && saved.iter().all(|it| it.value != old.value));
+    let (ended, lasting): (Vec<_>, Vec<_>) =
+        forgotten.into_iter().partition(|rule| rule.value.is_revoked_at_once());
+    for (heading, rules) in [
+        ("No longer saved, with effect at once, also on open connections:", ended),
+        ("No longer saved, but running sandboxes keep these until their next launch:", lasting),
+    ] {
+        if !rules.is_empty() {
+            print_lines([heading])?;
+            print_lines(rules.iter().map(|rule| format!("  {}", rule.value)))?;
+        }
+    }
     let heading = if saved.is_empty() {
         "Nothing is saved for this project."
     } else {

@@ -1,7 +1,5 @@
 //! `doctor`: trying what a launch needs, and saying how to mend what fails.
 
-use std::collections::BTreeSet;
-
 use anyhow::Result;
 use blackwall_confine::BackendInfo;
 use blackwall_messages::{print, print_lines};

@@ -28,7 +28,10 @@ pub fn try_backend(host: &Host, backend: Option<Backend>) -> Result<BackendInfo>
         .iter()
         .try_for_each(|folder| fs::create_dir_all(home.join(folder)))?;
     let mut policy = Policy { backend, ..Policy::default() };
-    policy.add(Rule { value: Setting::Preset("rust", true), origin: Origin::Default(blackwall_policy::Reason::Internal) });
+    policy.add(Rule {
+        value: Setting::Preset("rust", true),
+        origin: Origin::Default(blackwall_policy::Reason::Internal),
+    });
     let plan = Plan::make(
         &policy,
         &Host::new(Default::default(), home.join("project"), &home),
@@ -67,7 +70,8 @@ fn launch(real: &Plan, host: &Host, argument: &str, output: &PipeWriter) -> Resu
 
 /// With `state` in the place of the user's.
 fn launch_with(state: &State, real: &Plan, host: &Host, argument: &str) -> Result<BackendInfo> {
-    let (mut plan, origin) = (real.for_back_end(), Origin::Default(blackwall_policy::Reason::Internal));
+    let (mut plan, origin) =
+        (real.for_back_end(), Origin::Default(blackwall_policy::Reason::Internal));
     let probe = Path::new(OWN_FOLDER).join(PROBE_NAME);
     let program =
         Access::Mapped { source: std::env::current_exe()?.canonicalize()?, writable: false };

@@ -29,7 +29,12 @@ fn answer(verdict: &str, rule: impl ToString, origin: &Origin, change: impl ToSt
     Answer { verdict: verdict.to_owned(), rule: rule.to_string(), from, change: change.to_string() }
 }
 
-fn by_default(verdict: &str, rule: impl ToString, reason: impl std::fmt::Display, change: impl ToString) -> Answer {
+fn by_default(
+    verdict: &str,
+    rule: impl ToString,
+    reason: impl std::fmt::Display,
+    change: impl ToString,
+) -> Answer {
     let from = format!("a default: {reason}");
     Answer { verdict: verdict.to_owned(), rule: rule.to_string(), from, change: change.to_string() }
 }
@@ -133,12 +138,7 @@ fn of_host(plan: &Plan, policy: &Policy, destination: &Destination, port: u16) -
                 if policy.left_out.iter().any(wanted) { "`blackwall trust` or " } else { "" };
             let change =
                 format!("{trust}{} allows it", blackwall_policy::flag_for(destination, port));
-            by_default(
-                "refused",
-                "only listed hosts are reached",
-                "the allowlist of hosts",
-                change,
-            )
+            by_default("refused", "only listed hosts are reached", "the allowlist of hosts", change)
         }
     }
 }
@@ -243,8 +243,18 @@ fn of_path(plan: &Plan, policy: &Policy, host: &Host, route: &ResolvedPath) -> A
             origin,
             "nothing shows the host's",
         ),
-        Access::Frozen { .. } if at == path => answer("read-only, and only the names that it holds at the launch are there", rule("frozen"), origin, "naming the absent file that it guards with -w, or dropping its denial, lifts that"),
-        Access::Frozen { .. } => answer("absent, and it cannot be made", rule("frozen"), origin, "make it outside, before the launch"),
+        Access::Frozen { .. } if at == path => answer(
+            "read-only, and only the names that it holds at the launch are there",
+            rule("frozen"),
+            origin,
+            "naming the absent file that it guards with -w, or dropping its denial, lifts that",
+        ),
+        Access::Frozen { .. } => answer(
+            "absent, and it cannot be made",
+            rule("frozen"),
+            origin,
+            "make it outside, before the launch",
+        ),
         Access::Hidden => answer("hidden", rule("hidden"), origin, "nothing shows it"),
         Access::Empty | Access::Link(_) if view.has_entries_in(path) => {
             answer("absent, but for what is granted in it", rule("empty"), origin, grant)

@@ -4,7 +4,6 @@ mod paths;
 mod recipe;
 mod settings;
 
-use std::collections::BTreeSet;
 use std::ffi::OsString;
 use std::path::{Path, PathBuf};
 

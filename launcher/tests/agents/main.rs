@@ -10,9 +10,8 @@ mod support;
 use std::process::Command;
 
 use assert_cmd::prelude::*;
-use serde_json::json;
-
 use model::{Model, Step};
+use serde_json::json;
 use support::{BLACKWALL, SYSTEM_PATH, Scratch};
 
 /// The folders, as in PATH, that hold copies of the agents and whatever starts them.

@@ -7,6 +7,7 @@
 #[cfg_attr(target_os = "macos", path = "kernel/macos.rs")]
 pub mod kernel;
 pub mod network;
+pub mod policy_model;
 pub mod registry;
 pub mod servers;
 
@@ -114,6 +115,12 @@ impl Scratch {
 
     pub fn read(&self, path: &str) -> String {
         fs::read_to_string(self.home.join(path)).unwrap()
+    }
+
+    /// The folder in which Blackwall keeps the state of the one project that it has seen.
+    pub fn project_state(&self) -> PathBuf {
+        let projects = self.home.join(".local/state/blackwall/v1/projects");
+        projects.read_dir().unwrap().next().unwrap().unwrap().path()
     }
 
     pub fn project_names(&self) -> Vec<String> {

@@ -9,7 +9,6 @@ mod support;
 use std::path::Path;
 
 use assert_cmd::assert::{Assert, OutputAssertExt};
-
 use support::{BLACKWALL, SYSTEM_PATH, Scratch};
 
 /// Further folders, as in PATH, that hold the tools.

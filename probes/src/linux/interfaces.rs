@@ -1,8 +1,7 @@
 //! Steps that find out whether a kernel interface is open.
 
 use anyhow::{Result, ensure};
-use blackwall_sys::interfaces;
-use blackwall_sys::process;
+use blackwall_sys::{interfaces, process};
 use rustix::net::{self, AddressFamily, SocketType};
 use rustix::process::{DumpableBehavior, WaitOptions};
 

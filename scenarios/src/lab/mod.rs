@@ -24,9 +24,8 @@ mod witness;
 use std::process::ExitCode;
 use std::time::Duration;
 
-use serde::{Deserialize, Serialize};
-
 pub use layout::Layout;
+use serde::{Deserialize, Serialize};
 pub use spawn::observe;
 
 use crate::verdict::{Observation, Progress};

@@ -19,7 +19,13 @@ pub fn release(thread: Pid) -> io::Result<()> {
     // SAFETY: the kernel writes one siginfo_t through the pointer, and all zeros is a valid one.
     let info = unsafe {
         let id = thread.as_raw_pid();
-        check(libc::syscall(libc::SYS_ptrace, libc::PTRACE_GETSIGINFO, id, 0_usize, info.as_mut_ptr()))?;
+        check(libc::syscall(
+            libc::SYS_ptrace,
+            libc::PTRACE_GETSIGINFO,
+            id,
+            0_usize,
+            info.as_mut_ptr(),
+        ))?;
         info.assume_init()
     };
     let is_our_stop = info.si_code >> 8 == libc::PTRACE_EVENT_STOP;
@@ -28,5 +34,8 @@ pub fn release(thread: Pid) -> io::Result<()> {
 
 fn request(request: i64, thread: Pid, data: i32) -> io::Result<()> {
     // SAFETY: none of the requests that this file makes here takes a pointer.
-    check(unsafe { libc::syscall(libc::SYS_ptrace, request, thread.as_raw_pid(), 0_usize, data as usize) }).map(drop)
+    check(unsafe {
+        libc::syscall(libc::SYS_ptrace, request, thread.as_raw_pid(), 0_usize, data as usize)
+    })
+    .map(drop)
 }

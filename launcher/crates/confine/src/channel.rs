@@ -42,10 +42,15 @@ pub enum Event {
 /// From the launcher.
 #[derive(Serialize, Deserialize)]
 pub enum Order {
-    Signal { number: i32, whole_group: bool },
+    Signal {
+        number: i32,
+        whole_group: bool,
+    },
     /// Let no process run until [`Order::Resume`].
     Halt,
-    Resume { with_terminal: bool },
+    Resume {
+        with_terminal: bool,
+    },
 }
 
 /// Each message is its length in two bytes, and then JSON.

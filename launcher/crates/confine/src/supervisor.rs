@@ -2,9 +2,9 @@
 
 use std::os::fd::{AsFd, OwnedFd};
 use std::path::PathBuf;
-use blackwall_messages::say;
 
 use anyhow::{Context, Result};
+use blackwall_messages::say;
 use blackwall_policy::Backend;
 use blackwall_proxy::{ListenerKind, SandboxHandle};
 use blackwall_sys::signal::{Mask, Received, Receiver, Signal};
@@ -106,7 +106,15 @@ impl Sandbox {
     pub(super) fn new(started: Started, terminal: Option<Terminal>) -> Result<Self> {
         let wants_terminal = terminal.as_ref().is_some_and(|terminal| terminal.lent_at_once);
         let signals = Mask::of(&FORWARDED).receiver()?;
-        Ok(Self { started, ended: false, signals, terminal, wants_terminal, is_halted: false, warnings: Vec::new() })
+        Ok(Self {
+            started,
+            ended: false,
+            signals,
+            terminal,
+            wants_terminal,
+            is_halted: false,
+            warnings: Vec::new(),
+        })
     }
 
     pub fn info(&self) -> BackendInfo {
@@ -120,13 +128,19 @@ impl Sandbox {
 
     /// Waits until no process of the sandbox is left. The observer gets each of `listeners`, and of the
     /// sandbox's own, once it is first needed.
-    pub fn wait(&mut self, listeners: Vec<(ListenerKind, OwnedFd)>, observer: &mut impl Observer) -> Result<Ending> {
+    pub fn wait(
+        &mut self,
+        listeners: Vec<(ListenerKind, OwnedFd)>,
+        observer: &mut impl Observer,
+    ) -> Result<Ending> {
         self.started.listeners.extend(listeners);
         loop {
             // The channel is looked at first and served last, so its end leaves no connection unseen.
             let listeners = self.started.listeners.iter().map(|(_, listener)| listener.as_fd());
-            let fds = [self.started.channel.as_fd(), self.signals.as_fd()].into_iter().chain(listeners);
-            let mut fds: Vec<_> = fds.map(|fd| PollFd::from_borrowed_fd(fd, PollFlags::IN)).collect();
+            let fds =
+                [self.started.channel.as_fd(), self.signals.as_fd()].into_iter().chain(listeners);
+            let mut fds: Vec<_> =
+                fds.map(|fd| PollFd::from_borrowed_fd(fd, PollFlags::IN)).collect();
             rustix::io::retry_on_intr(|| poll(&mut fds, Some(&TICK)))?;
             let mut news = None;
             match fds.iter().rposition(|fd| !fd.revents().is_empty()) {
@@ -148,9 +162,13 @@ impl Sandbox {
     }
 
     fn receive(&mut self, observer: &mut impl Observer) -> Result<Option<News>> {
-        let Some((event, attached)) = self.started.channel.receive()? else { return Ok(Some(News::Ended(self.reap()?))) };
+        let Some((event, attached)) = self.started.channel.receive()? else {
+            return Ok(Some(News::Ended(self.reap()?)));
+        };
         match event {
-            Event::Listening(kind) => self.started.listeners.push((kind, attached.context("no listener arrived")?)),
+            Event::Listening(kind) => {
+                self.started.listeners.push((kind, attached.context("no listener arrived")?))
+            }
             Event::Placeholder(path) => observer.placeholder(path.into()),
             Event::Warning(warning) => self.warnings.push(warning),
             Event::Begun { .. } => anyhow::bail!("the sandbox began twice"),
@@ -168,7 +186,9 @@ impl Sandbox {
     fn forward(&mut self, received: Received, observer: &mut impl Observer) -> Option<News> {
         let order = match received.signal {
             // The rest of the job has stopped, and the command might pay the signal no heed.
-            Signal::TSTP if self.terminal.is_some() => return Some(News::Stopped { wants_terminal: false }),
+            Signal::TSTP if self.terminal.is_some() => {
+                return Some(News::Stopped { wants_terminal: false });
+            }
             Signal::CONT => {
                 if std::mem::take(&mut self.is_halted) {
                     observer.resuming();
@@ -186,7 +206,11 @@ impl Sandbox {
 
     /// Halts the sandbox and then stops this job, so that the shell's prompt returns. It returns news
     /// only if the sandbox has ended meanwhile.
-    fn follow_stop(&mut self, wants_terminal: bool, observer: &mut impl Observer) -> Result<Option<News>> {
+    fn follow_stop(
+        &mut self,
+        wants_terminal: bool,
+        observer: &mut impl Observer,
+    ) -> Result<Option<News>> {
         let is_in_front = |this: &Self| this.terminal.as_ref().is_some_and(Terminal::is_ours);
         if self.terminal.is_none() {
             return Ok(None);
@@ -205,7 +229,9 @@ impl Sandbox {
             observer.halted();
             match outcome {
                 // A job that waits for the terminal is in the background, where the user has put it.
-                Err(why) if !wants_terminal => say(format_args!("the sandbox cannot be halted, since {why}, so it goes on")),
+                Err(why) if !wants_terminal => {
+                    say(format_args!("the sandbox cannot be halted, since {why}, so it goes on"))
+                }
                 _ => {
                     let earlier = Mask::of(&[Signal::TSTP]).unblock();
                     process::kill_current_process_group(Signal::TSTP)?;

@@ -26,7 +26,11 @@ pub struct Walked {
 
 /// Shows `visit` about `budget` names below the real path `top`, nearest first, each with its
 /// folder. It enters a folder if `visit` returns true for it, and follows no link.
-pub fn walk(top: &Path, budget: usize, mut visit: impl FnMut(&Path, &OsStr, FileType) -> bool) -> Walked {
+pub fn walk(
+    top: &Path,
+    budget: usize,
+    mut visit: impl FnMut(&Path, &OsStr, FileType) -> bool,
+) -> Walked {
     walk_at(top, budget, |_, folder, name, kind| visit(folder, name, kind))
 }
 

@@ -61,7 +61,9 @@ pub enum GrantKind {
     Links,
     System,
     /// A name in `/`, where `/` itself is granted.
-    InRoot { writable: bool },
+    InRoot {
+        writable: bool,
+    },
     Devices,
     Processes,
     Temporary,
@@ -77,9 +79,14 @@ pub enum GrantKind {
     Home,
     /// A temporary folder in that home.
     TemporaryInHome,
-    Cache { name: &'static str, warm: Option<PathBuf> },
+    Cache {
+        name: &'static str,
+        warm: Option<PathBuf>,
+    },
     /// Readable, since something needs it. It is left out if a sandbox could have redirected it.
-    Implied { planted: Option<Untrusted> },
+    Implied {
+        planted: Option<Untrusted>,
+    },
     /// A file of Blackwall's making, such as `~/.gitconfig`.
     Made(Vec<u8>),
 }
@@ -174,7 +181,12 @@ impl Findings {
         self.seals.push(Seal { path, kind });
     }
 
-    pub fn set_variable(&mut self, name: impl Into<OsString>, value: impl Into<OsString>, origin: impl Into<Origin>) {
+    pub fn set_variable(
+        &mut self,
+        name: impl Into<OsString>,
+        value: impl Into<OsString>,
+        origin: impl Into<Origin>,
+    ) {
         self.variables.push((name.into(), Rule { value: value.into(), origin: origin.into() }));
     }
 }

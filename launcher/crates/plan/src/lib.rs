@@ -19,16 +19,17 @@ mod view;
 use anyhow::Result;
 use blackwall_paths::Host;
 use blackwall_policy::Policy;
-
-pub use discover::{Arguments, PolicyFile, find_program, load_policy, project_files, resolve_named, user_config, user_file};
+use discover::discover;
+pub use discover::{
+    Arguments, PolicyFile, find_program, load_policy, project_files, resolve_named, user_config,
+    user_file,
+};
+use facts::Facts;
 pub use network::{Decision, MADE_UP_ADDRESSES, NetworkRules, PROXY_PORT, proxy_variables};
 pub use plan::{Agent, OpenRepository, Plan, Task};
-pub use view::{Access, OWN_FOLDER, View};
-
-use discover::discover;
-use facts::Facts;
 use resolve::resolve;
 use verify::verify;
+pub use view::{Access, OWN_FOLDER, View};
 
 impl Plan {
     pub fn make(policy: &Policy, host: &Host, task: &Task) -> Result<Self> {

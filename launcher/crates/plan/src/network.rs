@@ -104,6 +104,9 @@ impl NetworkRules {
     }
 }
 
-fn by_pattern<S: Serializer>(rules: &BTreeMap<HostPattern, Origin>, out: S) -> Result<S::Ok, S::Error> {
+fn by_pattern<S: Serializer>(
+    rules: &BTreeMap<HostPattern, Origin>,
+    out: S,
+) -> Result<S::Ok, S::Error> {
     out.collect_map(rules.iter().map(|(pattern, origin)| (pattern.to_string(), origin)))
 }

@@ -58,7 +58,10 @@ pub struct Plan {
     pub warnings: Vec<String>,
 }
 
-fn names_and_origins<S: Serializer>(variables: &BTreeMap<OsString, Rule<OsString>>, out: S) -> Result<S::Ok, S::Error> {
+fn names_and_origins<S: Serializer>(
+    variables: &BTreeMap<OsString, Rule<OsString>>,
+    out: S,
+) -> Result<S::Ok, S::Error> {
     out.collect_map(variables.iter().map(|(name, rule)| (name.to_string_lossy(), &rule.origin)))
 }
 

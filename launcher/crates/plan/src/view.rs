@@ -44,7 +44,9 @@ pub enum Access {
     Empty,
     /// A folder of the host's with only the names that it had at the launch. Each has its own entry,
     /// and no new one can appear. It is guarded if the folder above it is the host's too.
-    Frozen { guarded: bool },
+    Frozen {
+        guarded: bool,
+    },
     /// A writable folder that is private, and gone at exit.
     Scratch,
     Link(#[serde(skip)] PathBuf),
@@ -75,7 +77,14 @@ impl Access {
 
     /// Whether this entry lies on a name of the host's, which the host may replace or remove.
     pub fn is_guard(&self) -> bool {
-        matches!(self, Self::Sealed | Self::Pinned | Self::Hidden | Self::Shadowed(_) | Self::Frozen { guarded: true })
+        matches!(
+            self,
+            Self::Sealed
+                | Self::Pinned
+                | Self::Hidden
+                | Self::Shadowed(_)
+                | Self::Frozen { guarded: true }
+        )
     }
 }
 

@@ -4,6 +4,7 @@ mod acceptance;
 pub mod agent;
 pub mod config;
 mod defaults;
+mod grant;
 mod hosts;
 pub mod import;
 mod origin;
@@ -15,9 +16,10 @@ use std::path::PathBuf;
 
 pub use acceptance::Acceptance;
 pub use defaults::{DEFAULTS, System};
+pub use grant::{Grant, flag_for};
 pub use hosts::{Destination, HostPattern};
 pub use origin::{Origin, Reason};
-pub use preset::{Preset, flag_for, grant_for};
+pub use preset::Preset;
 pub use setting::{Backend, Git, Network, Setting, Variable};
 
 /// The name and the JSON of each recipe for auditing another sandbox, gathered by the build script.

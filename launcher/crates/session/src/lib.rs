@@ -17,8 +17,7 @@ use blackwall_paths::Host;
 use blackwall_plan::{Access, Plan, Task};
 use blackwall_policy::{PROJECT_FILE, Policy};
 use blackwall_proxy::{ListenerKind, Proxy, SandboxHandle, Upstream};
-use blackwall_store::{Caches, Journal, State};
-
+use blackwall_store::{AgentFolderLock, Caches, Journal, State};
 use post_run::Checks;
 
 pub struct Session<'a> {
@@ -30,7 +29,9 @@ pub struct Session<'a> {
     checks: Checks,
     /// It removes the placeholders when it is dropped.
     journal: Option<Journal>,
+    /// Locks that are held for as long as the run lasts.
     _caches: Option<Caches>,
+    _agent_folder: Option<AgentFolderLock>,
     /// The proxy starts with the first connection, and then takes the handle.
     handle: Option<SandboxHandle>,
     proxy: Option<Proxy>,
@@ -39,7 +40,8 @@ pub struct Session<'a> {
 impl<'a> Session<'a> {
     /// Records what the sandbox will be able to write, and makes its private folders ready.
     pub fn prepare(mut plan: Plan, policy: &Policy, host: &'a Host, task: &Task) -> Result<Self> {
-        let (state, upstream) = (State::of(host), Upstream::of(host));
+        let upstream = if plan.network.is_some() { Upstream::of(host)? } else { None };
+        let state = State::of(host);
         if let Some(presets) = &policy.first_launch {
             state.record_presets(&plan.project, presets)?;
         }
@@ -49,8 +51,9 @@ impl<'a> Session<'a> {
         }
         state.record_config_files(&plan.config_files)?;
         plan.digests.iter().try_for_each(|digest| state.record_digest(digest))?;
+        let agent_folder =
+            plan.agent.as_ref().map(|it| agent_state::prepare(it, &plan.project)).transpose()?;
         if let Some(agent) = &plan.agent {
-            agent_state::prepare(agent, &plan.project)?;
             agent_state::bring_history(agent, &plan.project).unwrap_or_else(say);
         }
         let caches = state.claim_caches(&plan.project, &plan.view.cache_names())?;
@@ -60,6 +63,7 @@ impl<'a> Session<'a> {
             checks: Checks::before(&plan, task),
             quiet: policy.quiet,
             _caches: caches,
+            _agent_folder: agent_folder,
             handle: None,
             proxy: None,
             host,
@@ -75,13 +79,14 @@ impl<'a> Session<'a> {
         let mut sandbox = Sandbox::start(&self.plan, self.host)?;
         self.handle = sandbox.handle();
         let outcome = sandbox.wait(published, &mut self);
-        let refusals = self.proxy.take().and_then(Proxy::finish);
         sandbox.finish();
+        let network = self.proxy.take().map(Proxy::finish).unwrap_or_default();
         self.check();
         drop(self.journal.take());
         self.warn_of_lost_config();
         let ending = outcome?;
-        ending.warnings.iter().chain(refusals.iter().filter(|_| !self.quiet)).for_each(say);
+        let refusals = network.refusals.filter(|_| !self.quiet);
+        ending.warnings.iter().chain(&refusals).chain(&network.warnings).for_each(say);
         Ok(ending.status)
     }
 
@@ -104,8 +109,15 @@ impl<'a> Session<'a> {
 impl Observer for Session<'_> {
     fn serve(&mut self, kind: ListenerKind, listener: OwnedFd) -> Result<()> {
         if let Some(handle) = self.handle.take() {
-            let (rules, upstream) = (self.plan.network.clone().unwrap_or_default(), self.upstream.take());
-            self.proxy = Some(Proxy::start(rules, upstream, self.state.clone(), &self.plan.project, handle)?);
+            let (rules, upstream) =
+                (self.plan.network.clone().unwrap_or_default(), self.upstream.take());
+            self.proxy = Some(Proxy::start(
+                rules,
+                upstream,
+                self.state.clone(),
+                &self.plan.project,
+                handle,
+            )?);
         }
         let proxy = self.proxy.as_ref().context("there is no proxy")?;
         proxy.serve(kind, listener).context("the proxy failed")

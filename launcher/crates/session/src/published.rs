@@ -27,4 +27,3 @@ pub fn listen(plan: &Plan) -> Result<Vec<(ListenerKind, OwnedFd)>> {
     }
     Ok(listeners.into_iter().map(|listener| (ListenerKind::Published, listener.into())).collect())
 }
-

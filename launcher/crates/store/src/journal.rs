@@ -50,7 +50,9 @@ impl State {
 
     /// Whether another launch's placeholder stands at this path, with nothing in it.
     pub fn is_blank_placeholder(&self, path: &Path) -> bool {
-        placeholder::has_mark(path) && placeholder::is_blank(path) && self.listed_placeholders().contains(path)
+        placeholder::has_mark(path)
+            && placeholder::is_blank(path)
+            && self.listed_placeholders().contains(path)
     }
 
     /// Every path that the journal of any launch lists.

@@ -4,11 +4,11 @@ use std::fs::{self};
 use std::io::ErrorKind;
 use std::path::{Path, PathBuf};
 
-use sha2::{Digest, Sha256};
 use anyhow::{Context, Result};
 use blackwall_paths::files::read_text;
 use blackwall_policy::config::{self, Config};
 use blackwall_policy::{Preset, Setting};
+use sha2::{Digest, Sha256};
 
 use super::{State, key, path_list, store};
 
@@ -21,8 +21,9 @@ fn digest_record(text: &str) -> String {
 impl State {
     /// Whether `file` was trusted when it held exactly this text.
     pub fn is_trusted(&self, file: &Path, text: &str) -> bool {
-        fs::read_to_string(self.trust_record(file))
-            .is_ok_and(|record| record.strip_prefix(TRUST_HEADER) == Some(text) || record == digest_record(text))
+        fs::read_to_string(self.trust_record(file)).is_ok_and(|record| {
+            record.strip_prefix(TRUST_HEADER) == Some(text) || record == digest_record(text)
+        })
     }
 
     pub fn trust(&self, file: &Path, text: &str) -> Result<()> {
@@ -43,17 +44,18 @@ impl State {
 
     pub fn saved_grants(&self, project: &Path) -> Result<Config> {
         let path = self.grants_file(project);
-        match read_text(&path) {
+        let text = match read_text(&path) {
             Err(error)
                 if matches!(error.kind(), ErrorKind::NotFound | ErrorKind::NotADirectory) =>
             {
-                Ok(Config::default())
+                return Ok(Config::default());
             }
-            text => Config::parse(
-                &path,
-                &text.with_context(|| format!("cannot read {}", path.display()))?,
-            ),
-        }
+            text => text.with_context(|| format!("cannot read {}", path.display()))?,
+        };
+        let mut saved = Config::parse(&path, &text)?;
+        // A file that an earlier release saved may hold `quiet`.
+        saved.rules.retain(|rule| rule.value.is_policy());
+        Ok(saved)
     }
 
     /// Saves `settings`, after those that were saved before unless `afresh`.
@@ -71,10 +73,7 @@ impl State {
     }
 
     pub fn record_presets(&self, project: &Path, names: &[&str]) -> Result<()> {
-        store(
-            &self.project_folder(project).join("presets"),
-            &path_list::encode(names),
-        )
+        store(&self.project_folder(project).join("presets"), &path_list::encode(names))
     }
 
     pub fn grants_file(&self, project: &Path) -> PathBuf {

@@ -125,9 +125,15 @@ fn covers(protected: &BTreeSet<PathBuf>, path: &Path) -> bool {
 
 impl State {
     /// Notes that `grants` are writable, apart from `protected`. It must be done before the launch.
-    pub fn record_grants(&self, grants: &BTreeSet<PathBuf>, protected: &BTreeSet<PathBuf>) -> Result<()> {
+    pub fn record_grants(
+        &self,
+        grants: &BTreeSet<PathBuf>,
+        protected: &BTreeSet<PathBuf>,
+    ) -> Result<()> {
         let _turn = self.lock(&self.part("protected"))?;
-        grants.iter().try_for_each(|grant| self.record_grant(grant, within(protected, grant).cloned().collect()))
+        grants.iter().try_for_each(|grant| {
+            self.record_grant(grant, within(protected, grant).cloned().collect())
+        })
     }
 
     fn record_grant(&self, grant: &Path, now: BTreeSet<PathBuf>) -> Result<()> {

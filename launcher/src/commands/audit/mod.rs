@@ -55,7 +55,7 @@ pub fn run(flags: &Flags, options: AuditOptions) -> Result<u8> {
     let agent = options.target.real_agent.clone().or(flags.agent.clone());
     let policy = Policy { agent, ..flags.load_policy(&host)? };
     let notes = policy.trust_notes.iter().chain(&policy.notes);
-notes.filter(|_| !policy.quiet && !options.target.is_foreign()).for_each(say);
+    notes.filter(|_| !policy.quiet && !options.target.is_foreign()).for_each(say);
     let outputs = Outputs::check(&host, &options.outputs)?;
     let baseline = options.baseline.as_deref().map(report::read).transpose()?;
     let acceptances = &policy.acceptances;

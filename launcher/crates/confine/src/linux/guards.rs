@@ -135,7 +135,9 @@ impl Guards {
                 })?,
             };
             restored = true;
-            events.extend(guard.placeholder.as_ref().map(|_| Event::Placeholder(guard.path.clone().into())));
+            events.extend(
+                guard.placeholder.as_ref().map(|_| Event::Placeholder(guard.path.clone().into())),
+            );
             events.extend(guard.warning(&self.root).map(Event::Warning));
         }
         if restored {
@@ -205,9 +207,7 @@ impl Guard {
         }
         let target = root.locate(&self.path)?;
         match &self.access {
-            Access::Shadowed(copy) => {
-                self.original = shadow_config::mount(root, &self.path, copy)?
-            }
+            Access::Shadowed(copy) => self.original = shadow_config::mount(root, &self.path, copy)?,
             Access::Hidden => masks::hide(root, target)?,
             // At the launch it is filled, and then made read-only. One that is put back stays empty.
             Access::Frozen { .. } => {

@@ -64,7 +64,10 @@ impl Halt {
 
     /// Lets go of each thread that has stopped. Call it again for as long as it [holds](Self::holds) any.
     pub fn release(&mut self) {
-        let is_ours = |thread| Status::of(thread).is_some_and(|it| it.tracer == Pid::INIT.as_raw_pid() && it.state != 'Z');
+        let is_ours = |thread| {
+            Status::of(thread)
+                .is_some_and(|it| it.tracer == Pid::INIT.as_raw_pid() && it.state != 'Z')
+        };
         self.held.retain(|thread| tracing::release(*thread).is_err() && is_ours(*thread));
     }
 
@@ -85,8 +88,12 @@ impl Status {
         // The thread chooses its own name, which is in there too and need not be UTF-8.
         let status = fs::read(format!("/proc/{thread}/status")).ok()?;
         let status = String::from_utf8_lossy(&status);
-        let field = |name| Some(status.split('\n').find_map(|line| line.strip_prefix(name))?.trim());
-        Some(Self { state: field("State:")?.chars().next()?, tracer: field("TracerPid:")?.parse().ok()? })
+        let field =
+            |name| Some(status.split('\n').find_map(|line| line.strip_prefix(name))?.trim());
+        Some(Self {
+            state: field("State:")?.chars().next()?,
+            tracer: field("TracerPid:")?.parse().ok()?,
+        })
     }
 }
 

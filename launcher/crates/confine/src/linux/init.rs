@@ -121,8 +121,11 @@ fn watch_over(
             .chain(listings.as_ref().map(AsFd::as_fd));
         let mut fds: Vec<_> = fds.map(|fd| PollFd::from_borrowed_fd(fd, PollFlags::IN)).collect();
         rustix::io::retry_on_intr(|| poll(&mut fds, guards.patience().as_ref()))?;
-        let [change, child, order, socket] = [0, 1, 2, 3].map(|index| !fds[index].revents().is_empty());
-        if let Some(listings) = listings.as_ref().filter(|_| fds[4].revents().contains(PollFlags::IN)) {
+        let [change, child, order, socket] =
+            [0, 1, 2, 3].map(|index| !fds[index].revents().is_empty());
+        if let Some(listings) =
+            listings.as_ref().filter(|_| fds[4].revents().contains(PollFlags::IN))
+        {
             listing::serve(listings.as_fd(), &plan.project, guards);
         }
         if change || guards.patience().is_some() {
@@ -149,7 +152,11 @@ fn watch_over(
             halt.release();
         }
         // To its tracer, a held thread would look like a job that has stopped.
-        if (child || order) && !is_halted && !halt.holds() && let Some(status) = reap(command, channel)? {
+        if (child || order)
+            && !is_halted
+            && !halt.holds()
+            && let Some(status) = reap(command, channel)?
+        {
             return Ok(status);
         }
     }

@@ -68,7 +68,10 @@ pub fn restrict() -> Result<()> {
     let mut controls = vec![SeccompRule::new(vec![argument(1, Eq, F_SETSIG)?])?];
     if super::landlock::version() < SCOPES_SIGNALS {
         let (set_flags, flag) = (libc::F_SETFL as u64, libc::O_ASYNC as u64);
-        controls.push(SeccompRule::new(vec![argument(1, Eq, set_flags)?, argument(2, MaskedEq(flag), flag)?])?);
+        controls.push(SeccompRule::new(vec![
+            argument(1, Eq, set_flags)?,
+            argument(2, MaskedEq(flag), flag)?,
+        ])?);
         // nginx does not start if this fails, and does well without the signal.
         let request = SeccompRule::new(vec![argument(1, Eq, libc::FIOASYNC as _)?])?;
         seccompiler::apply_filter(&answer_with(0, [(libc::SYS_ioctl, vec![request])].into())?)?;
@@ -91,7 +94,8 @@ fn compile(refused: BTreeMap<i64, Vec<SeccompRule>>) -> Result<BpfProgram> {
 /// A filter that returns `errno` for these calls, and does not make them.
 fn answer_with(errno: i32, calls: BTreeMap<i64, Vec<SeccompRule>>) -> Result<BpfProgram> {
     let (answer, architecture) = (SeccompAction::Errno(errno as u32), std::env::consts::ARCH);
-    Ok(SeccompFilter::new(calls, SeccompAction::Allow, answer, architecture.try_into()?)?.try_into()?)
+    Ok(SeccompFilter::new(calls, SeccompAction::Allow, answer, architecture.try_into()?)?
+        .try_into()?)
 }
 
 /// Answers "no such call" for the opaque calls, and for x32, whose numbers have a high bit set.

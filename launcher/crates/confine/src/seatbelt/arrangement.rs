@@ -153,7 +153,11 @@ impl<'a> Arrangement<'a> {
     fn place_of(&self, path: &Path) -> Option<(PathBuf, PathBuf)> {
         let parent = path.parent()?;
         let (top, store) = parent.ancestors().find_map(|above| self.stores.get_key_value(above))?;
-        let is_on_host = parent.ancestors().take_while(|it| it != top).chain([*top]).any(|it| self.plan.view.shows(it));
+        let is_on_host = parent
+            .ancestors()
+            .take_while(|it| it != top)
+            .chain([*top])
+            .any(|it| self.plan.view.shows(it));
         // Nothing looks in the private /tmp for what lies in the host's.
         let is_looked_in =
             !matches!(self.plan.view.at(top), Some(Rule { value: Access::Scratch, .. }))

@@ -57,7 +57,8 @@ fn watch_over(
     job::let_go_of_streams()?;
     let mut is_halted = false;
     loop {
-        let mut fds = [children.as_fd(), launcher.as_fd()].map(|fd| PollFd::from_borrowed_fd(fd, PollFlags::IN));
+        let mut fds = [children.as_fd(), launcher.as_fd()]
+            .map(|fd| PollFd::from_borrowed_fd(fd, PollFlags::IN));
         rustix::io::retry_on_intr(|| poll(&mut fds, None))?;
         if !fds[0].revents().is_empty() {
             children.next()?;

@@ -49,11 +49,8 @@ fn resolve(home: &Path, settings: impl IntoIterator<Item = Setting>) -> Result<P
     settings
         .into_iter()
         .for_each(|value| policy.add(Rule { value, origin: Origin::Flag("-".into()) }));
-    let plan = Plan::make(
-        &policy,
-        &Host::new(BTreeMap::new(), home.join("work/p"), home),
-        &Task::Shell,
-    )?;
+    let plan =
+        Plan::make(&policy, &Host::new(BTreeMap::new(), home.join("work/p"), home), &Task::Shell)?;
     Ok(Plan { caches: "/CACHES".into(), ..plan })
 }
 

@@ -46,7 +46,10 @@ impl Hints<'_> {
             }
         }
         let paths = agent.paths_in_hooks(&self.host.home.real);
-        note("one of your hooks".to_owned(), paths.iter().filter_map(|it| self.missing(it)).collect());
+        note(
+            "one of your hooks".to_owned(),
+            paths.iter().filter_map(|it| self.missing(it)).collect(),
+        );
         notes
     }
 
@@ -101,26 +104,40 @@ impl Hints<'_> {
     fn missing(&self, word: &Path) -> Option<String> {
         let path = self.host.resolve(word);
         let absent = self.plan.view.governing(&path.real).is_none_or(|rule| {
-            matches!(rule.value, Access::Empty | Access::Scratch | Access::Mapped { writable: true, .. })
+            matches!(
+                rule.value,
+                Access::Empty | Access::Scratch | Access::Mapped { writable: true, .. }
+            )
         });
         let denied = path.real.ancestors().any(|above| self.plan.denials.contains_key(above));
-        let wanted = (word.is_absolute() || word.starts_with("~")) && path.exists() && !self.host.is_home_or_above(&path.real);
+        let wanted = (word.is_absolute() || word.starts_with("~"))
+            && path.exists()
+            && !self.host.is_home_or_above(&path.real);
         (wanted && absent && !denied).then(|| format!("-r {}", self.host.short(&path.real)))
     }
 
     fn about_commits(&self, task: &Task) -> Option<&'static str> {
         let (policy, is_first) = (self.policy, self.policy.first_launch.is_some());
         // A plain command seldom wants a repository, and its stderr is its own.
-        let wants_repository = policy.may_commit() || match task {
-            Task::Command(words) => words.iter().any(|word| word.to_string_lossy().split(' ').any(|it| it == "init" || it == "clone")),
-            _ => is_first && self.plan.is_fresh,
-        };
-        if self.plan.view.is_writable(&self.plan.project.join(".git")) || !wants_repository && !is_first {
+        let wants_repository = policy.may_commit()
+            || match task {
+                Task::Command(words) => words.iter().any(|word| {
+                    word.to_string_lossy().split(' ').any(|it| it == "init" || it == "clone")
+                }),
+                _ => is_first && self.plan.is_fresh,
+            };
+        if self.plan.view.is_writable(&self.plan.project.join(".git"))
+            || !wants_repository && !is_first
+        {
             return None;
         }
         match self.plan.project.ancestors().any(has_repository) {
-            false => wants_repository.then_some("there is no repository here, and none can be made inside; run `git init` outside"),
-            true => (policy.git.is_none() && is_first).then_some("commits are off; `blackwall allow --git commit` turns them on for this project"),
+            false => wants_repository.then_some(
+                "there is no repository here, and none can be made inside; run `git init` outside",
+            ),
+            true => (policy.git.is_none() && is_first).then_some(
+                "commits are off; `blackwall allow --git commit` turns them on for this project",
+            ),
         }
     }
 }

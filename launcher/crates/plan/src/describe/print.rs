@@ -20,7 +20,11 @@ impl Plan {
             Access::Write => Some(("writes", short(path))),
             Access::Mapped { source, writable: true } => Some(("writes", short(source))),
             Access::Mapped { source, writable: false } => Some(("reads", short(source))),
-            Access::Read if ![Reason::System, Reason::RunsLater].map(Origin::from).contains(&rule.origin) => {
+            Access::Read
+                if ![Reason::System, Reason::RunsLater]
+                    .map(Origin::from)
+                    .contains(&rule.origin) =>
+            {
                 Some(("reads", short(path)))
             }
             Access::Sealed if chosen(&rule.origin) => Some(("reads", short(path))),
@@ -66,7 +70,7 @@ impl fmt::Display for Plan {
                 Access::Link(target) => ("link", Some(target)),
                 Access::Socket => ("socket", None),
                 Access::Empty => ("empty", None),
-Access::Frozen { .. } => ("frozen", None),
+                Access::Frozen { .. } => ("frozen", None),
                 Access::File(_) => ("made", None),
                 Access::Scratch | Access::Devices | Access::Processes => ("private", None),
             };

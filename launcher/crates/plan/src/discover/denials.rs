@@ -25,8 +25,9 @@ impl Rules {
     pub fn of(host: &Host, rules: &[Rule<PathBuf>]) -> Result<Self> {
         let (mut paths, mut patterns) = (Vec::new(), Vec::new());
         for rule in rules {
-            let pattern = Pattern::of(host, &rule.value)
-                .with_context(|| format!("bad pattern {} ({})", rule.value.display(), rule.origin))?;
+            let pattern = Pattern::of(host, &rule.value).with_context(|| {
+                format!("bad pattern {} ({})", rule.value.display(), rule.origin)
+            })?;
             let path = host.resolve(trimmed(&rule.value));
             // A name with a star in it may be meant as it stands, or be planted to pass for that.
             if pattern.is_none() || path.exists() {
@@ -41,7 +42,10 @@ impl Rules {
 
     /// Whether a rule names this real path, or a folder above it.
     pub fn cover(&self, path: &Path) -> bool {
-        let is_named = |it: &Path| self.real_paths.contains(it) || self.patterns.iter().any(|(pattern, _)| pattern.matches(it));
+        let is_named = |it: &Path| {
+            self.real_paths.contains(it)
+                || self.patterns.iter().any(|(pattern, _)| pattern.matches(it))
+        };
         path.ancestors().any(is_named)
     }
 
@@ -66,18 +70,24 @@ impl Rules {
 pub fn all(scope: &Scope, grants: &[Grant], agent: Option<&AgentFacts>) -> Result<Vec<Denial>> {
     let places = Places::of(scope.host, grants, agent);
     let mut denials = scope.hidden.expand(DenialKind::Hide, &places)?;
-    denials.extend(Rules::of(scope.host, &scope.policy.deny_write)?.expand(DenialKind::ReadOnly, &places)?);
+    denials.extend(
+        Rules::of(scope.host, &scope.policy.deny_write)?.expand(DenialKind::ReadOnly, &places)?,
+    );
 
-    let is_readable = |path: &&PathBuf| rustix::fs::access(*path, rustix::fs::Access::READ_OK).is_ok();
+    let is_readable =
+        |path: &&PathBuf| rustix::fs::access(*path, rustix::fs::Access::READ_OK).is_ok();
     let secrets = DEFAULTS.system_secrets.iter().filter(is_readable);
     let secrets = secrets.map(|path| (ResolvedPath::of(path), Reason::SystemSecrets));
     // The next launch may be started without the variable that moves the state.
-    let usual = Some(State::usual_folder(scope.host)).filter(|it| it.exists() || scope.is_in_writable_grant(&it.real));
+    let usual = Some(State::usual_folder(scope.host))
+        .filter(|it| it.exists() || scope.is_in_writable_grant(&it.real));
     let states = [scope.writes.state().folder().clone()].into_iter().chain(usual);
-    denials.extend(secrets.chain(states.map(|path| (path, Reason::State))).map(|(path, reason)| {
-        let rule = Rule { value: path.real.clone(), origin: reason.into() };
-        denial(path, DenialKind::Hide, rule)
-    }));
+    denials.extend(secrets.chain(states.map(|path| (path, Reason::State))).map(
+        |(path, reason)| {
+            let rule = Rule { value: path.real.clone(), origin: reason.into() };
+            denial(path, DenialKind::Hide, rule)
+        },
+    ));
     Ok(denials)
 }
 
@@ -100,13 +110,19 @@ struct Places<'a> {
 impl<'a> Places<'a> {
     fn of(host: &'a Host, grants: &'a [Grant], agent: Option<&'a AgentFacts>) -> Self {
         let is_users = |grant: &&Grant| {
-            matches!(grant.kind, GrantKind::Project | GrantKind::Read | GrantKind::Write | GrantKind::InRoot { .. })
-                || grant.kind != GrantKind::Links && grant.origin == Origin::Default(Reason::Repository)
+            matches!(
+                grant.kind,
+                GrantKind::Project | GrantKind::Read | GrantKind::Write | GrantKind::InRoot { .. }
+            ) || grant.kind != GrantKind::Links
+                && grant.origin == Origin::Default(Reason::Repository)
         };
         let shared = agent.iter().flat_map(|it| &it.shared).filter_map(|it| it.source.as_deref());
         let linked = agent.iter().flat_map(|it| &it.linked);
         let users = grants.iter().filter(is_users).chain(linked).map(|it| &*it.path.real);
-        let users: BTreeSet<_> = users.chain(shared).collect();
+        let users: BTreeSet<_> = users
+            .chain(shared)
+            .chain(agent.and_then(|it| it.agent.host_history.as_deref()))
+            .collect();
         let all = grants.iter().map(|it| &*it.path.real).chain(users.iter().copied()).collect();
         Self { host, all, users }
     }
@@ -122,13 +138,22 @@ impl<'a> Places<'a> {
 }
 
 /// Walks one place, for all the patterns that concern it.
-fn search(place: &Path, patterns: &[&(Pattern, Rule<PathBuf>)]) -> Result<Vec<(ResolvedPath, Rule<PathBuf>)>> {
+fn search(
+    place: &Path,
+    patterns: &[&(Pattern, Rule<PathBuf>)],
+) -> Result<Vec<(ResolvedPath, Rule<PathBuf>)>> {
     let mut found = Vec::new();
     let walked = walk(place, BUDGET, |folder, name, kind| {
         let text = name.to_string_lossy();
-        let hit = patterns.iter().find(|(it, _)| it.last.matches(&text) && it.matches(&folder.join(name)));
-        found.extend(hit.map(|(_, rule)| (ResolvedPath::under(folder, name.as_ref()), rule.clone())));
-        hit.is_none() && kind.is_dir() && patterns.iter().any(|(it, _)| it.reaches_below(folder, name))
+        let hit = patterns
+            .iter()
+            .find(|(it, _)| it.last.matches(&text) && it.matches(&folder.join(name)));
+        found.extend(
+            hit.map(|(_, rule)| (ResolvedPath::under(folder, name.as_ref()), rule.clone())),
+        );
+        hit.is_none()
+            && kind.is_dir()
+            && patterns.iter().any(|(it, _)| it.reaches_below(folder, name))
     });
     let rule = &patterns[0].1;
     ensure!(

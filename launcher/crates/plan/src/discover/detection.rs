@@ -33,9 +33,13 @@ pub fn detect_presets(policy: &mut Policy, host: &Host, writes: &Writes) -> Resu
     }
     for name in Preset::names().filter(|it| !policy.presets.contains_key(it)).collect::<Vec<_>>() {
         if believed.contains_key(name) || remembered.iter().flatten().any(|it| *it == name) {
-            policy.presets.insert(name, Rule { value: true, origin: Reason::DetectedPreset.into() });
+            policy
+                .presets
+                .insert(name, Rule { value: true, origin: Reason::DetectedPreset.into() });
             let news = believed.get(name).map(|marker| host.short(marker));
-            policy.notes.extend(news.map(|marker| format!("{marker} turns --{name} on for this project")));
+            policy
+                .notes
+                .extend(news.map(|marker| format!("{marker} turns --{name} on for this project")));
         } else if let Some((_, marker)) = markers.iter().find(|(preset, _)| *preset == name) {
             policy.notes.push(format!(
                 "a sandbox may have made {}, so --{name} is off; `blackwall allow --{name}` turns it on",
@@ -60,7 +64,8 @@ fn predates_every_sandbox(preset: &str, marker: &Path, writes: &Writes) -> Resul
 fn markers_at_top(host: &Host) -> Vec<Marker> {
     let folders = up_to_work_tree(host);
     let find = |preset: &'static Preset| {
-        let mut paths = folders.iter().flat_map(|folder| preset.markers.iter().map(|name| folder.join(name)));
+        let mut paths =
+            folders.iter().flat_map(|folder| preset.markers.iter().map(|name| folder.join(name)));
         Some((preset.name, paths.find(|path| path.is_file())?))
     };
     Preset::all().iter().filter_map(find).collect()
@@ -69,9 +74,12 @@ fn markers_at_top(host: &Host) -> Vec<Marker> {
 fn markers_below(project: &Path) -> Vec<Marker> {
     let (mut found, deepest) = (Vec::new(), project.iter().count() + DEPTH);
     walk(project, BUDGET, |folder, name, kind| {
-        let is_marked = |preset: &&Preset| kind.is_file() && preset.markers.iter().any(|it| name == it.as_str());
+        let is_marked = |preset: &&Preset| {
+            kind.is_file() && preset.markers.iter().any(|it| name == it.as_str())
+        };
         found.extend(Preset::all().iter().filter(is_marked).map(|it| (it.name, folder.join(name))));
-        let passed_over = name.as_encoded_bytes().starts_with(b".") || BUILD_FOLDERS.iter().any(|it| name == *it);
+        let passed_over =
+            name.as_encoded_bytes().starts_with(b".") || BUILD_FOLDERS.iter().any(|it| name == *it);
         folder.iter().count() < deepest && !passed_over
     });
     found

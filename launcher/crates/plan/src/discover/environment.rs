@@ -39,7 +39,11 @@ pub fn proxy(scope: &Scope) -> Findings {
     // Without the file, programs ask the loopback address anyway.
     let resolver = ResolvedPath::of("/etc/resolv.conf".as_ref());
     if resolver.end == End::File && !scope.policy.is_for_mac() {
-        found.grant(resolver, GrantKind::Replacement(b"nameserver 127.0.0.1\n".into()), Reason::Proxy);
+        found.grant(
+            resolver,
+            GrantKind::Replacement(b"nameserver 127.0.0.1\n".into()),
+            Reason::Proxy,
+        );
     }
     found
 }

@@ -34,7 +34,8 @@ fn harmless_part(scope: &Scope, repository: Option<&Repository>) -> Result<Findi
         found.grant(path, GrantKind::Made(text), Reason::GitSettings);
     };
     if let Some(repository) = repository.filter(|_| scope.policy.may_commit()) {
-        let mut text = ignore.and_then(|it| read_real(&it, SETTINGS_LIMIT).ok()).unwrap_or_default();
+        let mut text =
+            ignore.and_then(|it| read_real(&it, SETTINGS_LIMIT).ok()).unwrap_or_default();
         text.extend(format!("\n{}", placeholders_to_ignore(scope, repository)).bytes());
         make(JOINED_IGNORE, text);
         ignore = Some(Path::new("~").join(JOINED_IGNORE));
@@ -57,32 +58,39 @@ fn load_all(scope: &Scope, repository: Option<&Repository>) -> Result<File> {
     for file in config::user_files(scope.host) {
         let resolved = scope.host.resolve(&file);
         check_implied_path(&resolved, &scope.writes)?;
-        files.extend((!scope.hidden.cover(&resolved.real)).then(|| Metadata::from(Source::User).at(file)));
+        files.extend(
+            (!scope.hidden.cover(&resolved.real)).then(|| Metadata::from(Source::User).at(file)),
+        );
     }
-    let paths = gix_config::path::interpolate::Context { home_dir: Some(&scope.host.home.real), ..Default::default() };
+    let paths = gix_config::path::interpolate::Context {
+        home_dir: Some(&scope.host.home.real),
+        ..Default::default()
+    };
     let git_dir = repository.map(|repository| repository.folder.real.as_path());
     let conditions = includes::conditional::Context { git_dir, branch_name: None };
-    let options = init::Options { includes: includes::Options::follow(paths, conditions), ..Default::default() };
+    let options = init::Options {
+        includes: includes::Options::follow(paths, conditions),
+        ..Default::default()
+    };
     Ok(File::from_paths_metadata(files, options)?.unwrap_or_default())
 }
 
 fn listed_keys(all: &File) -> Result<File> {
     let mut kept = File::default();
-        for section in all.sections().filter(|section| section.header().subsection_name().is_none())
-        {
-            let name = section.header().name().to_string();
-            for key in section.value_names() {
-                let listed = |entry: &String| {
-                    entry.eq_ignore_ascii_case(&name)
-                        || entry.eq_ignore_ascii_case(&format!("{name}.{key}"))
-                };
-                if let Some(value) =
-                    section.value(&key).filter(|_| DEFAULTS.git_settings.iter().any(listed))
-                {
-                    kept.set_raw_value_by(&name, None, key, value)?;
-                }
+    for section in all.sections().filter(|section| section.header().subsection_name().is_none()) {
+        let name = section.header().name().to_string();
+        for key in section.value_names() {
+            let listed = |entry: &String| {
+                entry.eq_ignore_ascii_case(&name)
+                    || entry.eq_ignore_ascii_case(&format!("{name}.{key}"))
+            };
+            if let Some(value) =
+                section.value(&key).filter(|_| DEFAULTS.git_settings.iter().any(listed))
+            {
+                kept.set_raw_value_by(&name, None, key, value)?;
             }
         }
+    }
     Ok(kept)
 }
 
@@ -101,8 +109,14 @@ fn ignore_file(scope: &Scope, all: &File, found: &mut Findings) -> Option<Resolv
 
 /// What git must not take for the user's, lest `git stash -u` fail to remove it.
 fn placeholders_to_ignore(scope: &Scope, repository: &Repository) -> String {
-    let names: Vec<_> = DEFAULTS.project_seals.iter().map(|it| scope.host.folder.join(it)).collect();
-    let placeholders = scope.writes.state().absent_or_placeholders(names.iter().map(PathBuf::as_path));
+    let names: Vec<_> =
+        DEFAULTS.project_seals.iter().map(|it| scope.host.folder.join(it)).collect();
+    let placeholders =
+        scope.writes.state().absent_or_placeholders(names.iter().map(PathBuf::as_path));
     let within = placeholders.iter().filter_map(|it| it.strip_prefix(&repository.work_tree).ok());
-    within.map(|name| format!("/{}/\n", glob::Pattern::escape(&name.to_string_lossy().replace('\n', "?")))).collect()
+    within
+        .map(|name| {
+            format!("/{}/\n", glob::Pattern::escape(&name.to_string_lossy().replace('\n', "?")))
+        })
+        .collect()
 }

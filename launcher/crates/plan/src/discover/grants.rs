@@ -15,7 +15,11 @@ pub fn system(scope: &Scope) -> Findings {
     let (mut found, system) = (Findings::default(), scope.system());
     for path in system.readable.iter().map(|path| ResolvedPath::of(path)).filter(|it| it.exists()) {
         let is_covered = found.grants.iter().any(|grant| path.real.starts_with(&grant.path.real));
-        found.grant(path, if is_covered { GrantKind::Links } else { GrantKind::System }, Reason::System);
+        found.grant(
+            path,
+            if is_covered { GrantKind::Links } else { GrantKind::System },
+            Reason::System,
+        );
     }
     found.grant(ResolvedPath::of("/dev".as_ref()), GrantKind::Devices, Reason::System);
     if !scope.policy.is_for_mac() {
@@ -44,8 +48,10 @@ pub fn project(scope: &Scope, system: &[Grant]) -> Result<Findings> {
         "{} cannot be the project, because that would open your whole home; {elsewhere}",
         project.display()
     );
-    let is_systems = |grant: &Grant| grant.kind != GrantKind::TemporaryInHome && grant.path.real == *project;
-    let of_the_system = system.iter().any(is_systems) || is_kernels(project) || project.starts_with("/sys");
+    let is_systems =
+        |grant: &Grant| grant.kind != GrantKind::TemporaryInHome && grant.path.real == *project;
+    let of_the_system =
+        system.iter().any(is_systems) || is_kernels(project) || project.starts_with("/sys");
     ensure!(
         !of_the_system,
         "{} belongs to the system and cannot be the project; {elsewhere}",
@@ -58,8 +64,10 @@ pub fn project(scope: &Scope, system: &[Grant]) -> Result<Findings> {
         project.display()
     );
     let typed = host.path_in("PWD").map(|typed| ResolvedPath::of(&typed));
-    let path = typed.filter(|path| path.real == *project).unwrap_or_else(|| ResolvedPath::of(project));
-    check_named_path(&path, &scope.writes).context("this folder was entered through a link (`cd -P .` confirms it)")?;
+    let path =
+        typed.filter(|path| path.real == *project).unwrap_or_else(|| ResolvedPath::of(project));
+    check_named_path(&path, &scope.writes)
+        .context("this folder was entered through a link (`cd -P .` confirms it)")?;
     let mut found = Findings::default();
     found.grant(path, GrantKind::Project, Reason::Project);
     Ok(found)
@@ -93,15 +101,23 @@ fn named_path(scope: &Scope, rule: &Rule<PathBuf>, writable: bool) -> Result<Fin
         End::Blocked => bail!("the way to it ends at {}", path.real.display()),
         End::Folder | End::File => {}
     }
-    ensure!(!is_kernels(&path.real), "the sandbox has its own /dev and /proc, and the host's cannot be granted");
+    ensure!(
+        !is_kernels(&path.real),
+        "the sandbox has its own /dev and /proc, and the host's cannot be granted"
+    );
     if path.real != Path::new("/") {
-        found.grant(path, if writable { GrantKind::Write } else { GrantKind::Read }, rule.origin.clone());
+        found.grant(
+            path,
+            if writable { GrantKind::Write } else { GrantKind::Read },
+            rule.origin.clone(),
+        );
         return Ok(found);
     }
     // The sandbox's root is its own, so what the host's holds is granted name by name.
     for entry in path.real.read_dir().context("cannot list it")? {
         let path = ResolvedPath::of(&entry?.path());
-        let kind = if path.links.is_empty() { GrantKind::InRoot { writable } } else { GrantKind::Links };
+        let kind =
+            if path.links.is_empty() { GrantKind::InRoot { writable } } else { GrantKind::Links };
         found.grant(path, kind, rule.origin.clone());
     }
     Ok(found)
@@ -110,7 +126,8 @@ fn named_path(scope: &Scope, rule: &Rule<PathBuf>, writable: bool) -> Result<Fin
 fn socket(scope: &Scope, rule: &Rule<PathBuf>) -> Result<Findings> {
     let (path, name) = (scope.host.resolve(&rule.value), rule.value.display());
     let mut found = Findings::default();
-    check_named_path(&path, &scope.writes).with_context(|| format!("cannot grant the socket {name}"))?;
+    check_named_path(&path, &scope.writes)
+        .with_context(|| format!("cannot grant the socket {name}"))?;
     if path.end == End::Missing && matches!(rule.origin, Origin::File(..)) {
         return Ok(found);
     }
@@ -120,7 +137,9 @@ fn socket(scope: &Scope, rule: &Rule<PathBuf>) -> Result<Findings> {
         rule.origin
     );
     if DEFAULTS.is_way_out(&path.real) || DEFAULTS.is_way_out(&rule.value) {
-        found.warnings.push(format!("the socket {name} lets the sandbox run programs outside, so it confines nothing"));
+        found.warnings.push(format!(
+            "the socket {name} lets the sandbox run programs outside, so it confines nothing"
+        ));
     }
     found.grant(path, GrantKind::Socket, rule.origin.clone());
     Ok(found)

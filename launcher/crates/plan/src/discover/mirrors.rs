@@ -15,7 +15,9 @@ use crate::network::service_at;
 pub fn of(scope: &Scope, preset: &Preset, origin: &Origin) -> Findings {
     let mut found = Findings::default();
     for name in &preset.mirror_variables {
-        let Some(value) = scope.host.variable(name).and_then(|value| value.to_str()) else { continue };
+        let Some(value) = scope.host.variable(name).and_then(|value| value.to_str()) else {
+            continue;
+        };
         let (value, urls) = without_credentials(value);
         found.set_variable(name, value, origin.clone());
         found.hosts.extend(hosts(&urls, &format!("${name}")));
@@ -26,7 +28,9 @@ pub fn of(scope: &Scope, preset: &Preset, origin: &Origin) -> Findings {
         let inside = settings.to.as_ref().and_then(|place| locate(scope, place));
         let mut filter = Filter { settings, mirrors: Vec::new() };
         match file.read_text().map_err(Into::into).and_then(|text| filter.file(&text)) {
-            Ok(text) => found.merge(made_file(scope, inside.as_ref().unwrap_or(&path), text, origin)),
+            Ok(text) => {
+                found.merge(made_file(scope, inside.as_ref().unwrap_or(&path), text, origin))
+            }
             Err(error) => found.notes.push(format!("{} is left out: {error:#}", path.display())),
         }
         found.hosts.extend(hosts(&filter.mirrors, &scope.host.short(&file.resolved().real)));

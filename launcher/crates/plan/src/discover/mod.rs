@@ -22,14 +22,13 @@ use anyhow::Result;
 use blackwall_paths::Host;
 use blackwall_policy::agent::Profile;
 use blackwall_policy::{DEFAULTS, Policy};
-
+use scope::Scope;
 pub use scope::{find_program, resolve_named};
 pub use sources::{Arguments, PolicyFile, load_policy, project_files, user_config, user_file};
 
 use crate::Task;
 use crate::facts::Facts;
 use crate::git::Repository;
-use scope::Scope;
 
 pub fn discover(policy: &Policy, host: &Host, task: &Task) -> Result<Facts> {
     let scope = &Scope::new(policy, host)?;
@@ -46,7 +45,8 @@ pub fn discover(policy: &Policy, host: &Host, task: &Task) -> Result<Facts> {
     found.merge(git_settings::carry_over(scope, repository));
     found.merge(environment::usual(scope));
     found.merge(presets::all(scope)?);
-    let agent = profile.map(|profile| agent::discover(scope, profile, task, &mut found)).transpose()?;
+    let agent =
+        profile.map(|profile| agent::discover(scope, profile, task, &mut found)).transpose()?;
     found.merge(environment::proxy(scope));
     found.merge(environment::requested(scope));
 

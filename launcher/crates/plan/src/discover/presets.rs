@@ -14,7 +14,9 @@ use crate::facts::{Findings, GrantKind};
 pub fn all(scope: &Scope) -> Result<Findings> {
     let mut found = Findings::default();
     for preset in Preset::all() {
-        let Some(rule) = scope.policy.presets.get(preset.name).filter(|rule| rule.value) else { continue };
+        let Some(rule) = scope.policy.presets.get(preset.name).filter(|rule| rule.value) else {
+            continue;
+        };
         let origin = Origin::Profile(match &rule.origin {
             Origin::Flag(flag) => flag.clone(),
             other => format!("--{}, {other}", preset.name),
@@ -69,14 +71,20 @@ fn cache(scope: &Scope, name: &'static str, cache: &Cache, origin: &Origin) -> F
     }
     // An overlay cannot copy another user's files.
     let is_own = |warm: &PathBuf| warm.metadata().is_ok_and(|found| found.uid() == host.uid);
-    let warm = scope.users_file(&on_host, &mut found).filter(|path| cache.warm && path.end == End::Folder);
+    let warm =
+        scope.users_file(&on_host, &mut found).filter(|path| cache.warm && path.end == End::Folder);
     let warm = warm.map(|path| path.real).filter(|it| !host.is_home_or_above(it) && is_own(it));
     found.grant(inside, GrantKind::Cache { name, warm }, origin.clone());
     found
 }
 
 /// A file of Blackwall's making, for where nothing of the host's shows.
-pub fn made_file(scope: &Scope, path: &Path, text: impl Into<Vec<u8>>, origin: &Origin) -> Findings {
+pub fn made_file(
+    scope: &Scope,
+    path: &Path,
+    text: impl Into<Vec<u8>>,
+    origin: &Origin,
+) -> Findings {
     let (mut found, path) = (Findings::default(), scope.host.resolve(path));
     if check_implied_path(&path, &scope.writes).is_ok() {
         found.grant(path, GrantKind::Made(text.into()), origin.clone());

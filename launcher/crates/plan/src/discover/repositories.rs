@@ -13,8 +13,8 @@ use super::Scope;
 use super::seals::with_links;
 use crate::OpenRepository;
 use crate::facts::{Findings, GrantKind, RepositoryFacts, SealKind};
-use crate::git::config::{self, values};
 use crate::git::Repository;
+use crate::git::config::{self, values};
 use crate::git::index::{self, SUBMODULE_LIMIT};
 
 /// An index past this size is read once for each change, and not at each launch.
@@ -56,13 +56,25 @@ pub fn grants(scope: &Scope, repository: Option<&Repository>) -> Result<Findings
 
 /// Seals the project's repository, those of `work_trees`, and the submodules of each. Also returns
 /// those that `--git commit` might open.
-pub fn seals(scope: &Scope, own: Option<&Repository>, work_trees: &BTreeSet<PathBuf>) -> Result<(Vec<RepositoryFacts>, Findings)> {
+pub fn seals(
+    scope: &Scope,
+    own: Option<&Repository>,
+    work_trees: &BTreeSet<PathBuf>,
+) -> Result<(Vec<RepositoryFacts>, Findings)> {
     let own = own.map(|repository| &repository.work_tree);
-    let mut found = if own.is_none() { config_seals(scope, Vec::new(), "/".as_ref())? } else { Findings::default() };
+    let mut found = if own.is_none() {
+        config_seals(scope, Vec::new(), "/".as_ref())?
+    } else {
+        Findings::default()
+    };
     let mut pending: Vec<_> = work_trees.iter().chain(own).cloned().collect();
     let (mut seen, mut repositories) = (BTreeSet::new(), Vec::new());
     while let Some(work_tree) = pending.pop() {
-        let Some(repository) = seen.insert(work_tree.clone()).then(|| Repository::at(&work_tree)).flatten() else { continue };
+        let Some(repository) =
+            seen.insert(work_tree.clone()).then(|| Repository::at(&work_tree)).flatten()
+        else {
+            continue;
+        };
         found.seal(repository.folder.clone(), SealKind::Git);
         found.seal(repository.common(), SealKind::Git);
         match one(scope, &repository) {
@@ -92,11 +104,17 @@ fn one(scope: &Scope, repository: &Repository) -> Result<(Findings, Vec<PathBuf>
 
     let mut folders = Vec::new();
     for path in submodules(scope, repository, &common, &mut found)? {
-        let module = ResolvedPath::under(work_tree, &path).real;
-        if module.starts_with(work_tree) {
-            found.seal(ResolvedPath::under(work_tree, &path.join(".git")), SealKind::Git);
-            folders.push(module);
+        let module = ResolvedPath::under(work_tree, &path);
+        if !module.real.starts_with(work_tree) {
+            continue;
         }
+        // A placeholder for its `.git` would keep the user from checking the submodule out.
+        let is_empty = || module.real.read_dir().is_ok_and(|mut names| names.next().is_none());
+        let is_unused =
+            module.real != scope.host.folder && (module.end == End::Missing || is_empty());
+        let sealed = if is_unused { path } else { path.join(".git") };
+        found.seal(ResolvedPath::under(work_tree, &sealed), SealKind::Git);
+        folders.push(module.real);
     }
     Ok((found, folders))
 }
@@ -129,11 +147,17 @@ fn config_seals(scope: &Scope, mut files: Vec<PathBuf>, base: &Path) -> Result<F
 }
 
 /// The paths that the index or `.gitmodules` names.
-fn submodules(scope: &Scope, repository: &Repository, common: &Path, found: &mut Findings) -> Result<BTreeSet<PathBuf>> {
+fn submodules(
+    scope: &Scope,
+    repository: &Repository,
+    common: &Path,
+    found: &mut Findings,
+) -> Result<BTreeSet<PathBuf>> {
     let (work_tree, state) = (&repository.work_tree, scope.writes.state());
     // Git goes by the index, so a list that is broken, as in a merge conflict, hides nothing.
     let listed = config::load(&work_tree.join(".gitmodules")).unwrap_or_default();
-    let mut paths: BTreeSet<_> = listed.iter().flat_map(|listed| values(listed, "submodule", "path")).collect();
+    let mut paths: BTreeSet<_> =
+        listed.iter().flat_map(|listed| values(listed, "submodule", "path")).collect();
     let file = ResolvedPath::under(&repository.folder.real, "index".as_ref());
     if file.end != End::Missing {
         let unreadable = || {
@@ -163,7 +187,11 @@ fn submodules(scope: &Scope, repository: &Repository, common: &Path, found: &mut
 
 /// Under `--git commit`, seals by name what git would obey in the git directory. Returns the
 /// repository unless its `.git` is a pointer that may be forged.
-fn for_commits(scope: &Scope, repository: &Repository, found: &mut Findings) -> Result<Option<RepositoryFacts>> {
+fn for_commits(
+    scope: &Scope,
+    repository: &Repository,
+    found: &mut Findings,
+) -> Result<Option<RepositoryFacts>> {
     if !scope.policy.may_commit() {
         return Ok(None);
     }

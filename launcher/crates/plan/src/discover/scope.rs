@@ -5,7 +5,9 @@ use std::ffi::OsStr;
 use std::path::{Path, PathBuf};
 
 use anyhow::Result;
-use blackwall_paths::{End, Host, ResolvedPath, TrustedPath, Untrusted, check_implied_path, check_named_path};
+use blackwall_paths::{
+    End, Host, ResolvedPath, TrustedPath, Untrusted, check_implied_path, check_named_path,
+};
 use blackwall_policy::{DEFAULTS, Origin, Policy, System};
 use blackwall_store::Writes;
 
@@ -24,7 +26,10 @@ pub struct Scope<'a> {
 impl<'a> Scope<'a> {
     pub fn new(policy: &'a Policy, host: &'a Host) -> Result<Self> {
         let paths = policy.write.iter().map(|rule| host.resolve(&rule.value));
-        let named_writable: BTreeSet<_> = paths.filter(|path| path.exists() || DEFAULTS.is_absent_seal(path)).map(|path| path.real).collect();
+        let named_writable: BTreeSet<_> = paths
+            .filter(|path| path.exists() || DEFAULTS.is_absent_seal(path))
+            .map(|path| path.real)
+            .collect();
         let writes = Writes::of(host).with_grants(named_writable.clone());
         Ok(Self { host, policy, writes, named_writable, hidden: Rules::of(host, &policy.deny)? })
     }
@@ -39,7 +44,8 @@ impl<'a> Scope<'a> {
 
     /// Whether a real path lies in the project, or in what `-w` names.
     pub fn is_in_writable_grant(&self, path: &Path) -> bool {
-        path.starts_with(&self.host.folder) || path.ancestors().any(|above| self.named_writable.contains(above))
+        path.starts_with(&self.host.folder)
+            || path.ancestors().any(|above| self.named_writable.contains(above))
     }
 
     /// Whether a real path lies in what `-r` or `-w` names.
@@ -56,7 +62,12 @@ impl<'a> Scope<'a> {
     }
 
     /// Passes a variable in, if it is set.
-    pub fn pass_variable(&self, name: impl AsRef<OsStr>, origin: impl Into<Origin>, found: &mut Findings) {
+    pub fn pass_variable(
+        &self,
+        name: impl AsRef<OsStr>,
+        origin: impl Into<Origin>,
+        found: &mut Findings,
+    ) {
         if let Some((name, value)) = self.host.variables.get_key_value(name.as_ref()) {
             found.set_variable(name, value, origin);
         }
@@ -87,7 +98,9 @@ impl<'a> Scope<'a> {
                 self.host.quoted(path)
             )
         };
-        TrustedPath::new(&real, resolved, &self.writes).map_err(|_| found.notes.push(note(Untrusted::File(real)))).ok()
+        TrustedPath::new(&real, resolved, &self.writes)
+            .map_err(|_| found.notes.push(note(Untrusted::File(real))))
+            .ok()
     }
 }
 
@@ -95,7 +108,9 @@ impl<'a> Scope<'a> {
 pub fn find_program(host: &Host, name: &str) -> Option<TrustedPath> {
     let writes = Writes::of(host).for_programs();
     let paths = host.search_path().map(|folder| ResolvedPath::of(&folder.join(name)));
-    paths.filter(is_program).find_map(|path| TrustedPath::new(&path.real.clone(), path, &writes).ok())
+    paths
+        .filter(is_program)
+        .find_map(|path| TrustedPath::new(&path.real.clone(), path, &writes).ok())
 }
 
 pub fn is_program(path: &ResolvedPath) -> bool {

@@ -60,7 +60,8 @@ pub fn protected_names(scope: &Scope) -> Result<ProtectedNames> {
 fn names_at_top(scope: &Scope) -> BTreeSet<PathBuf> {
     // An agent started in the project reads its settings from every folder above, too.
     let above = scope.host.folder.ancestors();
-    let above = above.filter(|it| scope.is_in_writable_grant(it) && !scope.host.is_home_or_above(it));
+    let above =
+        above.filter(|it| scope.is_in_writable_grant(it) && !scope.host.is_home_or_above(it));
     let repositories = scope.named_writable.iter().filter(|grant| has_repository(grant));
     let mut names = BTreeSet::new();
     for folder in above.chain(repositories.map(PathBuf::as_path)) {
@@ -75,7 +76,9 @@ fn names_at_top(scope: &Scope) -> BTreeSet<PathBuf> {
 /// The protected names that earlier runs found, which no number of new files can bury.
 fn recall(scope: &Scope, grant: &Path) -> Result<BTreeSet<PathBuf>> {
     let mut names = scope.writes.state().nested_seals(grant)?;
-    names.retain(|name| may_exist(name) && ResolvedPath::of(name.parent().unwrap_or(name)).links.is_empty());
+    names.retain(|name| {
+        may_exist(name) && ResolvedPath::of(name.parent().unwrap_or(name)).links.is_empty()
+    });
     Ok(names)
 }
 
@@ -125,21 +128,28 @@ pub fn with_links(scope: &Scope, path: ResolvedPath) -> Findings {
 /// link leads from one into a grant.
 pub fn in_home(scope: &Scope) -> Result<Findings> {
     let (mut found, host) = (Findings::default(), scope.host);
-    let mut lists = vec![(host.home.clone(), &DEFAULTS.home_seals), (host.home.clone(), &scope.system().home_seals)];
+    let mut lists = vec![
+        (host.home.clone(), &DEFAULTS.home_seals),
+        (host.home.clone(), &scope.system().home_seals),
+    ];
     // The next launch may be started without the variable that moves a folder.
     for folder in BTreeSet::from([host.config_folder(), host.home.real.join(".config")]) {
         found.seal(host.resolve(&folder), SealKind::Links);
         lists.push((host.resolve(&folder), &DEFAULTS.config_seals));
     }
     for profile in Profile::all() {
-        for folder in BTreeSet::from([profile.host_folder(host), host.home.real.join(&profile.folder)]) {
+        for folder in
+            BTreeSet::from([profile.host_folder(host), host.home.real.join(&profile.folder)])
+        {
             found.seal(host.resolve(&folder), SealKind::Plain);
             lists.push((host.resolve(&folder), &profile.shared));
         }
         lists.push((host.home.clone(), &profile.also_sealed));
         // A program in the project is never started as the agent.
         let may_be_writable = !scope.named_writable.is_empty();
-        if let Some(program) = may_be_writable.then(|| find_program(host, &profile.program)).flatten() {
+        if let Some(program) =
+            may_be_writable.then(|| find_program(host, &profile.program)).flatten()
+        {
             found.seal(ResolvedPath::of(package_of(&program.resolved().real)), SealKind::Plain);
             found.seal(program.resolved().clone(), SealKind::Plain);
         }

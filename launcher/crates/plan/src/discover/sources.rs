@@ -42,7 +42,8 @@ pub fn user_config(host: &Host) -> Result<Option<PolicyFile>> {
 pub fn project_files(host: &Host) -> Result<Vec<PolicyFile>> {
     let mut files = Vec::new();
     for folder in host.folder.ancestors().take_while(|above| !host.is_home_or_above(above)) {
-        let (name, path) = (folder.join(PROJECT_FILE), ResolvedPath::under(folder, PROJECT_FILE.as_ref()));
+        let (name, path) =
+            (folder.join(PROJECT_FILE), ResolvedPath::under(folder, PROJECT_FILE.as_ref()));
         if path.end == End::Folder {
             check_placeholder(&name)?;
         } else {
@@ -60,7 +61,13 @@ fn check_placeholder(name: &Path) -> Result<()> {
         Ok(None) => return Ok(()),
         Err(error) if error.kind() == std::io::ErrorKind::NotFound => return Ok(()),
         // Another user's launch has made it, and only that user can look in.
-        Err(_) if name.symlink_metadata().is_ok_and(|it| it.is_dir() && it.uid() != rustix::process::getuid().as_raw()) => return Ok(()),
+        Err(_)
+            if name
+                .symlink_metadata()
+                .is_ok_and(|it| it.is_dir() && it.uid() != rustix::process::getuid().as_raw()) =>
+        {
+            return Ok(());
+        }
         Err(error) => return Err(error).with_context(|| format!("cannot read {}", name.display())),
     };
     bail!(
@@ -92,7 +99,12 @@ impl PolicyFile {
     }
 
     fn explain(&self, text: std::io::Result<String>) -> Result<String> {
-        ensure!(self.path.end != End::Blocked, "cannot read {}: the way to it ends at {}", self.name.display(), self.path.real.display());
+        ensure!(
+            self.path.end != End::Blocked,
+            "cannot read {}: the way to it ends at {}",
+            self.name.display(),
+            self.path.real.display()
+        );
         text.with_context(|| format!("cannot read {}", self.name.display()))
     }
 }
@@ -111,7 +123,8 @@ pub fn load_policy(arguments: Arguments, host: &Host) -> Result<Policy> {
     writes.state().saved_grants(&host.folder)?.rules.into_iter().for_each(|rule| policy.add(rule));
     for name in arguments.config {
         let file = PolicyFile { path: host.resolve(&name), name };
-        check_named_path(&file.path, &writes).with_context(|| format!("cannot use --config {}", file.name.display()))?;
+        check_named_path(&file.path, &writes)
+            .with_context(|| format!("cannot use --config {}", file.name.display()))?;
         add_file(&mut policy, &file, None, host, &writes.approving(&file.name))?;
         policy.files.push(file.name);
     }
@@ -131,9 +144,16 @@ pub fn load_policy(arguments: Arguments, host: &Host) -> Result<Policy> {
 }
 
 /// Adds a file's rules, whose relative paths start at `base`. If it is not trusted, it can only tighten.
-fn add_file(policy: &mut Policy, file: &PolicyFile, base: Option<&Path>, host: &Host, writes: &Writes) -> Result<()> {
+fn add_file(
+    policy: &mut Policy,
+    file: &PolicyFile,
+    base: Option<&Path>,
+    host: &Host,
+    writes: &Writes,
+) -> Result<()> {
     let trusted = file.trusted(writes);
-    let text = trusted.as_ref().map_or_else(|| file.read_text(), |it| file.explain(it.read_text()))?;
+    let text =
+        trusted.as_ref().map_or_else(|| file.read_text(), |it| file.explain(it.read_text()))?;
     let Config { mut rules, acceptances } = Config::parse(&file.name, &text)?;
     for path in rules.iter_mut().filter_map(|rule| rule.value.path_mut()) {
         if let Some(base) = base.filter(|_| !path.starts_with("~")) {
@@ -145,7 +165,9 @@ fn add_file(policy: &mut Policy, file: &PolicyFile, base: Option<&Path>, host: &
         policy.acceptances.extend(acceptances);
     } else if !acceptances.is_empty() {
         let why = if is_projects { "lies in the project" } else { "is not trusted as it stands" };
-        policy.notes.push(format!("{} {why}, so its acceptances are not believed", file.name.display()));
+        policy
+            .notes
+            .push(format!("{} {why}, so its acceptances are not believed", file.name.display()));
     }
     if trusted.is_none() {
         let widening: Vec<_> = rules.extract_if(.., |rule| !rule.value.tightens()).collect();

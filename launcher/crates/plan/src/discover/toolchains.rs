@@ -24,8 +24,11 @@ pub fn on_path(scope: &Scope, granted: &[Grant]) -> Findings {
     use GrantKind::{Implied, Project, Read, System, Write};
     let host = scope.host;
     // Under a grant of the home, a private cache may still cover a toolchain.
-    let shown = granted.iter().filter(|it| matches!(it.kind, System | Project | Read | Write | Implied { .. }));
-    let shown: BTreeSet<_> = shown.map(|it| &*it.path.real).filter(|it| !host.is_home_or_above(it)).collect();
+    let shown = granted
+        .iter()
+        .filter(|it| matches!(it.kind, System | Project | Read | Write | Implied { .. }));
+    let shown: BTreeSet<_> =
+        shown.map(|it| &*it.path.real).filter(|it| !host.is_home_or_above(it)).collect();
     let is_shown = |path: &Path| path.ancestors().any(|above| shown.contains(above));
 
     let (mut found, mut seen, mut needed) = (Findings::default(), BTreeSet::new(), Vec::new());
@@ -39,10 +42,16 @@ pub fn on_path(scope: &Scope, granted: &[Grant]) -> Findings {
             needed.extend(beside(scope, &path.real));
             needed.extend(parts_of_manager(&folder));
             for program in links_in(&path.real) {
-                let is_elsewhere = !is_shown(&program.real) && !program.real.starts_with(&path.real);
-                if is_elsewhere && is_program(&program) && check_implied_path(&program, &scope.writes).is_ok() {
+                let is_elsewhere =
+                    !is_shown(&program.real) && !program.real.starts_with(&path.real);
+                if is_elsewhere
+                    && is_program(&program)
+                    && check_implied_path(&program, &scope.writes).is_ok()
+                {
                     needed.push(ResolvedPath::of(package_of(&program.real)));
-                    needed.extend(program.real.parent().into_iter().flat_map(|bin| beside(scope, bin)));
+                    needed.extend(
+                        program.real.parent().into_iter().flat_map(|bin| beside(scope, bin)),
+                    );
                     needed.push(program);
                 } else {
                     found.grant(program, GrantKind::Links, Reason::Toolchain);

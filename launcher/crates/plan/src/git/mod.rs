@@ -40,7 +40,8 @@ pub fn looks_bare(folder: &Path) -> bool {
 impl Repository {
     pub fn at(work_tree: &Path) -> Option<Self> {
         // One that a sandbox has broken will be mended, and its config obeyed again.
-        let is_real = |it: &Self| looks_bare(&it.folder.real) || it.folder.real.join("config").is_file();
+        let is_real =
+            |it: &Self| looks_bare(&it.folder.real) || it.folder.real.join("config").is_file();
         Self::claimed_at(work_tree).filter(is_real)
     }
 
@@ -75,7 +76,8 @@ impl Repository {
                 .then_some(common);
         }
         let config = config::load(&folder.join("config")).ok()??;
-        leads_to(config::values(&config, "core", "worktree").last()?, &self.work_tree).then_some(folder)
+        leads_to(config::values(&config, "core", "worktree").last()?, &self.work_tree)
+            .then_some(folder)
     }
 }
 
@@ -83,4 +85,3 @@ fn read_pointer(path: &Path) -> Option<PathBuf> {
     let contents = read_real(path, SETTINGS_LIMIT).ok()?;
     Some(OsStr::from_bytes(contents.trim_ascii_end()).into())
 }
-

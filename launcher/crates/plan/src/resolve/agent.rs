@@ -20,12 +20,22 @@ pub fn placed(facts: &AgentFacts, granted: &View, denied: &Denied) -> Agent {
     if granted.shows(usual) || granted.has_entries_in(usual) || covers(denied, usual) {
         agent.inside = Path::new(OWN_FOLDER).join(agent.profile.name);
     }
+    // Conversations are copied, not mounted, so one that is denied keeps them all out.
+    agent.host_history.take_if(|history| lies_in(denied, history));
     agent
 }
 
 pub fn with_folder(mut view: View, facts: &Facts, agent: Option<&Agent>, denied: &Denied) -> View {
-    let Some((agent, AgentFacts { shared, origin, agent: usual, .. })) = agent.zip(facts.agent.as_ref()) else { return view };
-    view.set(&agent.inside, Access::Mapped { source: agent.private.clone(), writable: true }, origin.clone());
+    let Some((agent, AgentFacts { shared, origin, agent: usual, .. })) =
+        agent.zip(facts.agent.as_ref())
+    else {
+        return view;
+    };
+    view.set(
+        &agent.inside,
+        Access::Mapped { source: agent.private.clone(), writable: true },
+        origin.clone(),
+    );
     for file in shared {
         let (path, usual) = (agent.inside.join(&file.name), usual.inside.join(&file.name));
         view.set(&path, file.blank.clone(), origin.clone());
@@ -58,7 +68,11 @@ impl Mapping<'_> {
         for (name, target) in listing {
             match target {
                 Some(_) if covers(self.denied, &usual.join(name)) => {}
-                Some(target) => self.view.set(path.join(name), Access::Link(target.clone()), self.origin.clone()),
+                Some(target) => self.view.set(
+                    path.join(name),
+                    Access::Link(target.clone()),
+                    self.origin.clone(),
+                ),
                 None => self.add(&path.join(name), [&source.join(name), &usual.join(name)]),
             }
         }
@@ -71,12 +85,19 @@ pub fn environment(facts: &Facts, agent: Option<&Agent>) -> BTreeMap<OsString, R
         let rule = Rule { value: agent.inside.clone().into(), origin: facts.origin.clone() };
         (agent.profile.folder_variable.clone().into(), rule)
     });
-    let (asked, usual): (Vec<_>, Vec<_>) = facts.found.variables.iter().cloned().partition(|(_, rule)| rule.origin.is_asked_for());
+    let (asked, usual): (Vec<_>, Vec<_>) =
+        facts.found.variables.iter().cloned().partition(|(_, rule)| rule.origin.is_asked_for());
     usual.into_iter().chain(folder).chain(asked).collect()
 }
 
-pub fn command(plan: &Plan, facts: &Facts, given: &[OsString], notes: &mut Vec<String>) -> Result<Vec<OsString>> {
-    let (agent, found) = plan.agent.as_ref().zip(facts.agent.as_ref()).context("no agent was named")?;
+pub fn command(
+    plan: &Plan,
+    facts: &Facts,
+    given: &[OsString],
+    notes: &mut Vec<String>,
+) -> Result<Vec<OsString>> {
+    let (agent, found) =
+        plan.agent.as_ref().zip(facts.agent.as_ref()).context("no agent was named")?;
     let profile = agent.profile;
     let program = agent.program.clone().ok_or_else(|| Failure {
         status: NOT_FOUND,
@@ -89,11 +110,14 @@ pub fn command(plan: &Plan, facts: &Facts, given: &[OsString], notes: &mut Vec<S
     let own = profile.settings.strings(&agent.settings, profile.settings.instructions.as_slice());
     let briefing = briefing::write(plan);
     let briefing = own.into_iter().chain([&*briefing]).collect::<Vec<_>>().join("\n\n");
-    let read_file = |path: &Path| found.named_settings.get(path).cloned().context("it was not read");
+    let read_file =
+        |path: &Path| found.named_settings.get(path).cloned().context("it was not read");
     let arguments = arguments::join(profile, given, &briefing, &plan.project, read_file)?;
 
     let is_unset = |name: &&String| !plan.environment.contains_key(OsStr::new(name));
-    if let Some(name) = profile.refuses_root_without.as_ref().filter(is_unset).filter(|_| facts.is_root) {
+    if let Some(name) =
+        profile.refuses_root_without.as_ref().filter(is_unset).filter(|_| facts.is_root)
+    {
         notes.push(format!(
             "{} refuses to skip permissions as root; start it as an ordinary user, or add --env {name}=1",
             profile.title

@@ -15,8 +15,12 @@ pub type Denied = BTreeMap<PathBuf, Origin>;
 /// The real paths that are to be hidden.
 pub fn hidden_paths(facts: &Facts) -> Result<Denied> {
     let denied = paths(facts, DenialKind::Hide);
-    if let Some((path, origin)) = facts.project.ancestors().find_map(|it| denied.get_key_value(it)) {
-        bail!("the project lies in {}, which is hidden ({origin}); start elsewhere, or hide less", path.display());
+    if let Some((path, origin)) = facts.project.ancestors().find_map(|it| denied.get_key_value(it))
+    {
+        bail!(
+            "the project lies in {}, which is hidden ({origin}); start elsewhere, or hide less",
+            path.display()
+        );
     }
     Ok(denied)
 }
@@ -24,7 +28,8 @@ pub fn hidden_paths(facts: &Facts) -> Result<Denied> {
 /// Of several rules for one path, the same one is named whatever their order.
 fn paths(facts: &Facts, kind: DenialKind) -> Denied {
     let denials = facts.denials.iter().filter(|it| it.kind == kind && !it.ends_at_file);
-    let mut denials: Vec<_> = denials.map(|it| (it.path.real.clone(), it.rule.origin.clone())).collect();
+    let mut denials: Vec<_> =
+        denials.map(|it| (it.path.real.clone(), it.rule.origin.clone())).collect();
     denials.sort();
     denials.into_iter().collect()
 }
@@ -53,7 +58,9 @@ pub fn keep_from_writing(mut view: View, facts: &Facts) -> View {
 }
 
 pub fn hide(mut view: View, denied: &Denied) -> View {
-    for (path, origin) in denied.iter().filter(|(path, _)| !path.parent().is_some_and(|it| covers(denied, it))) {
+    for (path, origin) in
+        denied.iter().filter(|(path, _)| !path.parent().is_some_and(|it| covers(denied, it)))
+    {
         view.withdraw(path);
         if view.shows(path) {
             view.set(path, Access::Hidden, origin.clone());
@@ -61,7 +68,9 @@ pub fn hide(mut view: View, denied: &Denied) -> View {
     }
     // An overlay cannot leave one name out, so a cache that holds a denied path starts empty.
     let caches = view.entries().filter_map(|(path, rule)| match &rule.value {
-        Access::Cache { name, warm: Some(warm) } if covers(denied, warm) || lies_in(denied, warm) => {
+        Access::Cache { name, warm: Some(warm) }
+            if covers(denied, warm) || lies_in(denied, warm) =>
+        {
             Some((path.to_owned(), Access::Cache { name, warm: None }, rule.origin.clone()))
         }
         _ => None,

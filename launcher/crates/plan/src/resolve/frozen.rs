@@ -20,17 +20,35 @@ pub fn apply(mut view: View, facts: &Facts, denied: &Denied, notes: &mut Vec<Str
     let start_up = facts.found.seals.iter().filter(|seal| seal.kind == SealKind::AbsentFile);
     let mut start_up: Vec<_> = start_up.map(|seal| &seal.path.real).collect();
     start_up.sort();
-    for path in start_up.into_iter().filter(|it| view.is_writable(it) && !is_lifted(&facts.named_writable, it)) {
-        if let Some((folder, listing)) = facts.listing_above(path) && folders.insert(folder.clone(), listing).is_none() {
-            notes.push(format!("no new name can be made directly in {}, or {} could be", folder.display(), path.display()));
+    for path in start_up
+        .into_iter()
+        .filter(|it| view.is_writable(it) && !is_lifted(&facts.named_writable, it))
+    {
+        if let Some((folder, listing)) = facts.listing_above(path)
+            && folders.insert(folder.clone(), listing).is_none()
+        {
+            notes.push(format!(
+                "no new name can be made directly in {}, or {} could be",
+                folder.display(),
+                path.display()
+            ));
         }
     }
-    let absent = facts.denials.iter().filter(|it| it.kind == DenialKind::Hide && it.path.end == End::Missing);
+    let absent = facts
+        .denials
+        .iter()
+        .filter(|it| it.kind == DenialKind::Hide && it.path.end == End::Missing);
     for parent in absent.filter_map(|denial| denial.path.real.parent()) {
         let is_read_only = view.shows(parent) && !view.is_writable(parent);
-        let Some((sealed, _)) = view.nearest(parent).filter(|_| is_read_only && !covers(denied, parent)) else { continue };
+        let Some((sealed, _)) =
+            view.nearest(parent).filter(|_| is_read_only && !covers(denied, parent))
+        else {
+            continue;
+        };
         match facts.listing_above(parent) {
-            Some((folder, listing)) if folder.starts_with(sealed) => folders.insert(folder.clone(), listing),
+            Some((folder, listing)) if folder.starts_with(sealed) => {
+                folders.insert(folder.clone(), listing)
+            }
             // The sealed folder is absent itself, and only its placeholder will stand there.
             _ => folders.insert(sealed.to_owned(), &nothing),
         };
@@ -43,7 +61,10 @@ pub fn apply(mut view: View, facts: &Facts, denied: &Denied, notes: &mut Vec<Str
 
 /// Replaces a folder by one that holds only the names of `listing`, each as open as it was.
 fn freeze(view: &mut View, folder: &Path, listing: &Listing) {
-    let Some(Rule { origin, .. }) = view.governing(folder).filter(|_| view.shows(folder)).cloned() else { return };
+    let Some(Rule { origin, .. }) = view.governing(folder).filter(|_| view.shows(folder)).cloned()
+    else {
+        return;
+    };
     let is_listed = |path: &Path| {
         let name = path.strip_prefix(folder).ok().and_then(|rest| rest.iter().next());
         name.is_none_or(|name| listing.contains_key(name))
@@ -54,7 +75,9 @@ fn freeze(view: &mut View, folder: &Path, listing: &Listing) {
     }
     for (name, target) in listing {
         let path = folder.join(name);
-        let Some(rule) = view.governing(&path).filter(|_| view.shows(&path)).cloned() else { continue };
+        let Some(rule) = view.governing(&path).filter(|_| view.shows(&path)).cloned() else {
+            continue;
+        };
         let (access, origin) = match (target, rule.value) {
             (Some(target), _) => (Access::Link(target.clone()), origin.clone()),
             (None, Access::Pinned) => (Access::Write, origin.clone()),

@@ -11,8 +11,12 @@ pub fn view(facts: &Facts, notes: &mut Vec<String>) -> View {
     let mut view = View::default();
     for grant in sorted(grants) {
         let access = match &grant.kind {
-            GrantKind::System | GrantKind::Read | GrantKind::InRoot { writable: false } => Access::Read,
-            GrantKind::Project | GrantKind::Write | GrantKind::InRoot { writable: true } => Access::Write,
+            GrantKind::System | GrantKind::Read | GrantKind::InRoot { writable: false } => {
+                Access::Read
+            }
+            GrantKind::Project | GrantKind::Write | GrantKind::InRoot { writable: true } => {
+                Access::Write
+            }
             GrantKind::Devices => Access::Devices,
             GrantKind::Processes => Access::Processes,
             GrantKind::Temporary => Access::Scratch,
@@ -21,7 +25,8 @@ pub fn view(facts: &Facts, notes: &mut Vec<String>) -> View {
             _ => continue,
         };
         // A redundant `-w` of the project leaves it the project.
-        let is_redundant = access == Access::Write && view.at(&grant.path.real).is_some_and(|it| it.origin == Reason::Project.into());
+        let is_redundant = access == Access::Write
+            && view.at(&grant.path.real).is_some_and(|it| it.origin == Reason::Project.into());
         if !is_redundant {
             view.set(&grant.path.real, access, grant.origin.clone());
         }
@@ -37,10 +42,17 @@ pub fn view(facts: &Facts, notes: &mut Vec<String>) -> View {
         match &grant.kind {
             GrantKind::Implied { .. } => continue,
             GrantKind::Made(_) if view.shows(path) || view.at(path).is_some() => continue,
-            GrantKind::Made(text) => view.set(path, Access::File(text.clone()), grant.origin.clone()),
+            GrantKind::Made(text) => {
+                view.set(path, Access::File(text.clone()), grant.origin.clone())
+            }
             // Nothing can be mounted on an absent name among the host's own files.
-            GrantKind::Temporary | GrantKind::Home | GrantKind::TemporaryInHome | GrantKind::Cache { .. }
-                if grant.path.end != End::Folder && !view.shows(path) && path.parent().is_some_and(|it| view.shows(it)) =>
+            GrantKind::Temporary
+            | GrantKind::Home
+            | GrantKind::TemporaryInHome
+            | GrantKind::Cache { .. }
+                if grant.path.end != End::Folder
+                    && !view.shows(path)
+                    && path.parent().is_some_and(|it| view.shows(it)) =>
             {
                 view.remove(path);
             }
@@ -78,12 +90,15 @@ fn private_folder(grant: &Grant, view: &View, facts: &Facts) -> Option<Access> {
             (!is_granted).then_some(Access::Empty)
         }
         GrantKind::TemporaryInHome => {
-            let is_free = nearest.is_none_or(|(at, it)| at != path && it.origin == Origin::Default(Reason::Home));
+            let is_free = nearest
+                .is_none_or(|(at, it)| at != path && it.origin == Origin::Default(Reason::Home));
             is_free.then_some(Access::Scratch)
         }
         GrantKind::Cache { name, warm } => {
             // The policy may give the host's own cache, short of giving the whole home.
-            let is_taken = nearest.is_some_and(|(at, it)| at == path || it.value == Access::Write && !facts.home.starts_with(at));
+            let is_taken = nearest.is_some_and(|(at, it)| {
+                at == path || it.value == Access::Write && !facts.home.starts_with(at)
+            });
             let has_no_place = view.shows(path) && grant.path.end != End::Folder;
             (!is_taken && !has_no_place).then(|| Access::Cache { name, warm: warm.clone() })
         }
@@ -92,7 +107,11 @@ fn private_folder(grant: &Grant, view: &View, facts: &Facts) -> Option<Access> {
 }
 
 /// Adds what something needs to read, where nothing shows it yet.
-pub fn with_implied<'a>(mut view: View, grants: impl IntoIterator<Item = &'a Grant>, notes: &mut Vec<String>) -> View {
+pub fn with_implied<'a>(
+    mut view: View,
+    grants: impl IntoIterator<Item = &'a Grant>,
+    notes: &mut Vec<String>,
+) -> View {
     let mut refused = Vec::new();
     for grant in sorted(grants) {
         let path = &grant.path.real;

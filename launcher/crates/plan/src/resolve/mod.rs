@@ -23,7 +23,6 @@ use std::path::PathBuf;
 
 use anyhow::Result;
 use blackwall_policy::{Backend, Policy};
-
 pub use seals::is_lifted;
 
 use crate::facts::Facts;
@@ -91,9 +90,15 @@ fn protected(facts: &Facts, view: &View, grants: &BTreeSet<PathBuf>) -> BTreeSet
         let links = path.links.iter().map(|link| &link.at);
         protected.extend(links.filter(|link| view.at(link).is_some() || !view.is_writable(link)));
         // A frozen folder is not writable itself, and yet what it holds may be.
-        if !view.is_writable(&path.real) && !view.paths_in(&path.real).any(|it| view.is_writable(it) && !grants.contains(it)) {
+        if !view.is_writable(&path.real)
+            && !view.paths_in(&path.real).any(|it| view.is_writable(it) && !grants.contains(it))
+        {
             protected.insert(&path.real);
         }
     }
-    protected.into_iter().filter(|it| it.ancestors().any(|above| grants.contains(above))).cloned().collect()
+    protected
+        .into_iter()
+        .filter(|it| it.ancestors().any(|above| grants.contains(above)))
+        .cloned()
+        .collect()
 }

@@ -20,9 +20,14 @@ pub fn rules(policy: &Policy, facts: &Facts) -> Result<Option<NetworkRules>> {
         denied: weakest_first(policy, policy.denied_hosts.clone()).collect(),
         ..NetworkRules::default()
     };
-    let localhost = |rule: &Rule<u16>| Rule { value: HostPattern::exactly(Destination::Name("localhost".into()), rule.value), origin: rule.origin.clone() };
+    let localhost = |rule: &Rule<u16>| Rule {
+        value: HostPattern::exactly(Destination::Name("localhost".into()), rule.value),
+        origin: rule.origin.clone(),
+    };
     let hosts = policy.hosts.iter().chain(&facts.found.hosts).cloned();
-    for (pattern, origin) in weakest_first(policy, hosts.chain(policy.host_ports.iter().map(localhost)).collect()) {
+    for (pattern, origin) in
+        weakest_first(policy, hosts.chain(policy.host_ports.iter().map(localhost)).collect())
+    {
         rules.allow(pattern, origin);
     }
     if let Some(found) = &facts.agent {
@@ -37,7 +42,8 @@ pub fn rules(policy: &Policy, facts: &Facts) -> Result<Option<NetworkRules>> {
 /// Of two rules for one thing, the last gives its origin. Saved grants come first, so that revoking
 /// one during a run closes only what nothing else allows.
 fn weakest_first<T>(policy: &Policy, mut rules: Vec<Rule<T>>) -> impl Iterator<Item = (T, Origin)> {
-    let is_saved = |origin: &Origin| matches!(origin, Origin::File(file, _) if *file == policy.saved_file);
+    let is_saved =
+        |origin: &Origin| matches!(origin, Origin::File(file, _) if *file == policy.saved_file);
     rules.sort_by_cached_key(|rule| (!is_saved(&rule.origin), rule.origin.clone()));
     rules.into_iter().map(|rule| (rule.value, rule.origin))
 }
@@ -51,7 +57,8 @@ fn check_ports(rules: &NetworkRules, policy: &Policy) -> Result<()> {
         bail!("port {port} cannot lead both in and out; drop --publish or --host-port");
     }
     // Seatbelt cannot keep a listener off the LAN.
-    let exposed = rules.published.values().any(Origin::is_asked_for) && rules.shared_loopback.is_none();
+    let exposed =
+        rules.published.values().any(Origin::is_asked_for) && rules.shared_loopback.is_none();
     ensure!(
         !(exposed && policy.is_for_mac()),
         "a Mac has no private loopback to publish from; use --share-loopback, which opens every local port"

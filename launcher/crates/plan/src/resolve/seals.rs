@@ -20,8 +20,15 @@ enum Change {
     OpenForCommits,
 }
 
-pub fn apply(mut view: View, policy: &Policy, facts: &Facts, open: &[OpenRepository], notes: &mut Vec<String>) -> View {
-    let seals = facts.found.seals.iter().filter(|it| !is_lifted(&facts.named_writable, &it.path.real));
+pub fn apply(
+    mut view: View,
+    policy: &Policy,
+    facts: &Facts,
+    open: &[OpenRepository],
+    notes: &mut Vec<String>,
+) -> View {
+    let seals =
+        facts.found.seals.iter().filter(|it| !is_lifted(&facts.named_writable, &it.path.real));
     let whole = seals.clone().filter(|seal| matches!(seal.kind, SealKind::Plain | SealKind::Git));
     let mut changes: BTreeMap<_, _> = whole.map(|seal| (&seal.path.real, Change::Seal)).collect();
     let git_directories = open.iter().flat_map(|open| [&open.folder, &open.common]);
@@ -29,13 +36,17 @@ pub fn apply(mut view: View, policy: &Policy, facts: &Facts, open: &[OpenReposit
 
     for (path, change) in changes {
         match (change, &policy.git) {
-            (Change::OpenForCommits, Some(rule)) => view.set(path, Access::Write, rule.origin.clone()),
+            (Change::OpenForCommits, Some(rule)) => {
+                view.set(path, Access::Write, rule.origin.clone())
+            }
             _ if view.is_writable(path) => view.set(path, Access::Sealed, Reason::RunsLater.into()),
             _ => {}
         }
     }
     if view.at(&facts.project).is_some_and(|rule| rule.value == Access::Sealed) {
-        notes.push("the project is read-only, as something outside obeys it; `-w .` opens it".into());
+        notes.push(
+            "the project is read-only, as something outside obeys it; `-w .` opens it".into(),
+        );
     }
     let read_only = facts.found.grants.iter().filter(|grant| grant.kind == GrantKind::Read);
     let denied = facts.denials.iter().map(|denial| &denial.path);
@@ -53,7 +64,8 @@ fn pin_way_to(view: &mut View, path: &ResolvedPath) {
 }
 
 pub fn pin(view: &mut View, path: &Path) {
-    let is_loose = view.at(path).is_none_or(|rule| rule.value == Access::Write && rule.origin.is_asked_for());
+    let is_loose =
+        view.at(path).is_none_or(|rule| rule.value == Access::Write && rule.origin.is_asked_for());
     if is_loose && path.parent().is_some_and(|parent| view.is_writable(parent)) {
         view.set(path, Access::Pinned, Reason::LeadsToProtected.into());
     }

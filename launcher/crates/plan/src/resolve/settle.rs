@@ -9,7 +9,8 @@ use crate::{Access, OpenRepository, View};
 
 /// Drops the entries that add nothing, and pins the folders that lead to the others.
 pub fn settle(unsettled: &View, facts: &Facts, open: &[OpenRepository]) -> View {
-    let git_directories: BTreeSet<_> = open.iter().flat_map(|it| [&*it.folder, &*it.common]).collect();
+    let git_directories: BTreeSet<_> =
+        open.iter().flat_map(|it| [&*it.folder, &*it.common]).collect();
     let mut view = View::default();
     for (path, rule) in unsettled.entries() {
         let parent = path.parent().unwrap_or(path);

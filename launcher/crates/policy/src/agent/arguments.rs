@@ -55,7 +55,11 @@ pub fn join(
             (Some((place, _)), Join::Repeat) => (place.end..place.end, ours),
             (Some((place, theirs)), Join::Text) => (place, format!("{theirs}\n\n{ours}")),
             (Some((place, theirs)), Join::Json) => {
-                let theirs = if is_inline(&theirs) { parse_json(&theirs) } else { read_file(theirs.as_ref()) };
+                let theirs = if is_inline(&theirs) {
+                    parse_json(&theirs)
+                } else {
+                    read_file(theirs.as_ref())
+                };
                 let mut joined = theirs
                     .with_context(|| format!("cannot read the value of {}", option.flags[0]))?;
                 overlay(&mut joined, parse_json(&ours)?);

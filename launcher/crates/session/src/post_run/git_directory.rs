@@ -23,17 +23,21 @@ pub struct GitDirectory {
     common: PathBuf,
     /// Each link in it, and where that leads.
     links: BTreeSet<(PathBuf, PathBuf)>,
-    index: Option<Stamp>,
+    indexes: Vec<(PathBuf, Option<Stamp>)>,
 }
 
 impl GitDirectory {
     pub fn all(plan: &Plan) -> Vec<Self> {
-        let folders: BTreeSet<_> = plan.open_repositories.iter().flat_map(|it| [(&it.folder, &it.common), (&it.common, &it.common)]).collect();
+        let folders: BTreeSet<_> = plan
+            .open_repositories
+            .iter()
+            .flat_map(|it| [(&it.folder, &it.common), (&it.common, &it.common)])
+            .collect();
         let one = |(folder, common): (&PathBuf, &PathBuf)| Self {
             folder: folder.clone(),
             common: common.clone(),
             links: links_in(folder, plan).0,
-            index: Stamp::of(&folder.join("index")),
+            indexes: indexes_in(folder),
         };
         folders.into_iter().map(one).collect()
     }
@@ -41,13 +45,19 @@ impl GitDirectory {
     pub fn disarm(&self, plan: &Plan) {
         let (links, complete) = links_in(&self.folder, plan);
         for (link, target) in links.difference(&self.links) {
-            let danger = format!("a link to {} appeared during the run, and git would write through it", target.display());
+            let danger = format!(
+                "a link to {} appeared during the run, and git would write through it",
+                target.display()
+            );
             // Under any name below `refs` or `logs`, git would still come upon it.
             let aside = self.folder.join(name_beside(link).extension().unwrap_or_default());
             move_all(&[(link.clone(), aside)], &danger);
         }
         if !complete {
-            say(format_args!("{} could not be searched whole for links; look before git runs there", self.folder.display()));
+            say(format_args!(
+                "{} could not be searched whole for links; look before git runs there",
+                self.folder.display()
+            ));
         }
         self.check_index();
         for path in unfinished_commands(&self.folder) {
@@ -62,15 +72,31 @@ impl GitDirectory {
     /// could be a repository that no scan has seen.
     fn check_index(&self) {
         let file = self.folder.join("index");
-        if Stamp::of(&file) == self.index || file.symlink_metadata().is_err() {
+        if indexes_in(&self.folder) == self.indexes || file.symlink_metadata().is_err() {
             return;
         }
-        let stays_inside = |path: &PathBuf| path.components().all(|it| matches!(it, Component::Normal(_)));
-        let is_sound = |paths: Vec<PathBuf>| paths.len() <= index::SUBMODULE_LIMIT && paths.iter().all(stays_inside);
+        let stays_inside =
+            |path: &PathBuf| path.components().all(|it| matches!(it, Component::Normal(_)));
+        let is_sound = |paths: Vec<PathBuf>| {
+            paths.len() <= index::SUBMODULE_LIMIT && paths.iter().all(stays_inside)
+        };
         if !(file.is_file() && index::submodules(&file, &self.common).is_ok_and(is_sound)) {
-            set_aside(&file, "the run left an index that cannot be checked (`git reset` makes a new one)");
+            set_aside(
+                &file,
+                "the run left an index that cannot be checked (`git reset` makes a new one)",
+            );
         }
     }
+}
+
+/// The index, and the files that a split index keeps most of its entries in.
+fn indexes_in(git: &Path) -> Vec<(PathBuf, Option<Stamp>)> {
+    let mut files = BTreeSet::from([git.join("index")]);
+    walk(git, BUDGET, |_, name, _| {
+        files.extend(name.as_encoded_bytes().starts_with(b"sharedindex.").then(|| git.join(name)));
+        false
+    });
+    files.into_iter().map(|file| (file.clone(), Stamp::of(&file))).collect()
 }
 
 /// The links that the sandbox could have made, and whether that is all of them.
@@ -79,7 +105,10 @@ fn links_in(git: &Path, plan: &Plan) -> (BTreeSet<(PathBuf, PathBuf)>, bool) {
     let walked = walk(git, BUDGET, |folder, name, kind| {
         let path = folder.join(name);
         // Git never opens an object to write it. What is sealed, as the hooks are, is the user's.
-        if kind.is_file() || folder == objects && name.len() == 2 && kind.is_dir() || !plan.view.is_writable(&path) {
+        if kind.is_file()
+            || folder == objects && name.len() == 2 && kind.is_dir()
+            || !plan.view.is_writable(&path)
+        {
             return false;
         }
         if kind.is_symlink() {

@@ -20,7 +20,6 @@ use blackwall_paths::Host;
 use blackwall_plan::git::{has_repository, looks_bare};
 use blackwall_plan::{Access, Plan, Task};
 use blackwall_store::{State, Writes};
-
 use git_directory::GitDirectory;
 use repositories::Verdict;
 use scan::Scan;
@@ -69,7 +68,8 @@ impl Checks {
         // A repository that can be committed to can be broken, and git then looks past it.
         let open = plan.open_repositories.iter().map(|open| open.work_tree.as_path());
         let above = plan.project.ancestors();
-        let above = above.take_while(|it| !plan.open_repositories.is_empty() || !has_repository(it));
+        let above =
+            above.take_while(|it| !plan.open_repositories.is_empty() || !has_repository(it));
         let searched = above.chain(open).filter(|it| plan.view.is_writable(it) && !looks_bare(it));
         self.searched_by_git = searched.map(Path::to_owned).collect();
         self.git_directories = GitDirectory::all(plan);
@@ -88,16 +88,21 @@ impl Checks {
         for found in &scan.repositories {
             match repositories::judge(found, plan, &writes, self.since) {
                 Verdict::Users => {}
-                Verdict::Harmless => recorded = recorded.and(writes.state().record_new_repository(found.name())),
+                Verdict::Harmless => {
+                    recorded = recorded.and(writes.state().record_new_repository(found.name()))
+                }
                 Verdict::CouldRunAProgram => repositories::disarm(found),
             }
         }
         let names = scan.protected.iter().filter(|name| name.symlink_metadata().is_ok());
-        let names: Vec<_> = names.filter(|name| !writes.state().is_blank_placeholder(name)).collect();
+        let names: Vec<_> =
+            names.filter(|name| !writes.state().is_blank_placeholder(name)).collect();
         let changed = names.iter().copied().filter(|name| self.since.changed_within(name));
         report(plan, changed.chain(&scan.unsearched).collect());
         if !scan.is_complete {
-            say("the writable folders are too large to search whole for new repositories and settings");
+            say(
+                "the writable folders are too large to search whole for new repositories and settings",
+            );
         }
         self.unsealed.extend(names.into_iter().cloned());
         if let Err(error) = recorded.and(self.remember(plan, writes.state())) {
@@ -108,7 +113,9 @@ impl Checks {
     /// A folder that was closed from inside would keep all that follows from working.
     fn reopen_folders(&self) {
         for (folder, before) in &self.folders {
-            let is_closed = |now: fs::Metadata| now.is_dir() && before.mode() & OWNERS & !now.permissions().mode() != 0;
+            let is_closed = |now: fs::Metadata| {
+                now.is_dir() && before.mode() & OWNERS & !now.permissions().mode() != 0
+            };
             if fs::symlink_metadata(folder).is_ok_and(is_closed) {
                 // If this fails, the scan names the folder as one that it could not search.
                 let _ = fs::set_permissions(folder, before.clone());
@@ -125,20 +132,17 @@ impl Checks {
     }
 }
 
-    fn report(plan: &Plan, found: Vec<&PathBuf>) {
-        if found.is_empty() {
-            return;
-        }
-        say(
-            "these appeared or changed during the run, and can make git, an agent or an editor run a program; look at them first:",
-        );
-        for path in found.iter().take(LISTED) {
-            say(format_args!(
-                "  {}",
-                path.strip_prefix(&plan.project).unwrap_or(path).display()
-            ));
-        }
-        if found.len() > LISTED {
-            say(format_args!("  and {} more", found.len() - LISTED));
-        }
+fn report(plan: &Plan, found: Vec<&PathBuf>) {
+    if found.is_empty() {
+        return;
     }
+    say(
+        "these appeared or changed during the run, and can make git, an agent or an editor run a program; look at them first:",
+    );
+    for path in found.iter().take(LISTED) {
+        say(format_args!("  {}", path.strip_prefix(&plan.project).unwrap_or(path).display()));
+    }
+    if found.len() > LISTED {
+        say(format_args!("  and {} more", found.len() - LISTED));
+    }
+}

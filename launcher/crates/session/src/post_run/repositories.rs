@@ -39,25 +39,36 @@ pub fn judge(found: &Found, plan: &Plan, writes: &impl WriteHistory, since: Sinc
     let (name, parent) = (found.name(), found.name().parent().unwrap_or(found.name()));
     let repository = match found {
         Found::WorkTree(_) => Repository::claimed_at(parent),
-        Found::Bare(_) => Some(Repository { work_tree: name.to_owned(), folder: ResolvedPath::of(name) }),
+        Found::Bare(_) => {
+            Some(Repository { work_tree: name.to_owned(), folder: ResolvedPath::of(name) })
+        }
     };
     // Git changes its own folder all day. It has been moved here only if its parent has changed too.
-    let was_placed = plan.view.is_writable(name) && since.changed(name) && (!name.is_dir() || name.is_symlink() || since.changed(parent));
+    let was_placed = plan.view.is_writable(name)
+        && since.changed(name)
+        && (!name.is_dir() || name.is_symlink() || since.changed(parent));
     let Some(repository) = repository.filter(|it| it.folder.end == End::Folder) else {
         // What it points at may be made later.
         return if was_placed { Verdict::CouldRunAProgram } else { Verdict::Users };
     };
     let (folder, common) = (&repository.folder.real, &repository.common().real);
-    let obeyed = [folder.join("commondir"), folder.join("config.worktree"), common.join("config"), common.join("hooks")];
+    let obeyed = [
+        folder.join("commondir"),
+        folder.join("config.worktree"),
+        common.join("config"),
+        common.join("hooks"),
+    ];
     let could_write = |path: &&PathBuf| {
-        plan.view.is_writable(path) || !plan.view.shows(path) && writes.exposure(path) != Exposure::Never
+        plan.view.is_writable(path)
+            || !plan.view.shows(path) && writes.exposure(path) != Exposure::Never
     };
     let mut writable = obeyed.iter().filter(could_write).peekable();
     // A pointer at a git directory of the user's would lend its hooks a work tree of the sandbox's.
     if writable.peek().is_none() && repository.confirmed_folder().is_some() {
         return Verdict::Users;
     }
-    let was_completed = matches!(found, Found::Bare(_)) && since.changed(name) && since.changed(&name.join("HEAD"));
+    let was_completed =
+        matches!(found, Found::Bare(_)) && since.changed(name) && since.changed(&name.join("HEAD"));
     if !was_placed && !was_completed && !writable.any(|path| since.changed_within(path)) {
         return Verdict::Users;
     }
@@ -81,7 +92,8 @@ fn runs_nothing(git: &Path, plan: &Plan) -> bool {
     is_plain
         && walked.complete
         && walked.closed.is_empty()
-        && (lacks("config") || config::load(&git.join("config")).ok().flatten().is_some_and(is_harmless))
+        && (lacks("config")
+            || config::load(&git.join("config")).ok().flatten().is_some_and(is_harmless))
         && (lacks("commondir") || placeholder::is_blank(&git.join("commondir")))
         && unfinished_commands(git).is_empty()
 }
@@ -96,8 +108,10 @@ pub fn disarm(found: &Found) {
         git.display()
     );
     // Under its new name a git directory would still be one, for git started in it.
-    let head = Some(git.join("HEAD")).filter(|head| !git.is_symlink() && head.symlink_metadata().is_ok());
-    let moves = head.into_iter().chain([git.clone()]).map(|path| (path.clone(), name_beside(&path)));
+    let head =
+        Some(git.join("HEAD")).filter(|head| !git.is_symlink() && head.symlink_metadata().is_ok());
+    let moves =
+        head.into_iter().chain([git.clone()]).map(|path| (path.clone(), name_beside(&path)));
     move_all(&moves.collect::<Vec<_>>(), &danger);
 }
 

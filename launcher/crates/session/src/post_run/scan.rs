@@ -32,15 +32,22 @@ impl Scan {
     /// With `is_quick`, a folder is not listed if it holds no folder and none of its names has changed.
     pub fn of(plan: &Plan, since: Since, is_quick: bool) -> Self {
         let (repositories, protected, unsearched, opened) = Default::default();
- let mut scan = Self { repositories, protected, unsearched, is_complete: true, opened };
+        let mut scan = Self { repositories, protected, unsearched, is_complete: true, opened };
         let is_top = |path: &&Path| !path.parent().is_some_and(|it| plan.view.is_writable(it));
         for top in plan.view.paths(|access| *access == Access::Write).filter(is_top) {
             let device = is_quick.then(|| device_that_counts_subfolders(top)).flatten();
             let walked = walk_at(top, BUDGET, |open, folder, name, kind| {
                 scan.note(plan, top, folder, name, kind);
-                let Some(found) = kind.is_dir().then(|| fs::statat(open, name, AtFlags::SYMLINK_NOFOLLOW)) else { return false };
+                let Some(found) =
+                    kind.is_dir().then(|| fs::statat(open, name, AtFlags::SYMLINK_NOFOLLOW))
+                else {
+                    return false;
+                };
                 let Ok(found) = found else { return true };
-                if found.st_nlink == 2 && device == Some(found.st_dev as _) && !since.is_before(&found) {
+                if found.st_nlink == 2
+                    && device == Some(found.st_dev as _)
+                    && !since.is_before(&found)
+                {
                     return false;
                 }
                 let path = folder.join(name);
@@ -53,7 +60,10 @@ impl Scan {
             scan.is_complete &= walked.complete;
             for folder in walked.closed.into_iter().filter(|folder| since.changed(folder)) {
                 match folder.as_os_str().len() > LONGEST_PATH {
-                    true => set_aside(&folder, "the run left a folder that lies too deep to be searched"),
+                    true => set_aside(
+                        &folder,
+                        "the run left a folder that lies too deep to be searched",
+                    ),
                     false => scan.unsearched.push(folder),
                 }
             }
@@ -68,14 +78,22 @@ impl Scan {
             return;
         }
         let path = folder.join(name);
-        let is_open = |it: &Path| plan.open_repositories.iter().any(|open| open.folder == it || open.common == it);
-        let is_named = |it: &Path| it.file_name().is_some_and(|it| DEFAULTS.protects(it)) && plan.writable_grants.contains(it);
+        let is_open = |it: &Path| {
+            plan.open_repositories.iter().any(|open| open.folder == it || open.common == it)
+        };
+        let is_named = |it: &Path| {
+            it.file_name().is_some_and(|it| DEFAULTS.protects(it))
+                && plan.writable_grants.contains(it)
+        };
         if is_open(&path) || path.ancestors().any(is_named) {
             return;
         }
         let is_writable = plan.view.is_writable(&path);
         // A sealed pointer may lead to a git directory that is not sealed.
-        if is_git && (is_writable || !kind.is_dir()) && folder.join(".git").symlink_metadata().is_ok() {
+        if is_git
+            && (is_writable || !kind.is_dir())
+            && folder.join(".git").symlink_metadata().is_ok()
+        {
             self.repositories.push(Found::WorkTree(folder.join(".git")));
         } else if is_writable && !is_git && !DEFAULTS.protects(name) {
             let is_bare = !folder.ends_with(".git") && !is_open(folder) && looks_bare(folder);
@@ -84,8 +102,12 @@ impl Scan {
         // Tools remake their build folders, which a seal would hinder. A quick scan would miss a
         // change to a pointer, so that is sealed even there.
         let mut above = folder.strip_prefix(top).unwrap_or(folder).iter();
-        let is_passed_over = |it: &OsStr| DEFAULTS.protects(it) || BUILD_FOLDERS.iter().any(|built| it == *built);
-        if is_writable && DEFAULTS.protects(name) && (is_git && !kind.is_dir() || !above.any(is_passed_over)) {
+        let is_passed_over =
+            |it: &OsStr| DEFAULTS.protects(it) || BUILD_FOLDERS.iter().any(|built| it == *built);
+        if is_writable
+            && DEFAULTS.protects(name)
+            && (is_git && !kind.is_dir() || !above.any(is_passed_over))
+        {
             self.protected.push(path);
         }
     }
@@ -95,7 +117,10 @@ impl Scan {
         let mode = Mode::from_raw_mode(found.st_mode);
         let is_own = found.st_uid == rustix::process::getuid().as_raw();
         // If this fails, the walk finds the folder closed.
-        if is_own && !mode.contains(Mode::RUSR | Mode::XUSR) && change_mode(parent, name.as_ref(), mode | Mode::RWXU).is_ok() {
+        if is_own
+            && !mode.contains(Mode::RUSR | Mode::XUSR)
+            && change_mode(parent, name.as_ref(), mode | Mode::RWXU).is_ok()
+        {
             self.opened.push((path, mode));
         }
     }

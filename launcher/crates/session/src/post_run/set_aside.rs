@@ -24,7 +24,12 @@ pub fn move_all(moves: &[(PathBuf, PathBuf)], danger: &str) {
     for (from, to) in moves {
         match rename(from, to) {
             Ok(()) => undo.insert(0, format!("mv {} {}", quoted(to), quoted(from))),
-            Err(error) if from == path => return say(format_args!("{danger}; remove {} before git runs there ({error})", path.display())),
+            Err(error) if from == path => {
+                return say(format_args!(
+                    "{danger}; remove {} before git runs there ({error})",
+                    path.display()
+                ));
+            }
             Err(_) => {}
         }
     }
@@ -35,7 +40,8 @@ pub fn move_all(moves: &[(PathBuf, PathBuf)], danger: &str) {
 /// The run may have closed the folders, and another run may be swapping them for links.
 fn rename(from: &Path, to: &Path) -> io::Result<()> {
     let locate = |path: &Path| {
-        let (folder, name) = path.parent().zip(path.file_name()).ok_or(io::ErrorKind::InvalidInput)?;
+        let (folder, name) =
+            path.parent().zip(path.file_name()).ok_or(io::ErrorKind::InvalidInput)?;
         let _ = restore_owner_access(folder);
         io::Result::Ok((open_folder(folder)?, name.to_owned()))
     };

@@ -48,7 +48,8 @@ pub(super) fn start(
     let (locks, impossible) = placeholder::claim_all(plan.view.paths(Access::is_guard))?;
     let mut plan = plan.for_back_end();
     impossible.iter().for_each(|path| plan.view.withdraw(path));
-    let launch = |is_warm| launch(&program.resolved().real, &plan, inheritance, host_sockets, is_warm);
+    let launch =
+        |is_warm| launch(&program.resolved().real, &plan, inheritance, host_sockets, is_warm);
     // Before 0.11, or when setuid, it has no overlays. Caches then start cold.
     let wants_overlay =
         plan.view.paths(|it| matches!(it, Access::Cache { warm: Some(_), .. })).next().is_some();
