@@ -1,93 +1,96 @@
 //! Builds the launcher without each of its defences, to show that the audit would notice.
 //!
-//! The edits are made in a copy of the source, and no build of it outlives this program.
+//! A launcher that lacks a defence is a mutant. The edits are made in a copy of the source, and the
+//! builds stay in `target/mutants`, apart from every real one.
 
+mod audit;
+#[path = "../../launcher/tests/support/conditions.rs"]
+mod conditions;
+mod defences;
+mod launchers;
 mod proofs;
-mod workshop;
+mod schemata;
+mod source;
 
+use std::fs::{self, File};
+use std::io::Write;
+use std::path::PathBuf;
 use std::process::ExitCode;
-use std::time::{Duration, Instant};
+use std::sync::{Mutex, mpsc};
+use std::thread;
+use std::time::Instant;
 
 use anyhow::{Result, ensure};
-use blackwall_reports::Verdict;
 use clap::Parser;
 
-use proofs::{Defence, Proof};
-use workshop::Workshop;
+use audit::Auditor;
+use launchers::Launchers;
+use proofs::{Outcome, Proof};
 
 /// Show that a named scenario goes red without each defence.
 #[derive(Parser)]
 struct Options {
     /// Prove only the defences whose names hold one of these
     filters: Vec<String>,
-    /// Start no proof after this many minutes
-    #[arg(long)]
-    minutes: Option<u64>,
-}
-
-enum Outcome {
-    Proved,
-    /// This host cannot show it, for this reason.
-    Unprovable(String),
-    Wrong(String),
+    /// Note each proof in this file, and leave out those that it already holds
+    #[arg(long, value_name = "FILE")]
+    record: Option<PathBuf>,
 }
 
 fn main() -> Result<ExitCode> {
     let (options, started) = (Options::parse(), Instant::now());
-    let mut proofs = proofs::all()?;
+    let mut proofs = proofs::from(&defences::all()?)?;
     proofs.retain(|proof| {
-        options.filters.is_empty() || options.filters.iter().any(|it| proof.name().contains(it))
+        options.filters.is_empty() || options.filters.iter().any(|it| proof.name.contains(it))
     });
     ensure!(!proofs.is_empty(), "no defence has such a name");
-    let budget = options.minutes.map_or(Duration::MAX, Duration::from_mins);
-    let mut workshop = Workshop::new()?;
-    let (mut proved, mut unprovable, mut wrong) = (0, 0, 0);
-    for proof in proofs.iter().take_while(|_| started.elapsed() < budget) {
-        let (count, label, words) = match prove(&mut workshop, proof)? {
-            Outcome::Proved => (&mut proved, "proved", proof.red.join(", ")),
-            Outcome::Unprovable(why) => (&mut unprovable, "not here", why),
-            Outcome::Wrong(why) => (&mut wrong, "WRONG", why),
+
+    let open = |path| File::options().create(true).append(true).open(path);
+    let mut record = options.record.as_ref().map(open).transpose()?;
+    let earlier = options.record.as_ref().map(fs::read_to_string).transpose()?.unwrap_or_default();
+    let pending: Vec<_> =
+        proofs.iter().filter(|proof| !earlier.lines().any(|it| it == proof.title())).collect();
+
+    let (mut proved, mut excused, mut wrong) = (proofs.len() - pending.len(), 0, 0);
+    prove_all(&pending, |proof, outcome| {
+        let (count, label, words) = match outcome {
+            Ok(Outcome::Proved) => {
+                record.iter_mut().try_for_each(|file| writeln!(file, "{}", proof.title()))?;
+                (&mut proved, "proved", proof.red.join(", "))
+            }
+            Ok(Outcome::Excused(why)) => (&mut excused, "not here", why),
+            Ok(Outcome::Wrong(why)) => (&mut wrong, "WRONG", why),
+            Err(error) => return Ok(println!("NOT REACHED {}: {error:#}", proof.name)),
         };
         *count += 1;
-        println!("{label:<9}{}: {words}", proof.name());
-    }
+        Ok(println!("{label:<12}{}: {words}", proof.name))
+    })?;
+    let unreached = proofs.len() - proved - excused - wrong;
     println!(
-        "\n{proved} proved, {wrong} wrong, {unprovable} not provable here, {} not reached, in {} s.",
-        proofs.len() - proved - wrong - unprovable,
+        "\n{proved} proved, {wrong} wrong, {excused} not provable here, {unreached} not reached, in {} s.",
         started.elapsed().as_secs()
     );
-    Ok(if wrong == 0 && proved > 0 { ExitCode::SUCCESS } else { ExitCode::FAILURE })
+    Ok(if wrong + unreached == 0 && proved > 0 { ExitCode::SUCCESS } else { ExitCode::FAILURE })
 }
 
-fn prove(workshop: &mut Workshop, proof: &Proof) -> Result<Outcome> {
-    let needed = proof.without.iter().map(|defence| defence.landlock).max().unwrap_or(0);
-    #[cfg(target_os = "linux")]
-    let landlock = blackwall_sys::namespaces::landlock_version();
-    #[cfg(not(target_os = "linux"))]
-    let landlock = 0;
-    if landlock < needed {
-        return Ok(Outcome::Unprovable(format!("it needs Landlock {needed}")));
-    }
-    let all: Vec<_> = proof.without.iter().collect();
-    let mut trials = vec![
-        ("with every defence".to_owned(), Vec::new(), Verdict::Pass),
-        ("without".to_owned(), all.clone(), Verdict::Fail),
-    ];
-    for kept in all.iter().filter(|_| all.len() > 1) {
-        let others: Vec<&Defence> = all.iter().copied().filter(|it| it.name != kept.name).collect();
-        trials.push((format!("with {} alone", kept.name), others, Verdict::Pass));
-    }
-    for (trial, removed, expected) in trials {
-        for finding in workshop.audit(&removed, &proof.red, proof.account)? {
-            let (id, evidence) = (&finding.id, &finding.evidence);
-            if finding.verdict == Verdict::Skip && removed.is_empty() {
-                return Ok(Outcome::Unprovable(format!("{id}: {evidence}")));
-            }
-            if finding.verdict != expected {
-                let verdict = finding.verdict.name();
-                return Ok(Outcome::Wrong(format!("{trial}, {id} is {verdict}: {evidence}")));
-            }
+/// Works on one proof for each core, so that some are audited while another is being built.
+fn prove_all(
+    proofs: &[&Proof],
+    mut report: impl FnMut(&Proof, Result<Outcome>) -> Result<()>,
+) -> Result<()> {
+    let mutants = proofs.iter().flat_map(|proof| &proof.trials).map(|trial| &trial.mutant);
+    let auditor = Auditor::new(Launchers::build(mutants)?);
+    let queue = Mutex::new(proofs.iter());
+    let next = || queue.lock().expect("no holder panics").next();
+    let (sender, outcomes) = mpsc::channel();
+    thread::scope(|scope| {
+        for sender in vec![sender; thread::available_parallelism()?.get()] {
+            let (auditor, next) = (&auditor, &next);
+            scope.spawn(move || {
+                std::iter::from_fn(next)
+                    .try_for_each(|proof| sender.send((proof, proof.attempt(auditor))).ok())
+            });
         }
-    }
-    Ok(Outcome::Proved)
+        outcomes.into_iter().try_for_each(|(proof, outcome)| report(proof, outcome))
+    })
 }
