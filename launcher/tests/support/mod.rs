@@ -3,12 +3,14 @@
 // Each test program uses a part of this.
 #![allow(dead_code)]
 
+pub mod conditions;
 #[cfg_attr(target_os = "linux", path = "kernel/linux.rs")]
 #[cfg_attr(target_os = "macos", path = "kernel/macos.rs")]
 pub mod kernel;
 pub mod network;
 pub mod registry;
 pub mod servers;
+mod start;
 
 use std::fs;
 use std::io::{BufRead, BufReader};
@@ -30,6 +32,7 @@ pub struct Scratch {
 
 impl Scratch {
     pub fn new() -> Self {
+        start::normalise();
         let folder =
             tempfile::Builder::new().prefix("blackwall-test-").tempdir_in("/var/tmp").unwrap();
         let home = folder.path().canonicalize().unwrap().join("home");

@@ -5,18 +5,23 @@ use std::net::TcpStream;
 
 use libtest_mimic::{Arguments, Trial};
 
-use super::kernel;
+use super::{kernel, start};
 
 /// Runs `tests` with no way out, after `prepare`. They are ignored unless this is Linux and
-/// `variable` is set.
+/// `variable` is set. One that is forced to run without that fails, since its network is not sealed.
 pub fn run_sealed(variable: &str, prepare: fn(), tests: &[(&str, fn())]) {
     let installed = cfg!(target_os = "linux") && std::env::var_os(variable).is_some();
     if installed {
+        start::normalise();
         kernel::leave();
         prepare();
     }
     let trials = tests.iter().map(|&(name, test)| {
+        let needs = format!("this test needs Linux, and {variable} to be set");
         let trial = Trial::test(name, move || {
+            if !installed {
+                return Err(needs.into());
+            }
             test();
             Ok(())
         });
