@@ -26,6 +26,8 @@ mod launch;
 mod presets;
 #[cfg(target_os = "linux")]
 mod proxy;
+#[cfg(target_os = "linux")]
+mod released_formats;
 mod report;
 #[cfg(target_os = "linux")]
 mod seals;
