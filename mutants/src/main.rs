@@ -60,10 +60,14 @@ fn main() -> Result<ExitCode> {
             }
             Ok(Outcome::Excused(why)) => (&mut excused, "not here", why),
             Ok(Outcome::Wrong(why)) => (&mut wrong, "WRONG", why),
-            Err(error) => return Ok(println!("NOT REACHED {}: {error:#}", proof.name)),
+            Err(error) => {
+                println!("NOT REACHED {}: {error:#}", proof.name);
+                return Ok(());
+            }
         };
         *count += 1;
-        Ok(println!("{label:<12}{}: {words}", proof.name))
+        println!("{label:<12}{}: {words}", proof.name);
+        Ok(())
     })?;
     let unreached = proofs.len() - proved - excused - wrong;
     println!(
