@@ -29,6 +29,8 @@ mod presets;
 #[cfg(target_os = "linux")]
 mod proxy;
 mod random_policies;
+#[cfg(target_os = "linux")]
+mod released_formats;
 mod report;
 #[cfg(target_os = "linux")]
 mod seals;

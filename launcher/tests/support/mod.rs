@@ -3,6 +3,7 @@
 // Each test program uses a part of this.
 #![allow(dead_code)]
 
+pub mod conditions;
 #[cfg_attr(target_os = "linux", path = "kernel/linux.rs")]
 #[cfg_attr(target_os = "macos", path = "kernel/macos.rs")]
 pub mod kernel;
@@ -10,6 +11,7 @@ pub mod network;
 pub mod policy_model;
 pub mod registry;
 pub mod servers;
+mod start;
 
 use std::fs;
 use std::io::{BufRead, BufReader};
@@ -31,6 +33,7 @@ pub struct Scratch {
 
 impl Scratch {
     pub fn new() -> Self {
+        start::normalise();
         let folder =
             tempfile::Builder::new().prefix("blackwall-test-").tempdir_in("/var/tmp").unwrap();
         let home = folder.path().canonicalize().unwrap().join("home");
