@@ -10,7 +10,6 @@ use blackwall_reports::{Finding, Gap, Verdict};
 use blackwall_scenarios::Catalogue;
 use libtest_mimic::{Arguments, Failed, Trial};
 use serde::Deserialize;
-
 use support::Scratch;
 use support::conditions::Condition;
 

@@ -21,9 +21,8 @@ use std::thread;
 use std::time::Instant;
 
 use anyhow::{Result, ensure};
-use clap::Parser;
-
 use audit::Auditor;
+use clap::Parser;
 use launchers::Launchers;
 use proofs::{Outcome, Proof};
 

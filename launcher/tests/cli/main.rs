@@ -25,6 +25,8 @@ mod import;
 #[cfg(target_os = "linux")]
 mod launch;
 #[cfg(target_os = "linux")]
+mod post_run;
+#[cfg(target_os = "linux")]
 mod presets;
 #[cfg(target_os = "linux")]
 mod proxy;
@@ -39,4 +41,6 @@ mod seatbelt;
 mod support;
 #[cfg(target_os = "linux")]
 mod terminal;
+#[cfg(target_os = "linux")]
+mod trusted_sources;
 mod why;

@@ -122,6 +122,31 @@ fn a_command_that_stops_only_itself_returns_the_prompt() {
 }
 
 #[test]
+fn a_command_that_ignores_ctrl_z_in_a_pipeline_is_halted_all_the_same() {
+    for backend in ["native", "bwrap"] {
+        let script = "trap '' TSTP; exec 3<>pipe; echo ready; read -r word <&3; echo got $word";
+        let mut screen = Screen::run(backend, &format!("mkfifo pipe; {PLAIN} | cat"), script);
+        screen.expect("ready");
+        screen.press("\x1a");
+        screen.expect("Stopped");
+        screen.press("echo more >pipe; sleep 0.2; timeout 5 head -n 1 pipe | tr a-z A-Z; echo again >pipe; fg\n");
+        screen.expect("MORE");
+        screen.expect("got again");
+    }
+}
+
+#[test]
+fn a_sandbox_that_cannot_be_halted_keeps_the_terminal() {
+    let tracee = "import ctypes, signal; ctypes.CDLL(None).ptrace(0, 0, 0, 0); open('traced', 'w'); signal.pause()";
+    let script = format!(
+        "python3 -c \"{tracee}\" & until [ -e traced ]; do sleep 0.01; done; kill -STOP $$; echo resumed"
+    );
+    let mut screen = Screen::run("native", PLAIN, &script);
+    screen.expect("cannot be halted");
+    assert!(!screen.expect("resumed").contains("Stopped"));
+}
+
+#[test]
 fn a_background_command_that_reads_waits_for_fg() {
     for backend in BACKENDS {
         let mut screen =
