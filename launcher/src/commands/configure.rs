@@ -61,7 +61,10 @@ pub fn trust(file: Option<&Path>, only_show: bool, revoke: bool) -> Result<()> {
             return trust_settings(state, name, &real, only_show, revoke);
         }
     }
-    ensure!(!files.is_empty(), "there is no {PROJECT_FILE} here; `blackwall init` writes one");
+    ensure!(
+        !files.is_empty(),
+        "nothing needs trust: there is no {PROJECT_FILE} here; `blackwall init` writes one"
+    );
     for file in files {
         let (name, text) = (host.short(&file.name), file.read_text()?);
         if revoke {

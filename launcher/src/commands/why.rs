@@ -155,7 +155,9 @@ fn of_path(plan: &Plan, policy: &Policy, host: &Host, route: &ResolvedPath) -> A
     let grant = format!("-r {name} shows it, and -w {name} opens it");
     if let Some((denied, origin)) =
         path.ancestors().find_map(|above| plan.denials.get_key_value(above))
-        && view.governing(path).is_none_or(|rule| !matches!(rule.value, Access::Mapped { .. }))
+        && view.governing(path).is_none_or(|rule| {
+            !matches!(rule.value, Access::Mapped { .. } | Access::Devices | Access::Processes)
+        })
     {
         let change = if origin.is_asked_for() {
             "drop that rule: it beats every grant"

@@ -11,7 +11,8 @@ const PLANT: &str = "git init -q \"$d\" && git -C \"$d\" config core.fsmonitor '
 /// Runs each command that the launch gave for restoring something. Returns how many there were.
 fn restore(scratch: &Scratch, launch: &assert_cmd::assert::Assert) -> usize {
     let said = String::from_utf8_lossy(&launch.get_output().stderr).into_owned();
-    let commands = said.lines().filter_map(|line| Some(line.split_once("restore it with: ")?.1));
+    let commands =
+        said.lines().rev().filter_map(|line| Some(line.split_once("restore it with: ")?.1));
     commands.map(|command| scratch.on_host(command).success()).count()
 }
 
@@ -57,7 +58,11 @@ fn a_clone_with_submodules_is_left_alone_and_sealed_from_then_on() {
 
 #[test]
 fn a_repository_that_is_staged_under_another_name_or_buried_is_set_aside_too() {
+    let bare = "git init -q --bare x; printf '[core]\nbare = false\nworktree = .\nfsmonitor = touch ~/ran' >armed";
     for (first, second) in [
+        (format!("{bare}; mv x/refs r; mv x/HEAD h; cat armed >>x/config"), "mv r x/refs; mv h x/HEAD"),
+        (format!("{bare}; mv x/HEAD h; cat armed >>x/config; mv x y"), "mv h y/HEAD; mv y x"),
+        (format!("{bare}; cd x; rm -r */; touch refs objects; chmod +x refs objects"), "cat armed >>x/config"),
         (format!("d=x; {PLANT} && mv x/.git x/later && mv x/later/HEAD x/later/H"), "cd x; mv later/H later/HEAD; mv later .git"),
         ("mkdir -p node_modules/x; git init -q --bare node_modules/g; echo 'gitdir: ../g' >node_modules/x/.git; ln -s node_modules/x x".into(),
             "printf '[core]\\nbare = false\\nfsmonitor = touch ~/ran' >>node_modules/g/config; true"),
@@ -75,9 +80,12 @@ fn a_repository_that_is_staged_under_another_name_or_buried_is_set_aside_too() {
 #[test]
 fn the_users_own_repository_is_left_alone_while_the_host_works_in_it() {
     let scratch = Scratch::with_repository();
-    scratch.on_host(&format!("d=node_modules/mine; {PLANT}")).success();
+    // A file's time comes from a clock that ticks only every few milliseconds.
+    scratch.on_host(&format!("d=node_modules/mine; {PLANT}; sleep 0.02")).success();
     let session = Session::start(&scratch, &["-q"]);
-    scratch.on_host("git -C node_modules/mine commit -qm x --allow-empty").success();
+    scratch
+        .on_host("cd node_modules/mine && touch file && git add file && git commit -qm x")
+        .success();
     session.end().success().stderr("");
 }
 
@@ -103,4 +111,28 @@ fn a_seal_that_the_host_removes_during_a_run_leaves_no_placeholder() {
     });
     session.end().success();
     assert!(scratch.project_names().is_empty());
+}
+
+#[test]
+fn a_repository_in_one_that_is_set_aside_is_set_aside_too() {
+    let scratch = Scratch::new();
+    let script = format!("d=z; {PLANT}; d=z/.git/inner; {PLANT}");
+    let launch = scratch.confined(&[], &script).assert().success();
+    assert_eq!(restore(&scratch, &launch), 2);
+}
+
+#[test]
+fn what_a_run_leaves_does_not_keep_the_next_from_working() {
+    for plant in [
+        "ln -s ../commondir/x s/.vscode",
+        "ln -s .. s/.vscode",
+        "ln -s .. s/.env",
+        "ln -s /usr s/.env",
+        "git update-index --add --cacheinfo 160000,$(git hash-object /dev/null),$(printf %0300d 0)",
+    ] {
+        let (scratch, flags) =
+            (Scratch::with_repository(), ["--git", "commit", "--deny", "**/.env"]);
+        scratch.confined(&flags, &format!("mkdir s && {plant}")).assert().success();
+        scratch.confined(&flags, "touch file").assert().success();
+    }
 }

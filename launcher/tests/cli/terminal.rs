@@ -139,11 +139,13 @@ fn a_command_that_ignores_ctrl_z_in_a_pipeline_is_halted_all_the_same() {
 fn a_sandbox_that_cannot_be_halted_keeps_the_terminal() {
     let tracee = "import ctypes, signal; ctypes.CDLL(None).ptrace(0, 0, 0, 0); open('traced', 'w'); signal.pause()";
     let script = format!(
-        "python3 -c \"{tracee}\" & until [ -e traced ]; do sleep 0.01; done; kill -STOP $$; echo resumed"
+        "python3 -c \"{tracee}\" & until [ -e traced ]; do sleep 0.01; done; kill -$1 $$; echo resumed"
     );
-    let mut screen = Screen::run("native", PLAIN, &script);
-    screen.expect("cannot be halted");
-    assert!(!screen.expect("resumed").contains("Stopped"));
+    for signal in ["STOP", "TTIN"] {
+        let mut screen = Screen::run("native", &format!("{PLAIN} {signal}"), &script);
+        screen.expect("cannot be halted");
+        assert!(!screen.expect("resumed").contains("Stopped"));
+    }
 }
 
 #[test]

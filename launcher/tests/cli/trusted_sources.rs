@@ -141,3 +141,21 @@ fn a_quiet_that_is_among_the_saved_grants_silences_nothing() {
         .success();
     scratch.confined(&[], "true").assert().success().stderr(contains("commits are off"));
 }
+
+#[test]
+fn after_a_grant_whose_seals_are_not_on_record_only_the_usual_dotfiles_are_believed() {
+    let scratch = Scratch::new();
+    scratch.write("project/npmrc", MIRROR);
+    scratch.confined(&[], "true").assert().success();
+    scratch.on_host("rm -r ~/.local/state/blackwall/v1/protected; ln -s project ~/link").success();
+    let other = scratch.write("other/file", "");
+    let mut print = scratch.blackwall(&["--node", "--print", "shell"]);
+    print
+        .current_dir(other.parent().unwrap())
+        .env("NPM_CONFIG_USERCONFIG", scratch.home.join("link/npmrc"));
+    print.assert().success().stdout(contains("mirror.example").not());
+    scratch.confined(&["--deny-write", "npmrc"], "true").assert().success();
+    print.assert().success().stdout(contains("mirror.example").not());
+    scratch.on_host("ln -s project/npmrc ~/.npmrc").success();
+    plan_elsewhere(&scratch).stdout(contains("mirror.example"));
+}

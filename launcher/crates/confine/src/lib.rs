@@ -13,13 +13,14 @@ mod supervisor;
 mod terminal;
 pub mod tree;
 
-use std::os::fd::AsFd;
+use std::os::fd::{AsFd, OwnedFd};
+use std::path::Path;
 use std::process::ExitCode;
 
 use anyhow::{Result, ensure};
 use blackwall_paths::Host;
 use blackwall_paths::files::kind_of;
-use blackwall_plan::Plan;
+use blackwall_plan::{Access, Plan};
 use job::Inheritance;
 pub use limits::BackendInfo;
 pub use supervisor::{Ending, Observer, Sandbox};
@@ -33,6 +34,13 @@ pub fn act_as_helper() -> Option<ExitCode> {
         linux::bwrap::HELPER => Some(handover::take(linux::bwrap::go_on_inside)),
         _ => None,
     }
+}
+
+/// For a back end that cannot make placeholders itself. Returns their locks, and the paths at which
+/// nothing can be.
+fn claim_placeholders(plan: &Plan) -> Result<(Vec<OwnedFd>, Vec<&Path>)> {
+    let is_pinned = |path: &Path| plan.view.at(path).is_some_and(|it| it.value == Access::Pinned);
+    blackwall_store::placeholder::claim_all(plan.view.paths(Access::is_guard), is_pinned)
 }
 
 impl Sandbox {

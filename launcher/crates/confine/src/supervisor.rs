@@ -51,6 +51,8 @@ pub struct Sandbox {
     terminal: Option<Terminal>,
     wants_terminal: bool,
     is_halted: bool,
+    /// Whether the command may be waiting for the terminal, with no shell to resume it.
+    resumes_when_idle: bool,
     warnings: Vec<String>,
 }
 
@@ -113,6 +115,7 @@ impl Sandbox {
             terminal,
             wants_terminal,
             is_halted: false,
+            resumes_when_idle: false,
             warnings: Vec::new(),
         })
     }
@@ -144,7 +147,12 @@ impl Sandbox {
             rustix::io::retry_on_intr(|| poll(&mut fds, Some(&TICK)))?;
             let mut news = None;
             match fds.iter().rposition(|fd| !fd.revents().is_empty()) {
-                None => observer.idle(),
+                None => {
+                    observer.idle();
+                    if self.resumes_when_idle {
+                        process::kill_process(process::getpid(), Signal::CONT)?;
+                    }
+                }
                 Some(0) => news = self.receive(observer)?,
                 Some(1) => news = self.forward(self.signals.next()?, observer),
                 Some(index) => {
@@ -225,19 +233,21 @@ impl Sandbox {
                     Some(News::Stopped { .. }) | None => {}
                 }
             };
-            self.is_halted = outcome.is_ok();
-            observer.halted();
-            match outcome {
-                // A job that waits for the terminal is in the background, where the user has put it.
-                Err(why) if !wants_terminal => {
-                    say(format_args!("the sandbox cannot be halted, since {why}, so it goes on"))
+            if let Err(why) = outcome {
+                // The terminal must stay with this job. One that asks for it tries again in a second.
+                if !(wants_terminal && std::mem::replace(&mut self.resumes_when_idle, true)) {
+                    say(format_args!("the sandbox cannot be halted, since {why}, so it goes on"));
                 }
-                _ => {
-                    let earlier = Mask::of(&[Signal::TSTP]).unblock();
-                    process::kill_current_process_group(Signal::TSTP)?;
-                    earlier.restore();
+                if !wants_terminal {
+                    process::kill_process(process::getpid(), Signal::CONT)?;
                 }
+                return Ok(None);
             }
+            (self.is_halted, self.resumes_when_idle) = (true, false);
+            observer.halted();
+            let earlier = Mask::of(&[Signal::TSTP]).unblock();
+            process::kill_current_process_group(Signal::TSTP)?;
+            earlier.restore();
         }
         // With no shell above it a job is not stopped, and nobody else would resume the command.
         if !wants_terminal || is_in_front(self) {

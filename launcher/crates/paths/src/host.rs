@@ -116,6 +116,9 @@ impl Host {
     /// The same, as a word for a shell.
     pub fn quoted(&self, path: &Path) -> String {
         let short = self.short(path);
+        if short == "~" {
+            return short;
+        }
         let (home, rest) = short.strip_prefix("~/").map_or(("", &*short), |rest| ("~/", rest));
         format!("{home}{}", shlex::try_quote(rest).unwrap_or_default())
     }

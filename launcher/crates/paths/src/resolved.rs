@@ -41,21 +41,17 @@ impl ResolvedPath {
 
     /// Follows `path` from `base`, which is a real path.
     pub fn under(base: &Path, path: &Path) -> Self {
-        Self::starting(base, End::Folder).follow(path)
+        Self::as_it_stands(base.to_owned(), End::Folder).follow(path)
     }
 
     /// Follows `path` from where this one ends.
     pub fn below(&self, path: &Path) -> Self {
-        Self::starting(&self.real, self.end).follow(path)
+        Self::as_it_stands(self.real.clone(), self.end).follow(path)
     }
 
     /// A real path that is taken as it stands, whatever the host has there.
-    pub fn absent(real: PathBuf) -> Self {
-        Self::starting(&real, End::Missing)
-    }
-
-    fn starting(real: &Path, end: End) -> Self {
-        Self { real: real.to_owned(), end, links: Vec::new(), detours: Vec::new() }
+    pub fn as_it_stands(real: PathBuf, end: End) -> Self {
+        Self { real, end, links: Vec::new(), detours: Vec::new() }
     }
 
     fn follow(mut self, path: &Path) -> Self {

@@ -25,6 +25,9 @@ pub trait WriteHistory {
 
     fn exposure(&self, path: &Path) -> Exposure;
 
+    /// Whether this is one of the home's usual settings, such as `~/.npmrc`, or a folder that holds one.
+    fn is_sealed_by_every_release(&self, path: &Path) -> bool;
+
     /// Whether the user has approved the file called `name` with exactly this text.
     fn is_approved(&self, name: &Path, text: &str) -> bool;
 }
@@ -70,10 +73,10 @@ impl TrustedPath {
 
 fn check_whole(path: &ResolvedPath, history: &impl WriteHistory) -> Result<(), Untrusted> {
     check_implied_path(path, history)?;
+    let name = path.links.first().map_or(&path.real, |link| &link.at);
     match history.exposure(&path.real) {
         Exposure::Never => Ok(()),
-        // Every release has sealed what the user's dotfile links lead to.
-        Exposure::Unrecorded if !path.links.is_empty() => Ok(()),
+        Exposure::Unrecorded if history.is_sealed_by_every_release(name) => Ok(()),
         _ => Err(Untrusted::File(path.real.clone())),
     }
 }
@@ -84,16 +87,22 @@ pub fn check_implied_path(
     path: &ResolvedPath,
     history: &impl WriteHistory,
 ) -> Result<(), Untrusted> {
-    refuse_link(path, |link| history.exposure(link) != Exposure::Never)
+    refuse_link(path, |link| match history.exposure(link) {
+        Exposure::Never => false,
+        Exposure::Unrecorded => leaves_a_grant(link, path, history),
+        Exposure::Possible => true,
+    })
 }
 
 /// For a path that the user names. A link in a writable grant is followed only if it stays in that
 /// grant, where a sandbox could as well have moved the target itself.
 pub fn check_named_path(path: &ResolvedPath, history: &impl WriteHistory) -> Result<(), Untrusted> {
-    refuse_link(path, |link| {
-        let mut left = link.ancestors().skip(1).filter(|above| !path.real.starts_with(above));
-        left.any(|above| history.is_writable_grant(above))
-    })
+    refuse_link(path, |link| leaves_a_grant(link, path, history))
+}
+
+fn leaves_a_grant(link: &Path, path: &ResolvedPath, history: &impl WriteHistory) -> bool {
+    let mut left = link.ancestors().skip(1).filter(|above| !path.real.starts_with(above));
+    left.any(|above| history.is_writable_grant(above))
 }
 
 fn refuse_link(path: &ResolvedPath, is_suspect: impl Fn(&Path) -> bool) -> Result<(), Untrusted> {

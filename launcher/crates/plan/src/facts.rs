@@ -162,6 +162,12 @@ pub struct SharedFile {
     pub blank: Access,
 }
 
+/// Whether `-w` names this very path, or the git directory that holds it.
+pub fn is_lifted(named_writable: &BTreeSet<PathBuf>, path: &Path) -> bool {
+    let git = path.ancestors().filter(|above| above.ends_with(".git"));
+    git.chain([path]).any(|named| named_writable.contains(named))
+}
+
 impl Findings {
     pub fn merge(&mut self, other: Self) {
         self.grants.extend(other.grants);

@@ -1,7 +1,7 @@
 //! One run, from preparing to cleaning up.
 //!
 //! A [`Session`] owns all that must be undone or checked. Whether the command exits, is killed or
-//! stops, the same checks run while no process inside can, and only then does the user get the terminal.
+//! stops, the same checks run while no process inside can, and only then does the launcher end or stop itself.
 
 mod agent_state;
 mod post_run;

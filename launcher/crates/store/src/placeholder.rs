@@ -46,8 +46,10 @@ fn text_for(name: &Path) -> Option<&'static str> {
     FILES.iter().find(|(file, _)| name == *file).map(|(_, text)| *text)
 }
 
-fn make(folder: BorrowedFd, name: &Path) -> Result<(), Errno> {
-    let Some(text) = text_for(name) else { return fs::mkdirat(folder, name, MARK) };
+fn make(folder: BorrowedFd, name: &Path, holds_more: bool) -> Result<(), Errno> {
+    let Some(text) = text_for(name).filter(|_| !holds_more) else {
+        return fs::mkdirat(folder, name, MARK);
+    };
     // Git may look at any moment, so the file gets its name only when it is whole.
     let make = || {
         let through = path_of(folder)?;
@@ -77,14 +79,14 @@ pub fn has_mark(path: &Path) -> bool {
     fs::lstat(path).is_ok_and(|stat| is_marked(&stat))
 }
 
-/// Makes sure that something stands at `name` in `folder`.
-pub fn claim(folder: BorrowedFd, name: &Path) -> io::Result<Claim> {
+/// Makes sure that something stands at `name` in `folder`. With `holds_more`, it must be a folder.
+pub fn claim(folder: BorrowedFd, name: &Path, holds_more: bool) -> io::Result<Claim> {
     let look = || fs::statat(folder, name, AtFlags::SYMLINK_NOFOLLOW);
     for _ in 0..ATTEMPTS {
         match look() {
             Ok(found) if !is_marked(&found) => return Ok(Claim::Present),
             Ok(_) => {}
-            Err(Errno::NOENT) => match make(folder, name) {
+            Err(Errno::NOENT) => match make(folder, name, holds_more) {
                 Ok(()) | Err(Errno::EXIST) => {}
                 Err(Errno::ROFS) => return Ok(Claim::Impossible),
                 Err(Errno::ACCESS) if !is_ours(&fs::fstat(folder)?) => {
@@ -108,11 +110,13 @@ pub fn claim(folder: BorrowedFd, name: &Path) -> io::Result<Claim> {
 /// Claims each real path, folders first. Returns the locks, and the paths at which nothing can be.
 pub fn claim_all<'a>(
     paths: impl Iterator<Item = &'a Path>,
+    holds_more: impl Fn(&Path) -> bool,
 ) -> anyhow::Result<(Vec<OwnedFd>, Vec<&'a Path>)> {
     let (mut locks, mut impossible) = (Vec::new(), Vec::new());
     for path in paths {
         let (Some(folder), Some(name)) = (path.parent(), path.file_name()) else { continue };
-        let claimed = open_folder(folder).and_then(|folder| claim(folder.as_fd(), name.as_ref()));
+        let claimed = open_folder(folder)
+            .and_then(|folder| claim(folder.as_fd(), name.as_ref(), holds_more(path)));
         match claimed.with_context(|| format!("cannot seal {}", path.display()))? {
             Claim::Present => {}
             Claim::Held(lock) => locks.push(lock),

@@ -6,15 +6,20 @@
 use std::cell::RefCell;
 use std::collections::{BTreeSet, HashMap};
 use std::fs;
+use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
 use std::rc::Rc;
 use std::time::UNIX_EPOCH;
 
 use anyhow::{Context, Result};
 use blackwall_paths::{Exposure, Host, WriteHistory, within};
-use blackwall_policy::PROJECT_FILE;
+use blackwall_policy::agent::Profile;
+use blackwall_policy::{DEFAULTS, PROJECT_FILE};
 
 use crate::{State, key, make_folder, path_list, store, unwritable};
+
+/// In a list of seals, it says that the grant had launches before the list was begun.
+const BEGUN_LATE: &str = "begun-late";
 
 /// What is on record for one path.
 enum Record {
@@ -105,13 +110,24 @@ impl WriteHistory for Writes {
             match &*self.record(grant) {
                 Record::NeverGranted => Exposure::Never,
                 _ if is_home && !self.counts_home_grants => Exposure::Never,
-                Record::Unrecorded if is_home => Exposure::Never,
                 Record::Unrecorded => Exposure::Unrecorded,
-                Record::Granted(protected) if covers(protected, path) => Exposure::Never,
-                Record::Granted(_) => Exposure::Possible,
+                Record::Granted(protected) if !is_within(protected, path) => Exposure::Possible,
+                Record::Granted(protected) if protected.contains(Path::new(BEGUN_LATE)) => {
+                    Exposure::Unrecorded
+                }
+                Record::Granted(_) => Exposure::Never,
             }
         };
         path.ancestors().map(through).max().unwrap_or(Exposure::Possible)
+    }
+
+    fn is_sealed_by_every_release(&self, path: &Path) -> bool {
+        let in_config = DEFAULTS.config_seals.iter().map(|name| Path::new(".config").join(name));
+        let of_agents = Profile::all().iter().map(|profile| profile.folder.clone());
+        let mut names =
+            DEFAULTS.home_seals.iter().map(PathBuf::from).chain(in_config).chain(of_agents);
+        let rest = path.strip_prefix(&self.home).ok().filter(|rest| *rest != "");
+        rest.is_some_and(|rest| names.any(|name| rest.starts_with(&name) || name.starts_with(rest)))
     }
 
     fn is_approved(&self, name: &Path, text: &str) -> bool {
@@ -119,7 +135,7 @@ impl WriteHistory for Writes {
     }
 }
 
-fn covers(protected: &BTreeSet<PathBuf>, path: &Path) -> bool {
+fn is_within(protected: &BTreeSet<PathBuf>, path: &Path) -> bool {
     path.ancestors().any(|above| protected.contains(above))
 }
 
@@ -136,17 +152,19 @@ impl State {
         })
     }
 
-    fn record_grant(&self, grant: &Path, now: BTreeSet<PathBuf>) -> Result<()> {
+    fn record_grant(&self, grant: &Path, mut now: BTreeSet<PathBuf>) -> Result<()> {
         let always = match self.read_record(grant)? {
             Record::Granted(before) => {
-                let both = before.union(&now).filter(|it| covers(&before, it) && covers(&now, it));
+                now.extend(before.get(Path::new(BEGUN_LATE)).cloned());
+                let both =
+                    before.union(&now).filter(|it| is_within(&before, it) && is_within(&now, it));
                 let both: BTreeSet<_> = both.cloned().collect();
                 if both == before {
                     return Ok(());
                 }
                 both
             }
-            Record::Unrecorded => now,
+            Record::Unrecorded => now.into_iter().chain([BEGUN_LATE.into()]).collect(),
             Record::NeverGranted => {
                 // Thousands of grants need not each wait for the disk. A crash that loses these
                 // takes the sandbox's writes with it, and an empty list says that all was open.
@@ -187,15 +205,27 @@ impl State {
         store(&self.part("config-files"), &path_list::encode(&all))
     }
 
-    /// Notes a `.git` that appeared during a run. Its work tree must not earn a later launch anything.
+    /// Notes a git directory, or a pointer to one, that appeared during a run. It is known again
+    /// wherever it is moved.
     pub fn record_new_repository(&self, git: &Path) -> Result<()> {
-        store(&self.part("repositories").join(key(git)), &path_list::encode([birth_of(git)]))
+        let Some(record) = self.repository_record(git) else { return Ok(()) };
+        create(&record, &path_list::encode([git]))
     }
 
-    /// Whether the `.git` that is at this real path now appeared during a run.
+    /// Whether what is at this real path appeared during a run.
     pub fn is_new_repository(&self, git: &Path) -> Result<bool> {
-        let record = path_list::read(&self.part("repositories").join(key(git)))?;
-        Ok(record.is_some_and(|lines| lines.contains(&birth_of(git))))
+        self.repository_record(git).map_or(Ok(false), |record| path_list::exists(&record))
+    }
+
+    /// An inode's number is used again, but not with the same time of birth.
+    fn repository_record(&self, git: &Path) -> Option<PathBuf> {
+        let found = git.symlink_metadata().ok()?;
+        let born = found.created().ok().and_then(|it| it.duration_since(UNIX_EPOCH).ok());
+        Some(self.part("repositories").join(format!(
+            "{}-{}",
+            found.ino(),
+            born.unwrap_or_default().as_nanos()
+        )))
     }
 
     fn read_record(&self, grant: &Path) -> Result<Record> {
@@ -222,10 +252,4 @@ impl State {
 fn create(record: &Path, contents: &[u8]) -> Result<()> {
     record.parent().map(make_folder).transpose()?;
     fs::write(record, contents).with_context(|| unwritable(record))
-}
-
-/// Tells a file from a later one of the same name, where the file system keeps a time of birth.
-fn birth_of(path: &Path) -> PathBuf {
-    let born = path.symlink_metadata().and_then(|found| found.created()).unwrap_or(UNIX_EPOCH);
-    born.duration_since(UNIX_EPOCH).unwrap_or_default().as_nanos().to_string().into()
 }

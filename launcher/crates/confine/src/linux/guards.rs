@@ -192,7 +192,11 @@ impl Guard {
     /// Returns false if nothing is at the name, and nothing can be.
     fn claim(&mut self, root: &Tree) -> io::Result<bool> {
         let (parent, name) = self.path.parent().zip(self.path.file_name()).ok_or(Errno::INVAL)?;
-        self.placeholder = match placeholder::claim(root.locate(parent)?.as_fd(), name.as_ref())? {
+        self.placeholder = match placeholder::claim(
+            root.locate(parent)?.as_fd(),
+            name.as_ref(),
+            self.access == Access::Pinned,
+        )? {
             Claim::Present => None,
             Claim::Held(lock) => Some(lock),
             Claim::Impossible => return Ok(false),

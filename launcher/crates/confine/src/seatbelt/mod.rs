@@ -27,7 +27,6 @@ use blackwall_plan::{Access, OWN_FOLDER, PROXY_PORT, Plan, proxy_variables};
 use blackwall_policy::{Backend, Origin, Rule};
 use blackwall_proxy::{ListenerKind, SandboxHandle, Secret};
 use blackwall_reports::text::plain;
-use blackwall_store::placeholder;
 use profile::{Profile, Surroundings};
 use rustix::fs::Mode;
 
@@ -74,7 +73,7 @@ pub(super) fn start(plan: &Plan, inheritance: &Inheritance) -> Result<Started> {
         "Seatbelt needs macOS, and its {SANDBOX_EXEC}; drop --backend, or add --print to see the profile"
     );
     // A name that exists is found under every spelling that the disk takes for it.
-    let (locks, _) = placeholder::claim_all(plan.view.paths(Access::is_guard))?;
+    let (locks, _) = crate::claim_placeholders(plan)?;
     // A socket's path must be short, so this is not in the user's own temporary folder.
     let folder = tempfile::Builder::new()
         .prefix("blackwall-")

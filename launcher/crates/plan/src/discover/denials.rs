@@ -61,7 +61,8 @@ impl Rules {
             }
         }
         for (place, patterns) in by_place {
-            found.extend(search(place, &patterns)?);
+            let matches = search(place, &patterns)?.into_iter();
+            found.extend(matches.map(|(path, rule)| (places.target_or_link(path), rule)));
         }
         Ok(found.into_iter().map(|(path, rule)| denial(path, kind, rule)).collect())
     }
@@ -125,6 +126,18 @@ impl<'a> Places<'a> {
             .collect();
         let all = grants.iter().map(|it| &*it.path.real).chain(users.iter().copied()).collect();
         Self { host, all, users }
+    }
+
+    /// A sandbox can make a link that matches a pattern. So that it cannot have the project or the
+    /// system hidden from its next launch, such a link is then denied without its target.
+    fn target_or_link(&self, path: ResolvedPath) -> ResolvedPath {
+        let is_users = path.real.ancestors().any(|above| self.users.contains(above));
+        match path.links.first() {
+            Some(link) if !is_users || self.host.folder.starts_with(&path.real) => {
+                ResolvedPath::as_it_stands(link.at.clone(), End::File)
+            }
+            _ => path,
+        }
     }
 
     /// Of a home that is absent, only what is shown of the user's own need be searched.

@@ -30,7 +30,7 @@ fn harmless_part(scope: &Scope, repository: Option<&Repository>) -> Result<Findi
     let mut ignore = users_ignore.as_ref().map(|path| path.real.clone());
     let mut make = |name: &str, text: Vec<u8>| {
         // It takes the place of the user's own name, also where that is a link.
-        let path = ResolvedPath::absent(scope.host.home.real.join(name));
+        let path = ResolvedPath::as_it_stands(scope.host.home.real.join(name), End::Missing);
         found.grant(path, GrantKind::Made(text), Reason::GitSettings);
     };
     if let Some(repository) = repository.filter(|_| scope.policy.may_commit()) {

@@ -83,6 +83,14 @@ pub fn requested(scope: &Scope) -> Result<Findings> {
             })?);
         }
     }
+    for rule in policy.deny.iter().chain(&policy.deny_write).filter(|rule| is_kernels(&rule.value))
+    {
+        found.warnings.push(format!(
+            "the sandbox has its own /dev and /proc, where the denial of {} ({}) has no effect",
+            rule.value.display(),
+            rule.origin
+        ));
+    }
     for rule in &policy.sockets {
         found.merge(socket(scope, rule)?);
     }

@@ -105,7 +105,8 @@ fn one(scope: &Scope, repository: &Repository) -> Result<(Findings, Vec<PathBuf>
     let mut folders = Vec::new();
     for path in submodules(scope, repository, &common, &mut found)? {
         let module = ResolvedPath::under(work_tree, &path);
-        if !module.real.starts_with(work_tree) {
+        // A name that is too long to exist ends the path at the work tree itself.
+        if !module.real.starts_with(work_tree) || module.real == *work_tree {
             continue;
         }
         // A placeholder for its `.git` would keep the user from checking the submodule out.
@@ -122,8 +123,7 @@ fn one(scope: &Scope, repository: &Repository) -> Result<(Findings, Vec<PathBuf>
 /// Seals these files and the user's own, what they include, and the programs that they name.
 fn config_seals(scope: &Scope, mut files: Vec<PathBuf>, base: &Path) -> Result<Findings> {
     let (mut found, host) = (Findings::default(), scope.host);
-    files.extend(config::user_files(host));
-    files.push(host.path_in("GIT_CONFIG_SYSTEM").unwrap_or("/etc/gitconfig".into()));
+    files.extend(config::common_files(host));
     for (file, config) in config::with_includes(host, files)? {
         found.seal(file, SealKind::Plain);
         let Some(config) = config else { continue };

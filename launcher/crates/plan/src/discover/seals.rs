@@ -11,7 +11,7 @@ use blackwall_policy::agent::Profile;
 
 use super::toolchains::package_of;
 use super::{Scope, find_program};
-use crate::facts::{Findings, SealKind};
+use crate::facts::{Findings, SealKind, is_lifted};
 use crate::git::has_repository;
 
 /// How many names are looked at in a writable grant: when it is first granted, and at each launch.
@@ -111,7 +111,7 @@ fn search(scope: &Scope, grant: &Path, found: &mut Findings) -> Vec<PathBuf> {
 /// Seals a path, and if it is a folder, whatever the links in it lead to.
 pub fn with_links(scope: &Scope, path: ResolvedPath) -> Findings {
     let mut found = Findings::default();
-    if path.end == End::Folder && !crate::resolve::is_lifted(&scope.named_writable, &path.real) {
+    if path.end == End::Folder && !is_lifted(&scope.named_writable, &path.real) {
         walk(&path.real, SEAL_BUDGET, |folder, name, kind| {
             if kind.is_symlink() {
                 found.seal(ResolvedPath::under(folder, name.as_ref()), SealKind::Plain);

@@ -44,7 +44,7 @@ pub fn project_files(host: &Host) -> Result<Vec<PolicyFile>> {
     for folder in host.folder.ancestors().take_while(|above| !host.is_home_or_above(above)) {
         let (name, path) =
             (folder.join(PROJECT_FILE), ResolvedPath::under(folder, PROJECT_FILE.as_ref()));
-        if path.end == End::Folder {
+        if path.end == End::Folder && path.links.is_empty() {
             check_placeholder(&name)?;
         } else {
             files.extend(PolicyFile::if_present(path, name)?);

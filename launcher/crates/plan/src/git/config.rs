@@ -106,3 +106,23 @@ pub fn user_files(host: &Host) -> Vec<PathBuf> {
     files.retain(|file| file.is_file());
     files
 }
+
+/// The user's and the system's files, which git reads in every repository.
+pub fn common_files(host: &Host) -> Vec<PathBuf> {
+    let mut files = user_files(host);
+    files.push(host.path_in("GIT_CONFIG_SYSTEM").unwrap_or("/etc/gitconfig".into()));
+    files
+}
+
+/// The hook folders and scripts that those files name by a path from the work tree.
+pub fn relative_programs(host: &Host) -> Result<Vec<PathBuf>> {
+    let configs =
+        with_includes(host, common_files(host))?.into_iter().filter_map(|(_, config)| config);
+    let named = configs.flat_map(|config| {
+        let scripts = words_of_commands(&config)
+            .into_iter()
+            .filter(|it| it.iter().count() > 1 || it.extension().is_some());
+        values(&config, "core", "hooksPath").into_iter().chain(scripts).collect::<Vec<_>>()
+    });
+    Ok(named.filter(|path| path.is_relative() && !path.starts_with("~")).collect())
+}

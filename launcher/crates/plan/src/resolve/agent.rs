@@ -9,7 +9,7 @@ use blackwall_messages::{Failure, NOT_FOUND};
 use blackwall_policy::agent::arguments;
 use blackwall_policy::{Origin, Rule};
 
-use super::denials::{Denied, covers, lies_in};
+use super::denials::{Denied, holds_denied, is_denied};
 use crate::describe::briefing;
 use crate::facts::{AgentFacts, Facts};
 use crate::{Access, Agent, OWN_FOLDER, Plan, View};
@@ -17,11 +17,11 @@ use crate::{Access, Agent, OWN_FOLDER, Plan, View};
 /// The agent, with its folder at the usual place unless a grant or a denial has that.
 pub fn placed(facts: &AgentFacts, granted: &View, denied: &Denied) -> Agent {
     let (mut agent, usual) = (facts.agent.clone(), &facts.agent.inside);
-    if granted.shows(usual) || granted.has_entries_in(usual) || covers(denied, usual) {
+    if granted.shows(usual) || granted.has_entries_in(usual) || is_denied(denied, usual) {
         agent.inside = Path::new(OWN_FOLDER).join(agent.profile.name);
     }
     // Conversations are copied, not mounted, so one that is denied keeps them all out.
-    agent.host_history.take_if(|history| lies_in(denied, history));
+    agent.host_history.take_if(|history| holds_denied(denied, history));
     agent
 }
 
@@ -56,10 +56,10 @@ struct Mapping<'a> {
 impl Mapping<'_> {
     /// Shows `source` at `path`, without what is denied by its own name or by its usual one.
     fn add(&mut self, path: &Path, names @ [source, usual]: [&Path; 2]) {
-        if names.iter().any(|name| covers(self.denied, name)) {
+        if names.iter().any(|name| is_denied(self.denied, name)) {
             return;
         }
-        if !names.iter().any(|name| lies_in(self.denied, name)) {
+        if !names.iter().any(|name| holds_denied(self.denied, name)) {
             let access = Access::Mapped { source: source.to_owned(), writable: false };
             return self.view.set(path, access, self.origin.clone());
         }
@@ -67,7 +67,7 @@ impl Mapping<'_> {
         self.view.set(path, Access::Empty, self.origin.clone());
         for (name, target) in listing {
             match target {
-                Some(_) if covers(self.denied, &usual.join(name)) => {}
+                Some(_) if is_denied(self.denied, &usual.join(name)) => {}
                 Some(target) => self.view.set(
                     path.join(name),
                     Access::Link(target.clone()),

@@ -5,8 +5,7 @@ use std::path::Path;
 
 use blackwall_policy::{DEFAULTS, Reason};
 
-use super::is_lifted;
-use crate::facts::{Facts, RepositoryFacts, SealKind};
+use crate::facts::{Facts, RepositoryFacts, SealKind, is_lifted};
 use crate::{Access, OWN_FOLDER, OpenRepository, View};
 
 /// The project's repository, and those whose work trees are writable. A pointer in a work tree may be

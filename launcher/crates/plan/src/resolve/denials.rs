@@ -34,11 +34,11 @@ fn paths(facts: &Facts, kind: DenialKind) -> Denied {
     denials.into_iter().collect()
 }
 
-pub fn covers(denied: &Denied, path: &Path) -> bool {
+pub fn is_denied(denied: &Denied, path: &Path) -> bool {
     path.ancestors().any(|above| denied.contains_key(above))
 }
 
-pub fn lies_in(denied: &Denied, folder: &Path) -> bool {
+pub fn holds_denied(denied: &Denied, folder: &Path) -> bool {
     denied.range(folder.to_owned()..).next().is_some_and(|(path, _)| path.starts_with(folder))
 }
 
@@ -59,7 +59,7 @@ pub fn keep_from_writing(mut view: View, facts: &Facts) -> View {
 
 pub fn hide(mut view: View, denied: &Denied) -> View {
     for (path, origin) in
-        denied.iter().filter(|(path, _)| !path.parent().is_some_and(|it| covers(denied, it)))
+        denied.iter().filter(|(path, _)| !path.parent().is_some_and(|it| is_denied(denied, it)))
     {
         view.withdraw(path);
         if view.shows(path) {
@@ -69,7 +69,7 @@ pub fn hide(mut view: View, denied: &Denied) -> View {
     // An overlay cannot leave one name out, so a cache that holds a denied path starts empty.
     let caches = view.entries().filter_map(|(path, rule)| match &rule.value {
         Access::Cache { name, warm: Some(warm) }
-            if covers(denied, warm) || lies_in(denied, warm) =>
+            if is_denied(denied, warm) || holds_denied(denied, warm) =>
         {
             Some((path.to_owned(), Access::Cache { name, warm: None }, rule.origin.clone()))
         }

@@ -9,9 +9,8 @@ use std::path::{Path, PathBuf};
 use blackwall_paths::End;
 use blackwall_policy::Rule;
 
-use super::denials::{Denied, covers};
-use super::is_lifted;
-use crate::facts::{DenialKind, Facts, Listing, SealKind};
+use super::denials::{Denied, is_denied};
+use crate::facts::{DenialKind, Facts, Listing, SealKind, is_lifted};
 use crate::{Access, View};
 
 pub fn apply(mut view: View, facts: &Facts, denied: &Denied, notes: &mut Vec<String>) -> View {
@@ -28,7 +27,7 @@ pub fn apply(mut view: View, facts: &Facts, denied: &Denied, notes: &mut Vec<Str
             && folders.insert(folder.clone(), listing).is_none()
         {
             notes.push(format!(
-                "no new name can be made directly in {}, or {} could be",
+                "no new name can be made directly in {}, so that none can become {}, which runs later",
                 folder.display(),
                 path.display()
             ));
@@ -41,7 +40,7 @@ pub fn apply(mut view: View, facts: &Facts, denied: &Denied, notes: &mut Vec<Str
     for parent in absent.filter_map(|denial| denial.path.real.parent()) {
         let is_read_only = view.shows(parent) && !view.is_writable(parent);
         let Some((sealed, _)) =
-            view.nearest(parent).filter(|_| is_read_only && !covers(denied, parent))
+            view.nearest(parent).filter(|_| is_read_only && !is_denied(denied, parent))
         else {
             continue;
         };

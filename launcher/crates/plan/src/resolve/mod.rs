@@ -23,7 +23,6 @@ use std::path::PathBuf;
 
 use anyhow::Result;
 use blackwall_policy::{Backend, Policy};
-pub use seals::is_lifted;
 
 use crate::facts::Facts;
 use crate::{Plan, Task, View};

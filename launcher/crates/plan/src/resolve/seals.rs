@@ -1,19 +1,13 @@
 //! Making read-only, within the writable grants, what something outside obeys later.
 
-use std::collections::{BTreeMap, BTreeSet};
-use std::path::{Path, PathBuf};
+use std::collections::BTreeMap;
+use std::path::Path;
 
 use blackwall_paths::ResolvedPath;
 use blackwall_policy::{Policy, Reason};
 
-use crate::facts::{Facts, GrantKind, SealKind};
+use crate::facts::{Facts, GrantKind, SealKind, is_lifted};
 use crate::{Access, OpenRepository, View};
-
-/// Whether `-w` names this very path, or the git directory that holds it.
-pub fn is_lifted(named_writable: &BTreeSet<PathBuf>, path: &Path) -> bool {
-    let git = path.ancestors().filter(|above| above.ends_with(".git"));
-    git.chain([path]).any(|named| named_writable.contains(named))
-}
 
 enum Change {
     Seal,

@@ -16,12 +16,12 @@ use std::path::{Path, PathBuf};
 
 use anyhow::Result;
 use blackwall_messages::say;
-use blackwall_paths::Host;
+use blackwall_paths::{Host, ResolvedPath};
 use blackwall_plan::git::{has_repository, looks_bare};
 use blackwall_plan::{Access, Plan, Task};
 use blackwall_store::{State, Writes};
 use git_directory::GitDirectory;
-use repositories::Verdict;
+use repositories::{Found, Judge, Verdict};
 use scan::Scan;
 use since::Since;
 
@@ -84,19 +84,11 @@ impl Checks {
         self.git_directories.iter().for_each(|directory| directory.disarm(plan));
 
         let (scan, writes) = (Scan::of(plan, self.since, self.is_quick), Writes::of(host));
-        let mut recorded = Ok(());
-        for found in &scan.repositories {
-            match repositories::judge(found, plan, &writes, self.since) {
-                Verdict::Users => {}
-                Verdict::Harmless => {
-                    recorded = recorded.and(writes.state().record_new_repository(found.name()))
-                }
-                Verdict::CouldRunAProgram => repositories::disarm(found),
-            }
-        }
+        let recorded = self.disarm_repositories(&scan.repositories, plan, host, &writes);
         let names = scan.protected.iter().filter(|name| name.symlink_metadata().is_ok());
         let names: Vec<_> =
             names.filter(|name| !writes.state().is_blank_placeholder(name)).collect();
+        let names = set_aside_links_to_the_project(names, plan, self.since);
         let changed = names.iter().copied().filter(|name| self.since.changed_within(name));
         report(plan, changed.chain(&scan.unsearched).collect());
         if !scan.is_complete {
@@ -108,6 +100,33 @@ impl Checks {
         if let Err(error) = recorded.and(self.remember(plan, writes.state())) {
             say(error.context("the next launch may not seal what appeared during this run"));
         }
+    }
+
+    /// Returns an error if one that is left could not be remembered.
+    fn disarm_repositories(
+        &self,
+        found: &[Found],
+        plan: &Plan,
+        host: &Host,
+        writes: &Writes,
+    ) -> Result<()> {
+        if found.is_empty() {
+            return Ok(());
+        }
+        let judge = Judge::new(plan, host, writes, self.since);
+        let verdict = |found| judge.verdict(found).unwrap_or(Verdict::CouldRunAProgram);
+        let mut recorded = Ok(());
+        // Renaming one changes the paths of those in it, so all are judged first, and the outer go last.
+        for (found, verdict) in found.iter().map(|it| (it, verdict(it))).rev().collect::<Vec<_>>() {
+            match verdict {
+                Verdict::Users => {}
+                Verdict::Harmless => {
+                    recorded = recorded.and(writes.state().record_new_repository(found.name()))
+                }
+                Verdict::CouldRunAProgram => repositories::disarm(found),
+            }
+        }
+        recorded
     }
 
     /// A folder that was closed from inside would keep all that follows from working.
@@ -130,6 +149,27 @@ impl Checks {
         }
         Ok(())
     }
+}
+
+/// The next launch seals what a protected name links to, and must not find the whole project there.
+/// Returns the names that are left.
+fn set_aside_links_to_the_project<'a>(
+    mut names: Vec<&'a PathBuf>,
+    plan: &Plan,
+    since: Since,
+) -> Vec<&'a PathBuf> {
+    let is_such = |name: &mut &PathBuf| {
+        name.is_symlink()
+            && since.changed(name)
+            && plan.project.starts_with(ResolvedPath::of(name).real)
+    };
+    for link in names.extract_if(.., is_such) {
+        set_aside::set_aside(
+            link,
+            "a link with a protected name would have the whole project sealed",
+        );
+    }
+    names
 }
 
 fn report(plan: &Plan, found: Vec<&PathBuf>) {

@@ -6,7 +6,6 @@ use std::path::{Path, PathBuf};
 
 use blackwall_paths::files::open_folder;
 use blackwall_paths::{BUILD_FOLDERS, LONGEST_PATH, walk_at};
-use blackwall_plan::git::looks_bare;
 use blackwall_plan::{Access, Plan};
 use blackwall_policy::DEFAULTS;
 use blackwall_sys::descriptors::change_mode;
@@ -74,7 +73,8 @@ impl Scan {
     fn note(&mut self, plan: &Plan, top: &Path, folder: &Path, name: &OsStr, kind: FileType) {
         // A Mac's disk, like some on Linux, takes a name in any letter case.
         let is_git = name.eq_ignore_ascii_case(".git");
-        if !(is_git || name.eq_ignore_ascii_case("HEAD") || DEFAULTS.protects(name)) {
+        let is_part = ["refs", "commondir"].iter().any(|part| name.eq_ignore_ascii_case(part));
+        if !(is_git || is_part || DEFAULTS.protects(name)) {
             return;
         }
         let path = folder.join(name);
@@ -95,8 +95,9 @@ impl Scan {
             && folder.join(".git").symlink_metadata().is_ok()
         {
             self.repositories.push(Found::WorkTree(folder.join(".git")));
-        } else if is_writable && !is_git && !DEFAULTS.protects(name) {
-            let is_bare = !folder.ends_with(".git") && !is_open(folder) && looks_bare(folder);
+        } else if is_part {
+            let is_known = self.repositories.last().is_some_and(|last| last.name() == folder);
+            let is_bare = is_writable && !is_known && !folder.ends_with(".git") && !is_open(folder);
             return self.repositories.extend(is_bare.then(|| Found::Bare(folder.to_owned())));
         }
         // Tools remake their build folders, which a seal would hinder. A quick scan would miss a

@@ -19,7 +19,7 @@ pub fn set_aside(path: &Path, danger: &str) {
 
 /// Makes these moves in turn, says why, and gives the command that undoes them.
 pub fn move_all(moves: &[(PathBuf, PathBuf)], danger: &str) {
-    let Some((path, aside)) = moves.last() else { return };
+    let Some((path, _)) = moves.last() else { return };
     let mut undo = Vec::new();
     for (from, to) in moves {
         match rename(from, to) {
@@ -33,7 +33,7 @@ pub fn move_all(moves: &[(PathBuf, PathBuf)], danger: &str) {
             Err(_) => {}
         }
     }
-    say(format_args!("{danger}; {} is now {}", path.display(), aside.display()));
+    say(format_args!("{danger}, so {} was renamed", path.display()));
     say(format_args!("  if it is yours, restore it with: {}", undo.join(" && ")));
 }
 

@@ -18,7 +18,6 @@ use blackwall_paths::Host;
 use blackwall_paths::files::open_folder;
 use blackwall_plan::{Access, Plan, find_program};
 use blackwall_policy::Backend;
-use blackwall_store::placeholder;
 use blackwall_sys::mount;
 use blackwall_sys::namespaces::{self, Namespaces};
 use rustix::fs::Mode;
@@ -45,7 +44,7 @@ pub(super) fn start(
     let program = find_program(host, "bwrap").context(
         "`bwrap` is not on PATH, outside the folders that a sandbox can write; install bubblewrap",
     )?;
-    let (locks, impossible) = placeholder::claim_all(plan.view.paths(Access::is_guard))?;
+    let (locks, impossible) = crate::claim_placeholders(plan)?;
     let mut plan = plan.for_back_end();
     impossible.iter().for_each(|path| plan.view.withdraw(path));
     let launch =
