@@ -138,13 +138,13 @@ fn cause(findings: &[&Finding]) -> Markup {
 }
 
 fn entry(finding: &Finding) -> Markup {
-    let mut particulars = wording::particulars(finding);
+    let mut detail_rows = wording::detail_rows(finding);
     // Hundreds of passes would bury the rest, and what the probe said decides nothing.
-    particulars.retain(|(label, _)| finding.verdict != Verdict::Pass || *label != "detail");
+    detail_rows.retain(|(label, _)| finding.verdict != Verdict::Pass || *label != "detail");
     html! {
         article class=(wording::outcome(finding)) id=(plain(&finding.id)) {
             h3 { (plain(&finding.title)) " " small { code { (plain(&finding.id)) } " " (finding.severity.name()) } }
-            (rows(particulars))
+            (rows(detail_rows))
         }
     }
 }

@@ -41,7 +41,7 @@ fn case(finding: &Finding) -> TestCase {
     let id = plain(&finding.id);
     let time = Duration::milliseconds(finding.duration_ms.into());
     let message = plain(&finding.evidence);
-    let rows = wording::particulars(finding).into_iter().map(row);
+    let rows = wording::detail_rows(finding).into_iter().map(row);
     let body = character_data([finding.title.clone()].into_iter().chain(rows));
     let mut case = match finding.verdict {
         Verdict::Pass => TestCaseBuilder::success(&id, time),

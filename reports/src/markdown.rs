@@ -20,7 +20,7 @@ pub fn render(report: &Report) -> String {
         report.scenarios.iter().filter(|it| it.got_through() || it.verdict == Verdict::Error)
     {
         let heading = format!("{}: {} ({})", wording::outcome(finding), finding.id, finding.title);
-        parts.extend([format!("### {}", text(&heading)), list(wording::particulars(finding))]);
+        parts.extend([format!("### {}", text(&heading)), list(wording::detail_rows(finding))]);
     }
     parts.join("\n\n") + "\n"
 }

@@ -44,7 +44,7 @@ pub fn render(report: &Report, colour: bool) -> String {
             continue;
         }
         for finding in findings {
-            let rows = wording::particulars(finding).into_iter().map(indented);
+            let rows = wording::detail_rows(finding).into_iter().map(indented);
             paragraphs.push([heading(finding)].into_iter().chain(rows).collect());
         }
     }

@@ -126,7 +126,7 @@ pub fn notes(report: &Report) -> Vec<(&'static str, String)> {
 }
 
 /// Why a finding is what it is, as labels and values.
-pub fn particulars(finding: &Finding) -> Vec<(&'static str, String)> {
+pub fn detail_rows(finding: &Finding) -> Vec<(&'static str, String)> {
     let mut rows =
         vec![("evidence", finding.evidence.clone()), ("plans", finding.plans.join(", "))];
     rows.extend(finding.detail.iter().map(|line| ("detail", line.clone())));

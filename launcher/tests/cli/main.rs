@@ -41,6 +41,7 @@ mod seatbelt;
 mod support;
 #[cfg(target_os = "linux")]
 mod terminal;
+mod trusted_core;
 #[cfg(target_os = "linux")]
 mod trusted_sources;
 mod why;

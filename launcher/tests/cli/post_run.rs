@@ -11,9 +11,12 @@ const PLANT: &str = "git init -q \"$d\" && git -C \"$d\" config core.fsmonitor '
 /// Runs each command that the launch gave for restoring something. Returns how many there were.
 fn restore(scratch: &Scratch, launch: &assert_cmd::assert::Assert) -> usize {
     let said = String::from_utf8_lossy(&launch.get_output().stderr).into_owned();
-    let commands =
-        said.lines().rev().filter_map(|line| Some(line.split_once("restore it with: ")?.1));
-    commands.map(|command| scratch.on_host(command).success()).count()
+    let commands: Vec<&str> =
+        said.lines().filter_map(|line| Some(line.split_once("restore it with: ")?.1)).collect();
+    for command in commands.iter().rev() {
+        scratch.on_host(command).success();
+    }
+    commands.len()
 }
 
 #[test]

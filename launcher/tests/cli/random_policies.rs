@@ -6,8 +6,8 @@ use blackwall_policy::{Origin, Policy, Rule, Setting};
 use proptest::prelude::*;
 use proptest::test_runner::RngSeed;
 
+use crate::support::Scratch;
 use crate::support::policy_model::{Case, FILES, Flag, Reach, cases};
-use crate::support::{Scratch, Session};
 
 fn config(cases: u32) -> ProptestConfig {
     ProptestConfig {
@@ -74,7 +74,7 @@ proptest! {
         let flags: Vec<_> = rules.chain(["--backend", if bwrap { "bwrap" } else { "native" }].map(String::from)).collect();
         let listing = || scratch.on_host("cd; find a* project* ! -name new 2>&- | sort").get_output().stdout.clone();
         let before = listing();
-        let mut session = Session::start(&scratch, &flags.iter().map(String::as_str).collect::<Vec<_>>());
+        let mut session = crate::support::Session::start(&scratch, &flags.iter().map(String::as_str).collect::<Vec<_>>());
 
         // A denial holds too for a file that the host makes meanwhile, where no placeholder stands.
         let is_free = |file: &&str| !scratch.home.join(file).exists() && scratch.home.join(file).with_file_name("").is_dir();

@@ -83,7 +83,7 @@ pub struct Ending {
     pub warnings: Vec<String>,
 }
 
-/// What changes the course of [`Sandbox::wait`].
+/// What [`Sandbox::wait`] has to act on.
 enum News {
     Stopped { wants_terminal: bool },
     Halted(Result<(), String>),

@@ -119,13 +119,13 @@ impl HostPattern {
     }
 
     pub fn matches(&self, destination: &Destination, port: u16) -> bool {
-        self.ports().contains(&port) && self.covers(destination)
+        self.ports().contains(&port) && self.matches_host(destination)
     }
 
     /// Whether it matches as a denial, in which no port means every port.
     pub fn denies(&self, destination: &Destination, port: u16) -> bool {
         let both_local = destination.is_localhost() && self.localhost_ports().is_some();
-        self.port.is_none_or(|only| only == port) && (both_local || self.covers(destination))
+        self.port.is_none_or(|only| only == port) && (both_local || self.matches_host(destination))
     }
 
     pub fn has_port(&self) -> bool {
@@ -133,7 +133,7 @@ impl HostPattern {
     }
 
     /// Whether it matches at some port.
-    pub fn covers(&self, destination: &Destination) -> bool {
+    pub fn matches_host(&self, destination: &Destination) -> bool {
         match (&self.hosts, destination) {
             (Hosts::One(one), _) => one == destination,
             (Hosts::Below(parent), Destination::Name(name)) => {
@@ -209,23 +209,23 @@ mod tests {
 
     use super::*;
 
-    fn covers(pattern: &str, host: &str, port: u16) -> bool {
+    fn allows(pattern: &str, host: &str, port: u16) -> bool {
         let pattern: HostPattern = pattern.parse().unwrap();
         Destination::parse(host).is_ok_and(|host| pattern.matches(&host, port))
     }
 
     #[test]
     fn case_accents_and_a_final_dot_do_not_change_a_name() {
-        assert!(covers("Example.ORG.", "example.org", 443));
-        assert!(covers("example.org", "EXAMPLE.org.", 80));
-        assert!(covers("bücher.example", "xn--bcher-kva.example", 443));
+        assert!(allows("Example.ORG.", "example.org", 443));
+        assert!(allows("example.org", "EXAMPLE.org.", 80));
+        assert!(allows("bücher.example", "xn--bcher-kva.example", 443));
     }
 
     #[test]
     fn a_wildcard_covers_subdomains_only() {
-        assert!(covers("*.x.org", "a.b.x.org", 443));
+        assert!(allows("*.x.org", "a.b.x.org", 443));
         for host in ["x.org", "ax.org", ".x.org", "a.x.org.evil.net", "a.x.org@evil.net"] {
-            assert!(!covers("*.x.org", host, 443), "{host}");
+            assert!(!allows("*.x.org", host, 443), "{host}");
         }
     }
 
@@ -239,17 +239,17 @@ mod tests {
 
     #[test]
     fn no_port_means_the_web_ports() {
-        assert!(!covers("x.org", "x.org", 22));
-        assert!(covers("x.org:22", "x.org", 22));
-        assert!(!covers("x.org:22", "x.org", 443));
+        assert!(!allows("x.org", "x.org", 22));
+        assert!(allows("x.org:22", "x.org", 22));
+        assert!(!allows("x.org:22", "x.org", 443));
     }
 
     #[test]
     fn every_spelling_of_an_address_is_that_address() {
         for host in ["10.0.0.1", "167772161", "0xa.0.0.1", "012.0.0.1", "10.1", "[::ffff:a00:1]"] {
-            assert!(covers("10.0.0.1", host, 80) && covers("10.0.0.0/8:80", host, 80), "{host}");
+            assert!(allows("10.0.0.1", host, 80) && allows("10.0.0.0/8:80", host, 80), "{host}");
         }
-        assert!(covers("fd00::1", "[FD00:0::1]", 80) && covers("[fd00::/8]:5", "[fd00::1]", 5));
+        assert!(allows("fd00::1", "[FD00:0::1]", 80) && allows("[fd00::/8]:5", "[fd00::1]", 5));
     }
 
     #[test]
@@ -277,7 +277,7 @@ mod tests {
         fn a_name_is_not_matched_by_a_longer_one(extra in "[a-z.@:%0-9-]{1,6}") {
             prop_assume!(extra != ".");
             let (before, after) = (format!("{extra}x.org"), format!("x.org{extra}"));
-            prop_assert!(!covers("x.org", &before, 80) && !covers("x.org", &after, 80));
+            prop_assert!(!allows("x.org", &before, 80) && !allows("x.org", &after, 80));
         }
     }
 }

@@ -171,7 +171,7 @@ impl Gate {
         let mut ports: Vec<_> = rules
             .hosts
             .keys()
-            .filter(|it| it.covers(&destination))
+            .filter(|it| it.matches_host(&destination))
             .flat_map(HostPattern::ports)
             .copied()
             .collect();

@@ -72,7 +72,7 @@ fn secret_files(plan: &Plan) -> Vec<Risk> {
 fn takes_uploads(pattern: &HostPattern) -> bool {
     let mut known = KNOWN.upload_hosts.iter().map(|it| it.parse().expect("the risks are valid"));
     known.any(|known: HostPattern| match known.destination() {
-        Some(host) => pattern.covers(host),
+        Some(host) => pattern.matches_host(host),
         // Anyone can take a name there, but one that is spelt out has its owner.
         None => pattern.shares_subdomains_with(&known),
     })
