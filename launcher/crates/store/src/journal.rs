@@ -2,6 +2,9 @@
 //!
 //! A sandbox can give any folder a placeholder's mode, but it cannot write here. So only what a
 //! journal lists is ever removed as a placeholder, or passed over as one.
+//!
+//! Launches take turns at writing a journal and at clearing one. Otherwise one that starts as
+//! another ends could take that one's placeholder for the user's, and leave it behind.
 
 use std::collections::BTreeSet;
 use std::fs::{self, File};
@@ -11,22 +14,24 @@ use std::path::{Path, PathBuf};
 use anyhow::{Context, Result};
 use tempfile::NamedTempFile;
 
-use crate::{State, make_folder, path_list, paths_in, placeholder, unwritable};
+use crate::{State, path_list, paths_in, placeholder, unwritable};
 
 /// Removes its placeholders, and then itself, when dropped.
 pub struct Journal {
     paths: BTreeSet<PathBuf>,
-    file: NamedTempFile,
+    file: Option<NamedTempFile>,
+    state: State,
 }
 
 impl State {
     /// Clears up after launches that were killed, and notes where this one will need placeholders.
     pub fn open_journal<'a>(&self, guarded: impl Iterator<Item = &'a Path>) -> Result<Journal> {
         let folder = self.part("running");
-        make_folder(&folder)?;
-        self.clear_abandoned(false);
+        let _turn = self.lock(&folder)?;
+        self.clear_journals(false);
         let paths = self.absent_or_placeholders(guarded);
-        Journal::open(&folder, paths).with_context(|| unwritable(&folder))
+        let file = write_journal(&folder, &paths).with_context(|| unwritable(&folder))?;
+        Ok(Journal { paths, file: Some(file), state: self.clone() })
     }
 
     /// Those of `paths` at which nothing of the user's stands.
@@ -38,12 +43,7 @@ impl State {
         let mut is_free = |path: &Path| match path.symlink_metadata() {
             Err(_) => true,
             Ok(_) if !placeholder::has_mark(path) => false,
-            // It may have been made since the journals were read, or be gone with its journal.
-            Ok(_) => {
-                listed.as_ref().is_some_and(|listed: &BTreeSet<_>| listed.contains(path))
-                    || listed.insert(self.listed_placeholders()).contains(path)
-                    || !placeholder::has_mark(path)
-            }
+            Ok(_) => listed.get_or_insert_with(|| self.listed_placeholders()).contains(path),
         };
         paths.filter(|path| is_free(path)).map(Path::to_owned).collect()
     }
@@ -64,6 +64,12 @@ impl State {
 
     /// Clears up after launches that were killed. Returns what it removed, or with `pretend` would.
     pub fn clear_abandoned(&self, pretend: bool) -> Vec<PathBuf> {
+        let folder = self.part("running");
+        let _turn = folder.exists().then(|| self.lock(&folder));
+        self.clear_journals(pretend)
+    }
+
+    fn clear_journals(&self, pretend: bool) -> Vec<PathBuf> {
         let mut placeholders = Vec::new();
         for path in paths_in(&self.part("running")) {
             let Ok(mut file) = File::open(&path) else { continue };
@@ -83,25 +89,27 @@ impl State {
     }
 }
 
-impl Journal {
-    fn open(folder: &Path, paths: BTreeSet<PathBuf>) -> io::Result<Self> {
-        // Until it is locked it is empty, and so no other launch takes it for abandoned.
-        let mut file = tempfile::Builder::new().prefix("launch-").tempfile_in(folder)?;
-        file.as_file().lock()?;
-        file.write_all(&path_list::encode(&paths))?;
-        Ok(Self { paths, file })
-    }
+fn write_journal(folder: &Path, paths: &BTreeSet<PathBuf>) -> io::Result<NamedTempFile> {
+    let mut file = tempfile::Builder::new().prefix("launch-").tempfile_in(folder)?;
+    file.as_file().lock()?;
+    file.write_all(&path_list::encode(paths))?;
+    Ok(file)
+}
 
+impl Journal {
     /// Adds a placeholder that took the place of something that the host removed during the run.
     pub fn add(&mut self, path: PathBuf) -> io::Result<()> {
         let entry = path_list::entry(&path);
-        if self.paths.insert(path) { self.file.write_all(&entry) } else { Ok(()) }
+        let is_new = self.paths.insert(path);
+        self.file.as_mut().filter(|_| is_new).map_or(Ok(()), |file| file.write_all(&entry))
     }
 }
 
 impl Drop for Journal {
     fn drop(&mut self) {
+        let _turn = self.state.lock(&self.state.part("running"));
         release(&self.paths);
+        drop(self.file.take());
     }
 }
 
@@ -110,4 +118,31 @@ fn release(paths: &BTreeSet<PathBuf>) -> bool {
     // A folder comes before what it holds, and so is released after it.
     let errors = paths.iter().rev().filter_map(|path| placeholder::release(path).err());
     errors.filter(|error| error.kind() == io::ErrorKind::WouldBlock).count() == 0
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn launches_that_start_as_others_end_leave_no_placeholder() {
+        let folder = tempfile::tempdir().unwrap();
+        let top = folder.path().canonicalize().unwrap();
+        let state = State::at(blackwall_paths::ResolvedPath::of(&top.join("state")));
+        let paths = ["a", "a/b", "c", "d"].map(|name| top.join(name));
+        let paths = || paths.iter().map(PathBuf::as_path);
+        let launch = || {
+            let _journal = state.open_journal(paths()).unwrap();
+            let _locks = placeholder::claim_all(paths(), |_| false).unwrap();
+            assert!(paths().all(placeholder::has_mark));
+        };
+        for _ in 0..100 {
+            std::thread::scope(|scope| {
+                for _ in 0..4 {
+                    scope.spawn(|| (0..5).for_each(|_| launch()));
+                }
+            });
+            assert_eq!(paths().find(|path| path.exists()), None);
+        }
+    }
 }

@@ -143,6 +143,8 @@ pub(crate) fn release(path: &Path) -> io::Result<()> {
         }?);
     }
     match fs::unlinkat(&folder, name, AtFlags::REMOVEDIR) {
+        // The launch that is ending with a placeholder in this one will remove both.
+        Err(Errno::NOTEMPTY) if path.read_dir()?.flatten().all(|it| has_mark(&it.path())) => Ok(()),
         // The user has put something in it, so it is theirs now.
         Err(Errno::NOTEMPTY) => {
             let usual = Mode::from_raw_mode(fs::fstat(&folder)?.st_mode).difference(Mode::SVTX);
