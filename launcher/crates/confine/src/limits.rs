@@ -20,6 +20,8 @@ impl BackendInfo {
         let is_mac = self.backend == Backend::Seatbelt;
         let no_resolver =
             "there is no resolver inside, so a program must use the proxy's variables";
+        let no_resealing =
+            "a seal cannot be put back, so the run ends when the host replaces a sealed file";
         let limits = [
             (
                 true,
@@ -48,6 +50,8 @@ impl BackendInfo {
             ),
             (!self.is_capable, "work.no-proxy-known", no_resolver),
             (!self.is_capable, "work.public-mode", no_resolver),
+            (!self.is_capable && !is_mac, "work.host-inits-submodule", no_resealing),
+            (!self.is_capable && !is_mac, "work.host-inits-new-submodule", no_resealing),
             (
                 is_mac,
                 "work.loopback-server",
