@@ -12,7 +12,7 @@ pub fn prepare() {
     servers::prepare(&["web.example", "db.example", "git.example", "ssh.example"], "");
     servers::cover(
         "/etc/passwd",
-        "root:x:0:0::/root:/bin/sh\ntester:x:1000:1000::/nonexistent:/bin/sh\n",
+        "root:x:0:0::/root:/bin/sh\nblackwall-test:x:1000:1000::/nonexistent:/bin/sh\n",
     );
 }
 
