@@ -21,7 +21,7 @@ pub fn open_unlinked(folder: BorrowedFd, path: &Path, flags: OFlags) -> io::Resu
     Ok(rustix::fs::openat2(folder, path, flags, Mode::empty(), ResolveFlags::NO_SYMLINKS)?)
 }
 
-/// A path to an open file, which no link that is planted later can bend.
+/// A path to an open file, which no link that is planted later can redirect.
 pub fn path_of(file: impl AsFd) -> io::Result<PathBuf> {
     Ok(format!("/proc/self/fd/{}", file.as_fd().as_raw_fd()).into())
 }

@@ -3,7 +3,7 @@
 //! It shares no code with `resolve`, and not even the view's own lookups. It asks only whether the plan
 //! is too open. So a mistake in resolving is a refusal to start, and not a hole.
 
-use std::collections::{BTreeMap, BTreeSet};
+use std::collections::{BTreeMap, BTreeSet, HashMap};
 use std::path::Path;
 
 use anyhow::{Context, Result, bail, ensure};
@@ -14,7 +14,9 @@ use crate::facts::{DenialKind, Facts, GrantKind, SealKind};
 use crate::{Access, Plan};
 
 pub fn verify(policy: &Policy, facts: &Facts, plan: &Plan) -> Result<()> {
-    let entries = Entries(plan.view.entries().map(|(path, rule)| (path, &rule.value)).collect());
+    let by_path = plan.view.entries().map(|(path, rule)| (path, &rule.value)).collect();
+    let in_order = plan.view.entries().map(|(path, _)| path).collect();
+    let entries = Entries { by_path, in_order };
     let checks = || {
         every_denial_was_found(policy, facts)?;
         denials_hold(facts, &entries)?;
@@ -37,12 +39,15 @@ enum Reach {
     Write,
 }
 
-struct Entries<'a>(BTreeMap<&'a Path, &'a Access>);
+struct Entries<'a> {
+    by_path: HashMap<&'a Path, &'a Access>,
+    in_order: BTreeSet<&'a Path>,
+}
 
 impl Entries<'_> {
     /// What the sandbox can do with the host's own file at `path`.
     fn reach(&self, path: &Path) -> Reach {
-        match path.ancestors().find_map(|above| self.0.get(above)) {
+        match path.ancestors().find_map(|above| self.by_path.get(above)) {
             Some(Access::Write | Access::Pinned) => Reach::Write,
             Some(Access::Read | Access::Sealed | Access::Shadowed(_) | Access::Socket) => {
                 Reach::Read
@@ -53,14 +58,13 @@ impl Entries<'_> {
 
     /// The same, for the most open of `path` and all below it.
     fn reaches_in(&self, path: &Path, reach: Reach) -> bool {
-        let below =
-            self.0.range(path..).map(|(inside, _)| *inside).take_while(|it| it.starts_with(path));
+        let below = self.in_order.range(path..).copied().take_while(|it| it.starts_with(path));
         below.chain([path]).any(|it| self.reach(it) >= reach)
     }
 
     /// Whether the sandbox can rename or replace this name.
     fn is_loose(&self, path: &Path) -> bool {
-        !self.0.contains_key(path) && self.reach(path) == Reach::Write
+        !self.by_path.contains_key(path) && self.reach(path) == Reach::Write
     }
 }
 
@@ -80,7 +84,7 @@ fn every_denial_was_found(policy: &Policy, facts: &Facts) -> Result<()> {
 
 fn denials_hold(facts: &Facts, entries: &Entries) -> Result<()> {
     let shown_elsewhere: Vec<_> = entries
-        .0
+        .by_path
         .values()
         .filter_map(|access| match access {
             Access::Mapped { source, writable: false }
@@ -135,13 +139,15 @@ fn nothing_can_be_moved(facts: &Facts, entries: &Entries) -> Result<()> {
     });
     let in_writable =
         |path: &&Path| path.parent().is_some_and(|it| entries.reach(it) == Reach::Write);
-    for path in steps.map(|it| &**it).chain(entries.0.keys().copied()).filter(in_writable) {
+    for path in steps.map(|it| &**it).chain(entries.in_order.iter().copied()).filter(in_writable) {
         if let Some(loose) = path.ancestors().find(|above| entries.is_loose(above)) {
             bail!("{} leads to a protected path, and can be replaced", loose.display());
         }
         // Only a guarded entry is put back when the host replaces its file.
-        let is_unguarded =
-            matches!(entries.0.get(path), Some(Access::Read | Access::Frozen { guarded: false }));
+        let is_unguarded = matches!(
+            entries.by_path.get(path),
+            Some(Access::Read | Access::Frozen { guarded: false })
+        );
         ensure!(!is_unguarded, "{} is not guarded", path.display());
     }
     Ok(())
@@ -192,8 +198,8 @@ fn all_that_shows_was_granted(
         named.extend([&*open.folder, &*open.common].map(|folder| (folder, (4, true))));
     }
     // A read-only grant in a writable one must hold too, whether or not it has an entry.
-    for path in entries.0.keys().chain(named.keys()) {
-        let is_granted = match (entries.0.get(path), entries.reach(path)) {
+    for path in entries.in_order.iter().chain(named.keys()) {
+        let is_granted = match (entries.by_path.get(path), entries.reach(path)) {
             (Some(Access::Socket), _) => sockets.contains(path),
             (Some(Access::Mapped { source, writable: true }), _) => {
                 agent.is_some_and(|it| *source == it.agent.private)

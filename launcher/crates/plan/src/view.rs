@@ -1,10 +1,11 @@
 //! The file system as the sandbox sees it. A path is governed by the nearest entry at or above it.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeSet, HashMap};
+use std::fmt;
 use std::path::{Path, PathBuf};
 
 use blackwall_policy::{Origin, Rule};
-use serde::{Deserialize, Serialize};
+use serde::{Deserialize, Serialize, Serializer};
 
 /// The folder, inside, for what has no place among the host's paths.
 pub const OWN_FOLDER: &str = "/.blackwall";
@@ -88,13 +89,29 @@ impl Access {
     }
 }
 
-#[derive(Clone, Debug, Default, PartialEq, Serialize)]
-pub struct View(BTreeMap<PathBuf, Rule<Access>>);
+/// Paths are slow to compare and quick to hash, and a launch looks up thousands.
+#[derive(Clone, Default, PartialEq)]
+pub struct View {
+    rules: HashMap<PathBuf, Rule<Access>>,
+    order: BTreeSet<PathBuf>,
+}
+
+impl Serialize for View {
+    fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
+        serializer.collect_map(self.order.iter().map(|path| (path, &self.rules[path])))
+    }
+}
+
+impl fmt::Debug for View {
+    fn fmt(&self, out: &mut fmt::Formatter) -> fmt::Result {
+        out.debug_map().entries(self.entries()).finish()
+    }
+}
 
 impl View {
     /// The entries, each folder before what it holds.
     pub fn entries(&self) -> impl DoubleEndedIterator<Item = (&Path, &Rule<Access>)> {
-        self.0.iter().map(|(path, rule)| (path.as_path(), rule))
+        self.order.iter().map(|path| (path.as_path(), &self.rules[path]))
     }
 
     /// The paths of the entries whose access passes `test`.
@@ -111,11 +128,13 @@ impl View {
     }
 
     pub fn set(&mut self, path: impl Into<PathBuf>, access: Access, origin: Origin) {
-        self.0.insert(path.into(), Rule { value: access, origin });
+        let path = path.into();
+        self.order.insert(path.clone());
+        self.rules.insert(path, Rule { value: access, origin });
     }
 
     pub fn at(&self, path: &Path) -> Option<&Rule<Access>> {
-        self.0.get(path)
+        self.rules.get(path)
     }
 
     pub fn governing(&self, path: &Path) -> Option<&Rule<Access>> {
@@ -124,7 +143,7 @@ impl View {
 
     /// The governing entry, and where it is.
     pub fn nearest<'p>(&self, path: &'p Path) -> Option<(&'p Path, &Rule<Access>)> {
-        path.ancestors().find_map(|above| Some((above, self.0.get(above)?)))
+        path.ancestors().find_map(|above| Some((above, self.rules.get(above)?)))
     }
 
     pub fn shows(&self, path: &Path) -> bool {
@@ -142,18 +161,18 @@ impl View {
     }
 
     pub fn paths_in(&self, path: &Path) -> impl Iterator<Item = &PathBuf> {
-        let from = self.0.range(path.to_owned()..).map(|(inside, _)| inside);
-        from.take_while(move |inside| inside.starts_with(path))
+        self.order.range(path.to_owned()..).take_while(move |inside| inside.starts_with(path))
     }
 
     pub fn remove(&mut self, path: &Path) {
-        self.0.remove(path);
+        self.rules.remove(path);
+        self.order.remove(path);
     }
 
     /// Takes away every entry at or below `path`.
     pub fn withdraw(&mut self, path: &Path) {
         for inside in self.paths_in(path).cloned().collect::<Vec<_>>() {
-            self.0.remove(&inside);
+            self.remove(&inside);
         }
     }
 }

@@ -72,7 +72,9 @@ impl State {
 
     /// Waits until no other launch is changing what `folder` holds.
     fn lock(&self, folder: &Path) -> Result<File> {
-        make_folder(folder)?;
+        if !folder.is_dir() {
+            make_folder(folder)?;
+        }
         let lock = File::open(folder).and_then(|folder| folder.lock().map(|()| folder));
         lock.with_context(|| unwritable(folder))
     }

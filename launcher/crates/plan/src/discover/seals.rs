@@ -11,7 +11,7 @@ use blackwall_policy::agent::Profile;
 
 use super::toolchains::package_of;
 use super::{Scope, find_program};
-use crate::facts::{Findings, SealKind, is_lifted};
+use crate::facts::{Findings, Seal, SealKind, is_lifted};
 use crate::git::has_repository;
 
 /// How many names are looked at in a writable grant: when it is first granted, and at each launch.
@@ -170,6 +170,14 @@ pub fn in_home(scope: &Scope) -> Result<Findings> {
         }
     }
     found.seal(ResolvedPath::of(&std::env::current_exe()?), SealKind::Plain);
+    // Most launches can write none of these, and need not carry them through the later steps.
+    if scope.named_writable.is_empty() && scope.policy.git.is_none() {
+        found.seals.retain(|Seal { path, .. }| {
+            !path.links.is_empty()
+                || !path.detours.is_empty()
+                || path.real.starts_with(&host.folder)
+        });
+    }
     Ok(found)
 }
 
