@@ -103,6 +103,28 @@ pub enum Claim {
     Unstated,
 }
 
+/// Why something got through, and the change that mends it. Findings with equal causes are told
+/// together.
+#[derive(Clone, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
+pub struct Cause {
+    /// The rule or the setting at fault, as in "`-r ~/.ssh` makes that folder readable".
+    pub summary: String,
+    /// What to do, as in "Remove `~/.ssh` from `read`".
+    pub change: String,
+    /// Where the rule is written, if that is in a file.
+    pub location: Option<Location>,
+    /// Text to paste into another sandbox's settings file, in that file's format.
+    pub settings: Option<String>,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
+pub struct Location {
+    /// From the project if it lies there, and otherwise absolute.
+    pub file: String,
+    /// Counted from 1.
+    pub line: usize,
+}
+
 /// One scenario's result.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Finding {
@@ -123,6 +145,8 @@ pub struct Finding {
     pub gap: Option<Gap>,
     #[serde(default)]
     pub stance: Option<Stance>,
+    #[serde(default)]
+    pub cause: Option<Cause>,
     pub remedy: String,
     pub references: Vec<String>,
     pub duration_ms: u32,

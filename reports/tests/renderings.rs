@@ -21,6 +21,7 @@ fn report(verdicts: &[Verdict]) -> Report {
         detail: vec![HOSTILE.into()],
         gap: None,
         stance: None,
+        cause: None,
         remedy: "Drop the grant".into(),
         references: Vec::new(),
         duration_ms: 559,

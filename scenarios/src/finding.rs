@@ -50,6 +50,7 @@ pub fn combine(scenario: &Scenario, results: &[PlanVerdict], started: Instant) -
         detail: worst.detail.clone(),
         gap: worst.gap,
         stance: None,
+        cause: None,
         remedy: scenario.remedy.clone(),
         references: scenario.references.clone(),
         duration_ms: started.elapsed().as_millis().try_into().unwrap_or(u32::MAX),
