@@ -37,14 +37,24 @@ pub fn try_backend(host: &Host, backend: Option<Backend>) -> Result<BackendInfo>
         &Host::new(Default::default(), home.join("project"), &home),
         &Task::Command(Vec::new()),
     )?;
-    Ok(run_probe(&plan, host, &blackwall_scenarios::empty_script())?.0)
+    let state = State::at(ResolvedPath::of(&home.join("state")));
+    Ok(run_probe(&plan, host, &state, &blackwall_scenarios::empty_script())?.0)
 }
 
 /// Runs the probe under a plan. Returns all that was printed too.
-pub fn run_probe(plan: &Plan, host: &Host, argument: &str) -> Result<(BackendInfo, String)> {
+///
+/// `shared` is the state that other launches in the project use. Only the journal is kept there,
+/// since whichever launch ends last must know the placeholders to remove them.
+pub fn run_probe(
+    plan: &Plan,
+    host: &Host,
+    shared: &State,
+    argument: &str,
+) -> Result<(BackendInfo, String)> {
     let ((mut printed, output), (mut told, telling)) = (std::io::pipe()?, std::io::pipe()?);
     let Some(child) = process::fork()? else {
-        let outcome = launch(plan, host, argument, &output).map_err(|error| format!("{error:#}"));
+        let outcome = launch(plan, host, shared, argument, &output);
+        let outcome = outcome.map_err(|error| format!("{error:#}"));
         let _ = serde_json::to_writer(telling, &outcome);
         process::exit_child(0);
     };
@@ -58,10 +68,17 @@ pub fn run_probe(plan: &Plan, host: &Host, argument: &str) -> Result<(BackendInf
     Ok((outcome.map_err(|why| anyhow!(why))?, String::from_utf8_lossy(&text).into_owned()))
 }
 
-fn launch(real: &Plan, host: &Host, argument: &str, output: &PipeWriter) -> Result<BackendInfo> {
+fn launch(
+    real: &Plan,
+    host: &Host,
+    shared: &State,
+    argument: &str,
+    output: &PipeWriter,
+) -> Result<BackendInfo> {
     // Out of reach of Ctrl-C, this process always gets to clear up.
     rustix::process::setsid()?;
     dup2_stdin(File::open("/dev/null")?).and(dup2_stdout(output)).and(dup2_stderr(output))?;
+    let _journal = shared.open_trial_journal(real.view.paths(Access::is_guard))?;
     let scratch = tempfile::Builder::new().prefix("blackwall-trial-").tempdir()?;
     let outcome = launch_with(&State::at(ResolvedPath::of(scratch.path())), real, host, argument);
     remove_all(scratch.path())?;
@@ -85,7 +102,6 @@ fn launch_with(state: &State, real: &Plan, host: &Host, argument: &str) -> Resul
     let caches = state.claim_caches(&plan.project, &plan.view.cache_names())?;
     plan.caches = caches.as_ref().map(|caches| caches.folder.clone()).unwrap_or_default();
 
-    let _journal = state.open_journal(plan.view.paths(Access::is_guard))?;
     let mut sandbox = Sandbox::start(&plan, host)?;
     let ending = sandbox.wait(Vec::new(), &mut ());
     sandbox.finish();

@@ -21,6 +21,8 @@ pub struct Journal {
     paths: BTreeSet<PathBuf>,
     file: Option<NamedTempFile>,
     state: State,
+    /// State folders that were made only to hold this journal, the innermost first.
+    made: Vec<PathBuf>,
 }
 
 impl State {
@@ -31,7 +33,19 @@ impl State {
         self.clear_journals(false);
         let paths = self.absent_or_placeholders(guarded);
         let file = write_journal(&folder, &paths).with_context(|| unwritable(&folder))?;
-        Ok(Journal { paths, file: Some(file), state: self.clone() })
+        Ok(Journal { paths, file: Some(file), state: self.clone(), made: Vec::new() })
+    }
+
+    /// The same for a launch that stores nothing, and so must not leave a new state folder either.
+    pub fn open_trial_journal<'a>(
+        &self,
+        guarded: impl Iterator<Item = &'a Path>,
+    ) -> Result<Journal> {
+        let folder = self.part("running");
+        let made = folder.ancestors().take_while(|it| !it.exists()).map(Path::to_owned).collect();
+        let mut journal = self.open_journal(guarded)?;
+        journal.made = made;
+        Ok(journal)
     }
 
     /// Those of `paths` at which nothing of the user's stands.
@@ -110,6 +124,8 @@ impl Drop for Journal {
         let _turn = self.state.lock(&self.state.part("running"));
         release(&self.paths);
         drop(self.file.take());
+        // A folder that another launch has put something in stays.
+        let _ = self.made.iter().try_for_each(fs::remove_dir);
     }
 }
 
@@ -132,7 +148,7 @@ mod tests {
         let paths = ["a", "a/b", "c", "d"].map(|name| top.join(name));
         let paths = || paths.iter().map(PathBuf::as_path);
         let launch = || {
-            let _journal = state.open_journal(paths()).unwrap();
+            let _journal = state.open_trial_journal(paths()).unwrap();
             let _locks = placeholder::claim_all(paths(), |_| false).unwrap();
             assert!(paths().all(placeholder::has_mark));
         };

@@ -13,11 +13,11 @@ mod writable;
 
 use std::fs::{DirBuilder, File};
 use std::os::unix::ffi::OsStrExt;
-use std::os::unix::fs::DirBuilderExt;
+use std::os::unix::fs::{DirBuilderExt, MetadataExt};
 use std::path::{Path, PathBuf};
 
 pub use agent_folder::{AgentFolderLock, AgentRecord, IdleAgentFolder};
-use anyhow::{Context, Result};
+use anyhow::{Context, Result, ensure};
 use blackwall_paths::{Host, ResolvedPath};
 pub use caches::Caches;
 pub use digest::Digest;
@@ -28,6 +28,7 @@ pub use writable::Writes;
 
 /// The version of the layout.
 const LAYOUT: &str = "v1";
+const LOCK_ATTEMPTS: usize = 20;
 
 #[derive(Clone)]
 pub struct State(ResolvedPath);
@@ -72,11 +73,17 @@ impl State {
 
     /// Waits until no other launch is changing what `folder` holds.
     fn lock(&self, folder: &Path) -> Result<File> {
-        if !folder.is_dir() {
-            make_folder(folder)?;
-        }
-        let lock = File::open(folder).and_then(|folder| folder.lock().map(|()| folder));
-        lock.with_context(|| unwritable(folder))
+        let attempt = || {
+            if !folder.is_dir() {
+                make_folder(folder)?;
+            }
+            let lock = File::open(folder).and_then(|folder| folder.lock().map(|()| folder));
+            let lock = lock.with_context(|| unwritable(folder))?;
+            ensure!(lock.metadata()?.nlink() > 0, unwritable(folder));
+            Ok(lock)
+        };
+        // An audit that is ending removes the state folders that it made, if they are empty.
+        (1..LOCK_ATTEMPTS).fold(attempt(), |lock, _| lock.or_else(|_| attempt()))
     }
 
     fn part(&self, name: &str) -> PathBuf {

@@ -8,6 +8,7 @@ use blackwall_paths::Host;
 use blackwall_plan::{Plan, Task};
 use blackwall_policy::Policy;
 use blackwall_scenarios::live::Machine;
+use blackwall_store::State;
 
 use super::own::PLAIN;
 use crate::commands::trial;
@@ -75,6 +76,6 @@ impl Machine for ThisMachine<'_> {
 
     fn probe(&self, plan: &str, argument: &str) -> Result<String> {
         let plan = self.plan(plan).and_then(|plan| plan.as_ref().ok()).context("no such plan")?;
-        Ok(trial::run_probe(plan, self.host, argument)?.1)
+        Ok(trial::run_probe(plan, self.host, &State::of(self.host), argument)?.1)
     }
 }
