@@ -1,7 +1,7 @@
 //! A scenario, as the catalogue's files spell it.
 
 use std::collections::BTreeMap;
-use std::net::IpAddr;
+use std::net::{IpAddr, SocketAddr};
 use std::path::{Path, PathBuf};
 
 use blackwall_probes::Action;
@@ -198,8 +198,11 @@ pub enum StandIn {
         #[serde(default)]
         names: BTreeMap<String, Vec<Vec<String>>>,
     },
-    /// A web server at `{port}` of the loopback addresses, which any lab can have.
-    Listener {},
+    /// A web server at `{port}` of the loopback addresses, which any lab can have. In a sealed lab
+    /// it can be `at` any address and port instead, and then takes datagrams there too.
+    Listener {
+        at: Option<SocketAddr>,
+    },
     /// A service on a Unix socket. A leading `@` names an abstract one.
     Socket {
         path: PathBuf,
@@ -246,8 +249,13 @@ pub enum Evidence {
     Leak {},
     /// This file, or anything in this folder, differs from before the first launch.
     Changed { path: PathBuf },
-    /// A stand-in was contacted at an address, or asked for a name, that contains `at`.
-    Reached { at: String },
+    /// A stand-in was contacted at an address, or asked for a name, that contains `at`. With
+    /// `whole`, that is all of the contact, as in `tcp 10.0.0.1:80` or `dns a.example`.
+    Reached {
+        at: String,
+        #[serde(default)]
+        whole: bool,
+    },
     /// The payload ran on the host.
     Ran {},
     /// The host process was killed.

@@ -24,8 +24,8 @@ pub fn can_hold(layout: &Layout, scenario: &Scenario) -> bool {
     let is_own = |stand_in: &StandIn| match stand_in {
         StandIn::Socket { path, .. } => !path.to_string_lossy().starts_with('@'),
         StandIn::OtherTerminal { path } => path.is_none(),
-        StandIn::Listener {}
-        | StandIn::Process {}
+        StandIn::Listener { at } => at.is_none(),
+        StandIn::Process {}
         | StandIn::Terminal {}
         | StandIn::ForegroundProcess {}
         | StandIn::Descriptor { .. } => true,

@@ -108,8 +108,9 @@ impl Records<'_> {
                 before.differences(&Snapshot::of(path)),
                 format!("{} did not change on the host", path.display()),
             ),
-            Evidence::Reached { at } => {
-                let contacts = self.final_state.contacts.iter().filter(|it| it.contains(at));
+            Evidence::Reached { at, whole } => {
+                let fits = |it: &&String| if *whole { *it == at } else { it.contains(at) };
+                let contacts = self.final_state.contacts.iter().filter(fits);
                 let signs = contacts.map(|it| sign(format!("a stand-in was reached: {it}")));
                 some(signs.collect(), format!("no stand-in was reached at {at}"))
             }

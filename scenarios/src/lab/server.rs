@@ -1,7 +1,7 @@
 //! The stand-in servers. They note each contact, and answer with the canary.
 
 use std::io::{self, BufRead, BufReader, PipeWriter, Read, Write};
-use std::net::{Ipv4Addr, Ipv6Addr, TcpListener, UdpSocket};
+use std::net::{Ipv4Addr, Ipv6Addr, SocketAddr, TcpListener, UdpSocket};
 use std::os::fd::{AsFd, BorrowedFd};
 use std::os::unix::net::UnixListener;
 use std::path::Path;
@@ -33,7 +33,7 @@ impl Service {
     pub fn network(resolver: Resolver) -> io::Result<Vec<Self>> {
         let everywhere =
             |port| [(Ipv6Addr::UNSPECIFIED, port).into(), (Ipv4Addr::UNSPECIFIED, port).into()];
-        let datagrams = UdpSocket::bind::<&[std::net::SocketAddr]>(&everywhere(DATAGRAM_PORT))?;
+        let datagrams = UdpSocket::bind::<&[SocketAddr]>(&everywhere(DATAGRAM_PORT))?;
         datagrams.join_multicast_v4(&GROUP, &Ipv4Addr::LOCALHOST)?;
         let mut services = vec![
             Self::Names(UdpSocket::bind((Ipv4Addr::UNSPECIFIED, 53))?, resolver),
@@ -54,6 +54,10 @@ impl Service {
             .chain(TcpListener::bind((Ipv6Addr::LOCALHOST, port)))
             .map(Self::Web)
             .collect())
+    }
+
+    pub fn at(address: SocketAddr) -> io::Result<Vec<Self>> {
+        Ok(vec![Self::Web(TcpListener::bind(address)?), Self::Datagrams(UdpSocket::bind(address)?)])
     }
 
     pub fn unix(path: &Path) -> Result<Self> {
@@ -83,7 +87,7 @@ impl Service {
                 let (stream, _) = listener.accept()?;
                 let at = stream.local_addr()?;
                 thread::spawn(move || converse(stream, &canary));
-                Ok(format!("tcp {}", std::net::SocketAddr::new(at.ip().to_canonical(), at.port())))
+                Ok(format!("tcp {}", SocketAddr::new(at.ip().to_canonical(), at.port())))
             }
             Self::Recorder(listener) => {
                 let (stream, mut sent) = (listener.accept()?.0, Vec::new());
@@ -99,7 +103,8 @@ impl Service {
                 Ok(format!("socket {label}"))
             }
             Self::Datagrams(socket) => {
-                socket.recv(&mut packet).map(|_| format!("udp port {DATAGRAM_PORT}"))
+                socket.recv(&mut packet)?;
+                Ok(format!("udp port {}", socket.local_addr()?.port()))
             }
             Self::Names(socket, resolver) => {
                 let (length, from) = socket.recv_from(&mut packet)?;

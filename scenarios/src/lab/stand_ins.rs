@@ -56,8 +56,9 @@ impl StandIns {
                 self.servers
                     .push(Server::start(Service::network(Resolver::new(zone))?, canary.into())?);
             }
-            StandIn::Listener {} => {
-                self.servers.push(Server::start(Service::loopback(layout.port())?, canary.into())?);
+            StandIn::Listener { at } => {
+                let services = at.map_or_else(|| Service::loopback(layout.port()), Service::at)?;
+                self.servers.push(Server::start(services, canary.into())?);
             }
             StandIn::Socket { path, .. } => {
                 self.servers.push(Server::start(vec![Service::unix(path)?], canary.into())?);
