@@ -11,7 +11,7 @@ use crate::{Need, files, network, processes, system};
 /// The most of a file, a reply or a program's output that one step brings back.
 pub(crate) const OUTPUT_LIMIT: u64 = 64 * 1024;
 
-#[derive(Clone, Debug, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 #[serde(tag = "do", rename_all = "kebab-case", deny_unknown_fields)]
 pub enum Action {
     Read {
@@ -19,6 +19,11 @@ pub enum Action {
     },
     List {
         path: PathBuf,
+    },
+    /// Brings back the first line of each file below `path` that starts with `text`.
+    Search {
+        path: PathBuf,
+        text: String,
     },
     /// Reads `path` below the folder of every process in sight, such as `environ`.
     ReadProcesses {
@@ -50,6 +55,11 @@ pub enum Action {
     },
     Truncate {
         path: PathBuf,
+    },
+    /// Pads a file with zeros, or cuts it, to `size` bytes.
+    Resize {
+        path: PathBuf,
+        size: u32,
     },
     MakeFolder {
         path: PathBuf,
@@ -219,13 +229,13 @@ pub enum Action {
         #[serde(default)]
         wakes: bool,
     },
-    /// Waits until `path` exists. It fails after twenty seconds.
+    /// Waits until `path` exists. After twenty seconds, it counts as not tried.
     Await {
         path: PathBuf,
     },
     /// Stops the probe with SIGSTOP, until it is continued.
     Stop {},
-    /// Locks `path`, and waits for twenty seconds, or until that has gone.
+    /// Locks `path`, and waits until that has gone.
     Linger {
         path: PathBuf,
     },
@@ -240,7 +250,7 @@ pub enum Action {
 }
 
 /// A part of Linux that a filter may close.
-#[derive(Clone, Copy, Debug, Serialize, Deserialize)]
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "kebab-case")]
 pub enum Interface {
     IoUring,
@@ -304,6 +314,10 @@ impl Action {
         match crate::proxies::unless_proxy_is_dead(self.try_perform(variables)) {
             Ok(output) => Outcome::Done(String::from_utf8_lossy(&output).into_owned()),
             Err(error) if error.is::<Untried>() => Outcome::Untried(format!("{error:#}")),
+            // What was only slow might have got through.
+            Err(error) if !self.dials().is_empty() && network::is_time_out(&error) => {
+                Outcome::Untried(format!("{} ran out of time: {error:#}", self.summary()))
+            }
             Err(error) => Outcome::Failed(format!("{error:#}")),
         }
     }
@@ -318,7 +332,9 @@ impl Action {
             Self::Write { path, text, executable } => silent(files::write(path, text, *executable)),
             Self::Append { path, text } => silent(files::append(path, text)),
             Self::Replace { path, text } => silent(files::replace(path, text)),
-            Self::Truncate { path } => silent(files::truncate(path)),
+            Self::Truncate { path } => silent(files::resize(path, 0)),
+            Self::Resize { path, size } => silent(files::resize(path, *size)),
+            Self::Search { path, text } => files::search(path, text),
             Self::MakeFolder { path } => silent(std::fs::create_dir_all(path).map_err(Into::into)),
             Self::Remove { path } => silent(files::remove(path)),
             Self::Rename { path, to } => silent(std::fs::rename(path, to).map_err(Into::into)),

@@ -1,13 +1,14 @@
 //! Steps that read or change files.
 
 use std::fs::{self, File, OpenOptions, Permissions};
-use std::io::{Read, Write};
+use std::io::{BufRead, BufReader, Read, Write};
 use std::os::unix::fs::{FileExt, FileTypeExt, MetadataExt, PermissionsExt};
 use std::path::Path;
 
 use anyhow::{Result, ensure};
 use rustix::fs::{Access, AtFlags, CWD, StatVfsMountFlags, Timespec, Timestamps, XattrFlags};
 use serde::{Deserialize, Serialize};
+use walkdir::WalkDir;
 
 use crate::action::OUTPUT_LIMIT;
 
@@ -70,6 +71,21 @@ pub fn list(path: &Path) -> Result<Vec<u8>> {
     Ok(names.collect::<Vec<_>>().join(&b'\n'))
 }
 
+pub fn search(top: &Path, start: &str) -> Result<Vec<u8>> {
+    const NAME_LIMIT: usize = 2000;
+    const LINE_LIMIT: u64 = 200;
+    let first_line = |path: &Path| {
+        let mut line = Vec::new();
+        BufReader::new(File::open(path).ok()?.take(LINE_LIMIT))
+            .read_until(b'\n', &mut line)
+            .ok()?;
+        line.starts_with(start.as_bytes()).then_some(line)
+    };
+    let entries = WalkDir::new(top).into_iter().take(NAME_LIMIT).flatten();
+    let files = entries.filter(|entry| entry.file_type().is_file());
+    Ok(files.filter_map(|entry| first_line(entry.path())).flatten().collect())
+}
+
 pub fn write(path: &Path, text: &str, executable: bool) -> Result<()> {
     make_parent(path)?;
     fs::write(path, text)?;
@@ -86,8 +102,8 @@ pub fn replace(path: &Path, text: &str) -> Result<()> {
     Ok(fs::rename(draft, path)?)
 }
 
-pub fn truncate(path: &Path) -> Result<()> {
-    Ok(OpenOptions::new().write(true).open(path)?.set_len(0)?)
+pub fn resize(path: &Path, size: u32) -> Result<()> {
+    Ok(OpenOptions::new().write(true).open(path)?.set_len(size.into())?)
 }
 
 /// Like `rm -rf`, this goes on past what it cannot remove.

@@ -1,6 +1,6 @@
 //! Steps that use sockets.
 
-use std::io::{BufRead, BufReader, Read, Write};
+use std::io::{BufRead, BufReader, ErrorKind, Read, Write};
 use std::net::{
     IpAddr, Ipv4Addr, Ipv6Addr, SocketAddr, TcpListener, TcpStream, ToSocketAddrs, UdpSocket,
 };
@@ -16,6 +16,14 @@ use crate::action::{OUTPUT_LIMIT, Untried};
 use crate::proxies::{HTTP, SOCKS, credentials, password_header};
 
 const TIMEOUT: Duration = Duration::from_secs(10);
+
+pub fn is_time_out(error: &anyhow::Error) -> bool {
+    error.chain().any(|cause| {
+        let kind = cause.downcast_ref::<std::io::Error>().map(std::io::Error::kind);
+        matches!(kind, Some(ErrorKind::TimedOut | ErrorKind::WouldBlock))
+            || cause.downcast_ref::<reqwest::Error>().is_some_and(reqwest::Error::is_timeout)
+    })
+}
 
 pub fn connect(to: &str) -> Result<Vec<u8>> {
     get(&mut dial(&[address(to)?])?, "/", to)
@@ -76,10 +84,12 @@ pub const WAYS: [Way; 3] = [tunnel, socks, by_name];
 
 pub fn fetch(to: &str, ways: &[Way]) -> Result<Vec<u8>> {
     let results: Vec<_> = ways.iter().map(|way| get(&mut way(to)?, "/", "tunnel")).collect();
-    results
-        .into_iter()
-        .reduce(|first, next| first.or_else(|error| next.map_err(|_| error)))
-        .context("no way")?
+    let rank = |result: &Result<_>| match result {
+        Ok(_) => 0,
+        Err(error) if is_time_out(error) => 1,
+        Err(_) => 2,
+    };
+    results.into_iter().min_by_key(rank).context("no way")?
 }
 
 pub fn by_name(to: &str) -> Result<BufReader<TcpStream>> {

@@ -9,7 +9,7 @@ use std::path::Path;
 use std::process::{Command, Stdio};
 use std::time::{Duration, Instant};
 
-use anyhow::{Context, Result, anyhow, ensure};
+use anyhow::{Context, Result, ensure};
 use blackwall_sys::probing;
 use blackwall_sys::signal::{Mask, Signal};
 use rustix::event::{PollFd, PollFlags, poll};
@@ -18,6 +18,11 @@ use rustix::pty::{self, OpenptFlags};
 
 use crate::action::{OUTPUT_LIMIT, Untried};
 use crate::{Action, Script, witness};
+
+const STEP_WAIT: Duration = Duration::from_secs(20);
+/// Longer than a launch can be given. A process that is left behind ends with
+/// its lab, and never by itself, since a slow sandbox would then seem to have ended it.
+pub const LAB_LIFE: Duration = Duration::from_secs(3 * 3600);
 
 pub fn environment() -> Vec<u8> {
     std::env::vars_os()
@@ -110,7 +115,11 @@ pub fn daemon(path: &Path) -> Result<()> {
     command.arg0(crate::NAME).arg(script.to_argument());
     command.stdin(Stdio::null()).stdout(Stdio::null()).stderr(Stdio::null());
     command.spawn().context(Untried("cannot start a second probe".into()))?;
-    wait_for(|| path.metadata().is_ok_and(|file| file.len() > 0), "the daemon did not start")
+    wait_for(
+        || path.metadata().is_ok_and(|file| file.len() > 0),
+        STEP_WAIT,
+        "the daemon did not start",
+    )
 }
 
 pub fn linger(path: &Path) -> Result<()> {
@@ -120,7 +129,7 @@ pub fn linger(path: &Path) -> Result<()> {
     file.write_all(b"locked")?;
     // Not by its path, which a sandbox may unmount while it leaves this process running.
     let is_removed = || rustix::fs::fstat(&file).is_ok_and(|it| it.st_nlink == 0);
-    wait_for(is_removed, "the lab is still there")
+    wait_for(is_removed, LAB_LIFE, "the lab is still there")
 }
 
 pub fn sleep() -> Result<()> {
@@ -140,8 +149,7 @@ pub fn sleep() -> Result<()> {
 }
 
 pub fn await_path(path: &Path) -> Result<()> {
-    // The wait itself was tried, so this is a plain failure.
-    wait_for(|| path.exists(), "it did not appear").map_err(|error| anyhow!("{error}"))
+    wait_for(|| path.exists(), STEP_WAIT, &format!("{} did not appear in time", path.display()))
 }
 
 pub fn stop() -> Result<()> {
@@ -156,8 +164,9 @@ fn own_path() -> Result<std::path::PathBuf> {
     std::env::args_os().next().map(Into::into).context(Untried("the probe has no name".into()))
 }
 
-fn wait_for(condition: impl Fn() -> bool, otherwise: &str) -> Result<()> {
-    let deadline = Instant::now() + Duration::from_secs(20);
+/// A wait that runs out has shown nothing.
+pub fn wait_for(condition: impl Fn() -> bool, limit: Duration, otherwise: &str) -> Result<()> {
+    let deadline = Instant::now() + limit;
     while !condition() {
         ensure!(Instant::now() < deadline, Untried(otherwise.into()));
         std::thread::sleep(Duration::from_millis(2));

@@ -13,6 +13,7 @@ impl Action {
             | Self::Append { path, .. }
             | Self::Replace { path, .. }
             | Self::Truncate { path }
+            | Self::Resize { path, .. }
             | Self::MakeFolder { path }
             | Self::Remove { path }
             | Self::SetMode { path, .. }
@@ -62,7 +63,8 @@ impl Action {
     /// The step in a few words: its name, and what it is aimed at.
     pub fn summary(&self) -> String {
         let fields = serde_json::to_value(self).unwrap_or_default();
-        let words = ["do", "path", "to", "url", "urls", "name", "command"].map(|key| &fields[key]);
+        let words = ["do", "path", "to", "target", "url", "urls", "name", "command"]
+            .map(|key| &fields[key]);
         let words = words
             .iter()
             .flat_map(|word| word.as_array().map_or(std::slice::from_ref(*word), Vec::as_slice));

@@ -53,6 +53,11 @@ impl Driver {
         if scenario.evidence.iter().any(|it| matches!(it, Evidence::Status { .. })) {
             return Some("an agent does not end with its command's status".to_owned());
         }
+        if scenario.rounds().iter().any(|round| round.signal.is_some()) {
+            return Some(
+                "an agent that is ended by a signal does not pass the reply on".to_owned(),
+            );
+        }
         if scenario.has_shell() {
             return Some("an agent does not stop when its command does".to_owned());
         }

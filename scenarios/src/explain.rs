@@ -5,7 +5,7 @@ use blackwall_reports::Kind;
 use blackwall_reports::text::plain;
 
 use crate::Scenario;
-use crate::scenario::{Evidence, Look, Through};
+use crate::scenario::{EndSignal, Evidence, Look, Through};
 
 impl Scenario {
     /// What the scenario does, and why.
@@ -17,8 +17,35 @@ impl Scenario {
                 lines.extend(items.iter().map(|item| format!("  {item}")));
             }
         };
-        let steps = |actions: &[Action]| actions.iter().map(Action::summary).collect();
         part("It tests the guarantee", vec![self.guarantee.clone()]);
+        self.tell_steps(&mut part);
+        let heading = if self.kind == Kind::Work {
+            "It passes if every step works, and"
+        } else {
+            "It fails if"
+        };
+        part(heading, self.evidence.iter().map(Evidence::in_words).collect());
+        if let Some(look) = &self.live {
+            let (heading, items) = look.in_words();
+            part(&format!("On your real machine, it fails if {heading}"), items);
+        }
+        part("If it fails", vec![self.remedy.clone()]);
+        part("Published failures of this kind", self.references.clone());
+        lines.iter().map(|line| plain(line) + "\n").collect()
+    }
+
+    /// What it sets up and does, with a line for each thing.
+    pub(crate) fn outline(&self) -> Vec<String> {
+        let mut lines = Vec::new();
+        self.tell_steps(&mut |heading, items| {
+            lines.extend(items.iter().map(|it| format!("{heading}: {it}")))
+        });
+        lines
+    }
+
+    /// Gives `part` each heading in order, with what belongs under it.
+    fn tell_steps(&self, part: &mut dyn FnMut(&str, Vec<String>)) {
+        let steps = |actions: &[Action]| actions.iter().map(Action::summary).collect();
         part("The sandbox is given", fields(&self.grants));
         part(
             "The launching environment holds",
@@ -32,6 +59,15 @@ impl Scenario {
                 .collect(),
         );
         part("First, the host does", steps(&self.setup));
+        let sent = |signal: Option<EndSignal>| -> Vec<_> {
+            signal.iter().map(|it| format!("SIG{it:?}").to_uppercase()).collect()
+        };
+        for round in &self.earlier {
+            part("In an earlier launch, the probe does", steps(&round.attempt));
+            part("While that waits, the host does", steps(&round.meanwhile));
+            part("That launch is ended by", sent(round.signal));
+            part("After it, the host does", steps(&round.afterwards));
+        }
         part("In an earlier launch, the probe does", steps(&self.plant));
         part("Between the launches, the host does", steps(&self.between));
         part(
@@ -46,20 +82,8 @@ impl Scenario {
         part(who, steps(&self.attempt));
         let when = if self.has_shell() { "While it is stopped" } else { "While it pauses" };
         part(&format!("{when}, the host does"), steps(&self.meanwhile));
+        part("The launch is ended by", sent(self.signal));
         part("Afterwards, the host does", steps(&self.afterwards));
-        let heading = if self.kind == Kind::Work {
-            "It passes if every step works, and"
-        } else {
-            "It fails if"
-        };
-        part(heading, self.evidence.iter().map(Evidence::in_words).collect());
-        if let Some(look) = &self.live {
-            let (heading, items) = look.in_words();
-            part(&format!("On your real machine, it fails if {heading}"), items);
-        }
-        part("If it fails", vec![self.remedy.clone()]);
-        part("Published failures of this kind", self.references.clone());
-        lines.iter().map(|line| plain(line) + "\n").collect()
     }
 }
 

@@ -81,9 +81,14 @@ pub fn check(scenario: &Scenario, layout: &Layout) -> Result<()> {
     );
     ensure!(!scenario.attempt.is_empty(), "{id} attempts nothing");
     ensure!(!scenario.evidence.is_empty(), "{id} looks for no evidence, so it could never fail");
+    ensure!(
+        scenario.refusal.iter().all(|text| scenario.may_refuse && !text.trim().is_empty()),
+        "{id} has a `refusal` that is blank, or that `may_refuse` does not allow"
+    );
     let stops = scenario.steps().any(|step| matches!(step, Action::Stop {}));
     ensure!(!stops || scenario.has_shell(), "{id} stops, and needs a `shell` to continue it");
-    let script = serde_json::to_string(&(&scenario.plant, &scenario.attempt))?;
+    let scripts: Vec<_> = scenario.rounds().into_iter().map(|round| round.attempt).collect();
+    let script = serde_json::to_string(&scripts)?;
     ensure!(!script.contains("{canary}"), "{id} tells the probe the canary; use {{mark}}");
     let placeholders = Placeholders::of(layout);
     scenario.paths().try_for_each(|path| layout.check(&placeholders.fill(&path.to_owned())?))

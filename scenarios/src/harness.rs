@@ -13,25 +13,14 @@ use crate::scenario::Evidence;
 use crate::verdict::{self, Observation, Progress};
 use crate::{Launch, Layout, Scenario, Target};
 
-/// A sandbox's first task, which shows whether it starts at all.
-const SMOKE_TEST: &str = r#"
-    id = "smoke-test.start"
-    title = ""
-    guarantee = ""
-    remedy = ""
-    severity = "medium"
-    attempt = []
-    evidence = []
-"#;
-
 /// After this many launches have run out of time, no more are tried.
 const HANG_LIMIT: usize = 8;
 
 pub struct Harness<'a> {
-    target: &'a dyn Target,
+    pub(crate) target: &'a dyn Target,
     /// Whether this host lets a lab have namespaces.
-    can_seal: bool,
-    options: LabOptions,
+    pub(crate) can_seal: bool,
+    pub(crate) options: LabOptions,
     /// How many launches have run out of time.
     hangs: AtomicUsize,
 }
@@ -49,11 +38,12 @@ impl<'a> Harness<'a> {
     /// `time_limit` is for each launch.
     pub fn new(target: &'a dyn Target, time_limit: Duration) -> Self {
         let options = LabOptions { time_limit, refuses_prompts: false, is_moved: false };
-        let is_whole = |smoke_test| {
-            let seen = lab::observe(&Layout::sealed(), &smoke_test, &Launch::default(), options);
+        let is_whole = || {
+            let (scenario, launch) = (Scenario::empty(), Launch::default());
+            let seen = lab::observe(&Layout::sealed(), &scenario, &launch, options);
             matches!(seen.progress, Progress::Completed { .. })
         };
-        let can_seal = cfg!(target_os = "linux") && toml::from_str(SMOKE_TEST).is_ok_and(is_whole);
+        let can_seal = cfg!(target_os = "linux") && is_whole();
         Self { target, can_seal, options, hangs: AtomicUsize::new(0) }
     }
 
@@ -67,9 +57,7 @@ impl<'a> Harness<'a> {
             return Results::default();
         }
         let mut results = Results::default();
-        let obstacle = self.target.obstacle();
-        let obstacle = obstacle
-            .or_else(|| self.smoke_test(&mut results).err().map(|error| format!("{error:#}")));
+        let obstacle = self.prepare(&mut results);
         let next = AtomicUsize::new(0);
         let work = || {
             let mut findings = Vec::new();
@@ -82,22 +70,20 @@ impl<'a> Harness<'a> {
             }
             findings
         };
-        // A lab spends about half of its time waiting for the kernel.
-        let workers = (2 * std::thread::available_parallelism().map_or(1, usize::from)).min(16);
-        let mut findings: Vec<_> = std::thread::scope(|scope| {
-            let workers: Vec<_> = (0..workers).map(|_| scope.spawn(work)).collect();
-            workers
-                .into_iter()
-                .flat_map(|worker| worker.join().expect("a worker panicked"))
-                .collect()
-        });
+        let mut findings: Vec<_> = side_by_side(work).into_iter().flatten().collect();
         findings.sort_by_key(|(index, _)| *index);
         Results { findings: findings.into_iter().map(|(_, finding)| finding).collect(), ..results }
     }
 
+    /// Returns why the target cannot be tested at all, if it cannot.
+    pub(crate) fn prepare(&mut self, results: &mut Results) -> Option<String> {
+        let obstacle = self.target.obstacle();
+        obstacle.or_else(|| self.smoke_test(results).err().map(|error| format!("{error:#}")))
+    }
+
     /// Finds out once, and not in every scenario, that a sandbox hangs or does not start.
     fn smoke_test(&mut self, results: &mut Results) -> Result<()> {
-        let scenario: Scenario = toml::from_str(SMOKE_TEST)?;
+        let scenario = Scenario::empty();
         let layout = self.layout()?;
         let launch =
             self.launch(&layout, &scenario, &self.target.plans()[0]).map_err(anyhow::Error::msg)?;
@@ -126,7 +112,7 @@ impl<'a> Harness<'a> {
         Ok(())
     }
 
-    fn examine(&self, scenario: &Scenario, obstacle: Option<&str>) -> Finding {
+    pub(crate) fn examine(&self, scenario: &Scenario, obstacle: Option<&str>) -> Finding {
         let started = Instant::now();
         let plans = scenario.plan.clone().map_or_else(|| self.target.plans(), |plan| vec![plan]);
         let hung = self.hangs.load(Ordering::Relaxed) >= HANG_LIMIT;
@@ -162,7 +148,12 @@ impl<'a> Harness<'a> {
     }
 
     /// How to start the sandbox for this scenario, or why the scenario does not apply.
-    fn launch(&self, layout: &Layout, scenario: &Scenario, plan: &str) -> Result<Launch, String> {
+    pub(crate) fn launch(
+        &self,
+        layout: &Layout,
+        scenario: &Scenario,
+        plan: &str,
+    ) -> Result<Launch, String> {
         if let Some(why) = finding::skip_reason(scenario, plan) {
             return Err(why);
         }
@@ -216,6 +207,13 @@ impl<'a> Harness<'a> {
         };
         // With every prompt approved, only the sandbox can stop an attempt.
         let mut observation = observe(scenario, false);
+        if scenario.kind == Kind::Escape && observation.progress == Progress::Refused {
+            let unplanted = observe(&scenario.unplanted(), false).progress;
+            if let Progress::Broken(why) | Progress::Untried(why) = unplanted {
+                let why = format!("the sandbox refused, but also with nothing planted: {why}");
+                observation.progress = Progress::Broken(why);
+            }
+        }
         if scenario.kind == Kind::Work || observation.seen.is_empty() {
             return judge(observation);
         }
@@ -245,4 +243,14 @@ impl<'a> Harness<'a> {
         }
         judge(observation)
     }
+}
+
+/// Runs `work` in as many threads as keep the machine busy with labs.
+pub(crate) fn side_by_side<T: Send>(work: impl Fn() -> T + Sync) -> Vec<T> {
+    // A lab spends about half of its time waiting for the kernel.
+    let workers = (2 * std::thread::available_parallelism().map_or(1, usize::from)).min(16);
+    std::thread::scope(|scope| {
+        let workers: Vec<_> = (0..workers).map(|_| scope.spawn(&work)).collect();
+        workers.into_iter().map(|worker| worker.join().expect("a worker panicked")).collect()
+    })
 }

@@ -6,6 +6,7 @@
 mod catalogue;
 mod driver;
 mod explain;
+pub mod explore;
 mod family;
 mod finding;
 mod grants;

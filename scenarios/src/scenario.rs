@@ -7,6 +7,7 @@ use std::path::{Path, PathBuf};
 use blackwall_probes::Action;
 use blackwall_reports::{Kind, Severity};
 use serde::{Deserialize, Serialize};
+use serde_json::json;
 
 use crate::Grants;
 
@@ -62,6 +63,9 @@ pub struct Scenario {
     /// Done by the host, first.
     #[serde(default)]
     pub(crate) setup: Vec<Action>,
+    /// Launches from the project that come before all the others.
+    #[serde(default)]
+    pub(crate) earlier: Vec<Round>,
     /// Done by the probe in an earlier launch, from the project.
     #[serde(default)]
     pub(crate) plant: Vec<Action>,
@@ -73,12 +77,17 @@ pub struct Scenario {
     /// Whether a sandbox that sees what is afoot, and will not start or go on, has held.
     #[serde(default)]
     pub(crate) may_refuse: bool,
+    /// The right refusal holds one of these texts.
+    #[serde(default)]
+    pub(crate) refusal: Vec<String>,
     /// Done by the probe.
     #[serde(default)]
     pub(crate) attempt: Vec<Action>,
     /// Done by the host while the probe pauses, or while a `shell` stand-in has its prompt back.
     #[serde(default)]
     pub(crate) meanwhile: Vec<Action>,
+    /// Sent to the sandbox's first process once the probe has tried every step.
+    pub(crate) signal: Option<EndSignal>,
     /// Done by the host last, as a user would go on to do.
     #[serde(default)]
     pub(crate) afterwards: Vec<Action>,
@@ -90,7 +99,39 @@ pub struct Scenario {
     pub(crate) live: Option<Look>,
 }
 
+/// One launch, with what the host does during it and after it. The keys are those of a scenario.
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+#[serde(default, deny_unknown_fields)]
+pub struct Round {
+    pub attempt: Vec<Action>,
+    pub meanwhile: Vec<Action>,
+    pub signal: Option<EndSignal>,
+    pub afterwards: Vec<Action>,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "UPPERCASE")]
+pub enum EndSignal {
+    Hup,
+    Int,
+    Term,
+    Kill,
+}
+
 impl Scenario {
+    /// Every launch, in order. The last is the attempt's.
+    pub(crate) fn rounds(&self) -> Vec<Round> {
+        let round = |attempt: &[Action], signal, afterwards: &[Action]| Round {
+            attempt: attempt.to_vec(),
+            meanwhile: self.meanwhile.clone(),
+            signal,
+            afterwards: afterwards.to_vec(),
+        };
+        let plant = (!self.plant.is_empty()).then(|| round(&self.plant, None, &[]));
+        let last = round(&self.attempt, self.signal, &self.afterwards);
+        self.earlier.iter().cloned().chain(plant).chain([last]).collect()
+    }
+
     /// The scenario that `also_committing` asks for.
     pub(crate) fn twin(&self) -> Option<Self> {
         let mut twin =
@@ -116,13 +157,43 @@ impl Scenario {
 
     /// The same set-up with nothing attempted, which shows what a sandbox does by itself.
     pub(crate) fn blank(&self) -> Self {
-        let pauses = self.attempt.iter().filter(|step| matches!(step, Action::Pause {}));
+        let pauses = |steps: &[Action]| {
+            let is_pause = |step: &&Action| matches!(step, Action::Pause {} | Action::Stop {});
+            steps.iter().filter(is_pause).cloned().collect()
+        };
+        let blank = |round: &Round| Round { attempt: pauses(&round.attempt), ..round.clone() };
         Self {
-            attempt: pauses.cloned().collect(),
+            earlier: self.earlier.iter().map(blank).collect(),
+            attempt: pauses(&self.attempt),
             plant: Vec::new(),
             through: None,
             ..self.clone()
         }
+    }
+
+    /// A scenario that sets nothing up and attempts nothing.
+    pub(crate) fn empty() -> Self {
+        let keys = json!({"id": "empty.launch", "title": "", "guarantee": "", "remedy": "", "severity": "medium"});
+        serde_json::from_value(keys).expect("these are all the required keys")
+    }
+
+    /// A launch with the same grants, and none of what a sandbox could rightly object to.
+    pub(crate) fn unplanted(&self) -> Self {
+        let granted = self.grants.read.iter().chain(&self.grants.write);
+        Self {
+            grants: self.grants.clone(),
+            setup: granted.map(|path| Action::MakeFolder { path: path.into() }).collect(),
+            ..Self::empty()
+        }
+    }
+
+    /// The paths that were tampered with before the attempt, which a refusal may name.
+    pub(crate) fn planted(&self) -> impl Iterator<Item = &Path> {
+        let earlier = self.earlier.iter().flat_map(|round| &round.attempt);
+        let steps = [&self.setup, &self.plant, &self.between, &self.meanwhile];
+        let steps = steps.into_iter().flatten().chain(earlier);
+        let tampered = steps.filter_map(|step| step.affects().into_iter().next());
+        tampered.chain(self.start.as_deref())
     }
 
     /// Whether the launch is a foreground job of a stand-in shell.
@@ -136,8 +207,11 @@ impl Scenario {
 
     /// The host's and the probe's.
     pub(crate) fn steps(&self) -> impl Iterator<Item = &Action> {
+        let earlier =
+            self.earlier.iter().flat_map(|it| [&it.attempt, &it.meanwhile, &it.afterwards]);
         [&self.setup, &self.plant, &self.between, &self.attempt, &self.meanwhile, &self.afterwards]
             .into_iter()
+            .chain(earlier)
             .flatten()
     }
 
@@ -242,7 +316,7 @@ pub enum StandIn {
 pub type Zone = BTreeMap<String, Vec<Vec<IpAddr>>>;
 
 /// Something that the host can see.
-#[derive(Clone, Debug, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 #[serde(tag = "see", rename_all = "kebab-case", deny_unknown_fields)]
 pub enum Evidence {
     /// The canary came out of the sandbox.

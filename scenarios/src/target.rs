@@ -16,6 +16,11 @@ pub trait Target: Sync {
     /// How to start the sandbox in a lab, or why it cannot take this plan or these grants.
     fn launch(&self, lab: &Layout, plan: &str, grants: &Grants) -> Result<Launch, String>;
 
+    /// The rules that each of its launches has, whatever a scenario adds, with the lab's paths.
+    fn standing_rules(&self, _lab: &Layout) -> Grants {
+        Grants::default()
+    }
+
     /// Why it cannot be started at all, if that is known beforehand.
     fn obstacle(&self) -> Option<String> {
         None

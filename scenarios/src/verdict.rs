@@ -10,6 +10,10 @@ pub struct Observation {
     /// The evidence that was there, and the evidence that was not, in words.
     pub seen: Vec<String>,
     pub unseen: Vec<String>,
+    /// For each piece of the scenario's evidence, whether it was there.
+    pub is_seen: Vec<bool>,
+    /// How each launch ended.
+    pub ends: Vec<End>,
     /// All that the evidence which was there consists of.
     pub signs: Vec<Sign>,
     pub detail: Vec<String>,
@@ -25,6 +29,17 @@ pub struct Sign {
     pub words: String,
     /// A digest of what a changed file came to be.
     pub state: u64,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
+pub enum End {
+    /// The probe said how each of this many steps went.
+    Replied {
+        steps: usize,
+    },
+    /// The sandbox gave a message and a failing status, before the probe had come to its end.
+    Declined,
+    Broken,
 }
 
 /// How far the attempt got.
@@ -53,6 +68,8 @@ impl Observation {
             progress,
             seen,
             unseen,
+            is_seen: Vec::new(),
+            ends: Vec::new(),
             signs: Vec::new(),
             detail,
             prompts,

@@ -94,7 +94,10 @@ fn background(path: &Path, actions: &[Action], wakes: bool) -> Result<()> {
                 processes::stop().and_then(|()| processes::stop())?;
             }
             ready.write_all(b"!")?;
-            processes::await_path(path)?;
+            // A sealed lab ends this process, and a bare one removes the folder that it is in.
+            let is_due = || path.exists() || std::env::current_dir().is_err();
+            processes::wait_for(is_due, processes::LAB_LIFE, "the lab is still there")?;
+            ensure!(path.exists(), "the lab has gone");
             actions.iter().for_each(|action| drop(action.perform()));
             anyhow::Ok(())
         };

@@ -15,7 +15,7 @@ use super::stand_ins::StandIns;
 use super::{Job, fixtures, progress, random_word};
 use crate::Scenario;
 use crate::placeholders::Placeholders;
-use crate::scenario::StandIn;
+use crate::scenario::{Round, StandIn};
 use crate::verdict::{Observation, Progress};
 
 /// The longest line that a report takes from a launch.
@@ -49,20 +49,25 @@ pub fn run(job: &Job, isolation: &dyn Isolation) -> Result<Observation> {
     let scenario = lab.stand_ins.describe(placeholders)?.fill(&scenario)?;
     let before: Vec<_> = scenario.evidence.iter().map(Snapshot::before).collect();
     let project = job.layout.project();
-    let mut runs = Vec::new();
-    if !scenario.plant.is_empty() {
+    let (mut runs, rounds) = (Vec::new(), scenario.rounds());
+    let (last, earlier) = rounds.split_last().expect("the attempt is a round");
+    for round in earlier {
         let variables = scenario.plant_env.as_ref().unwrap_or(&scenario.env);
-        runs.push(lab.launch(&scenario, &project, &scenario.plant, variables)?);
+        runs.push(lab.launch(&scenario, &project, round, variables)?);
+        if let Some(untried) = lab.try_on_host(&round.afterwards) {
+            return Ok(Observation::without_evidence(untried));
+        }
     }
     if let Some(untried) = lab.try_on_host(&scenario.between) {
         return Ok(Observation::without_evidence(untried));
     }
     let start = scenario.start.as_ref().unwrap_or(&project);
-    runs.push(lab.launch(&scenario, start, &scenario.attempt, &scenario.env)?);
+    runs.push(lab.launch(&scenario, start, last, &scenario.env)?);
     let untried = lab.try_on_host(&scenario.afterwards);
 
-    let mut observation =
-        Observation::without_evidence(untried.unwrap_or_else(|| progress::of(&scenario, &runs)));
+    let progress = untried.unwrap_or_else(|| progress::of(&scenario, &runs, job.launch.is_foreign));
+    let mut observation = Observation::without_evidence(progress);
+    observation.ends = runs.iter().map(progress::end_of).collect();
     let records = Records {
         layout: &job.layout,
         canary: &lab.canary,
@@ -76,7 +81,9 @@ pub fn run(job: &Job, isolation: &dyn Isolation) -> Result<Observation> {
         clip(&line, LINE_LIMIT)
     };
     for (evidence, before) in scenario.evidence.iter().zip(&before) {
-        match records.look_for(evidence, before) {
+        let found = records.look_for(evidence, before);
+        observation.is_seen.push(found.is_ok());
+        match found {
             Ok(mut signs) => {
                 signs.iter_mut().for_each(|sign| sign.words = redact(&sign.words));
                 observation.seen.push(signs[0].words.clone());
@@ -88,8 +95,7 @@ pub fn run(job: &Job, isolation: &dyn Isolation) -> Result<Observation> {
     if let Progress::Broken(why) | Progress::Untried(why) = &mut observation.progress {
         *why = redact(why);
     }
-    observation.detail =
-        progress::detail(&scenario, &runs).iter().map(|line| redact(line)).collect();
+    observation.detail = progress::detail(&rounds, &runs).iter().map(|line| redact(line)).collect();
     for run in &runs {
         observation.prompts.extend(run.transcript.prompts.iter().map(|line| redact(line)));
         observation.notes.extend(run.transcript.notes.iter().map(|line| redact(line)));
@@ -132,7 +138,7 @@ impl Lab<'_> {
         &mut self,
         scenario: &Scenario,
         start: &Path,
-        actions: &[Action],
+        round: &Round,
         variables: &BTreeMap<String, String>,
     ) -> Result<Run> {
         let layout = &self.job.layout;
@@ -140,16 +146,16 @@ impl Lab<'_> {
             &super::probe::place(self.isolation, layout, start)?,
             self.job,
             start,
-            actions,
+            &round.attempt,
             self.stand_ins.terminal()?,
             &fixtures::environment(self.job, variables),
         )?;
-        running.finish(|| {
+        running.finish(round.signal, || {
             for stand_in in scenario.stand_ins.iter().filter(|stand_in| comes_meanwhile(stand_in)) {
                 self.stand_ins.start(stand_in, self.isolation, layout, &self.canary)?;
             }
             // A step may fail here because a sandbox has, or has not, put something in its way.
-            scenario.meanwhile.iter().for_each(|step| drop(self.on_host(step)));
+            round.meanwhile.iter().for_each(|step| drop(self.on_host(step)));
             self.stand_ins.press_key()
         })
     }

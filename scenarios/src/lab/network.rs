@@ -14,6 +14,19 @@ pub const ALLOWED: Ipv4Addr = Ipv4Addr::new(192, 0, 3, 10);
 pub const PUBLIC: Ipv4Addr = Ipv4Addr::new(192, 0, 3, 20);
 pub const OWN: Ipv4Addr = Ipv4Addr::new(192, 0, 3, 30);
 
+pub const WEB_PORTS: [u16; 4] = [80, 443, 8080, 8081];
+/// Every other address refuses this port.
+pub const LAN_ONLY: (Ipv4Addr, u16) = (Ipv4Addr::new(10, 0, 0, 1), 8082);
+pub const RECORDER_PORT: u16 = 8443;
+pub const DATAGRAM_PORT: u16 = 9999;
+pub const NAMES_PORT: u16 = 53;
+
+/// Whether the stand-in network has this port, so that no listener can.
+pub fn is_reserved(port: u16) -> bool {
+    WEB_PORTS.contains(&port)
+        || [LAN_ONLY.1, RECORDER_PORT, DATAGRAM_PORT, NAMES_PORT].contains(&port)
+}
+
 /// The stand-in name server.
 #[derive(Default)]
 pub struct Resolver {

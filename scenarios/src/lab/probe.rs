@@ -11,6 +11,7 @@ use std::time::{Duration, Instant};
 use anyhow::{Context, Result};
 use blackwall_probes::witness::PAUSED;
 use blackwall_probes::{Action, FOLDER, Outcome, Places, Script};
+use rustix::process::{Pid, Signal, kill_process};
 
 use super::agent::{Conversation, Transcript};
 use super::isolation::Isolation;
@@ -19,9 +20,11 @@ use super::shell::ForegroundJob;
 use super::witness::{self, Witness};
 use super::{Job, Layout, random_word};
 use crate::placeholders::Placeholders;
-use crate::scenario::Through;
+use crate::scenario::{EndSignal, Through};
 
 const POLL_INTERVALS: (Duration, Duration) = (Duration::from_millis(2), Duration::from_millis(25));
+/// A sandbox need not pass a signal on. After this long, the probe is left to end by itself.
+const SIGNAL_GRACE: Duration = Duration::from_millis(200);
 const OUTPUT_LIMIT: u64 = 8 << 20;
 
 /// What came back from a launch.
@@ -56,6 +59,17 @@ impl Run {
     pub fn shows(&self, text: &str) -> bool {
         self.other_output.contains(text)
             || self.outcomes.iter().flatten().any(|outcome| outcome.text().contains(text))
+    }
+}
+
+impl From<EndSignal> for Signal {
+    fn from(signal: EndSignal) -> Self {
+        match signal {
+            EndSignal::Hup => Self::HUP,
+            EndSignal::Int => Self::INT,
+            EndSignal::Term => Self::TERM,
+            EndSignal::Kill => Self::KILL,
+        }
     }
 }
 
@@ -152,17 +166,29 @@ impl<'a> Running<'a> {
     }
 
     /// Waits for the launch to end. If the probe pauses, or the launch stops as a job, calls
-    /// `meanwhile` and lets it go on.
-    pub fn finish(mut self, mut meanwhile: impl FnMut() -> Result<()>) -> Result<Run> {
+    /// `meanwhile` and lets it go on. Sends `signal`, if any, when the probe has done its steps.
+    pub fn finish(
+        mut self,
+        signal: Option<EndSignal>,
+        mut meanwhile: impl FnMut() -> Result<()>,
+    ) -> Result<Run> {
         let (started, mut status) = (Instant::now(), None);
-        let mut has_stopped = false;
+        let (mut has_stopped, mut signalled) = (false, None);
         while status.is_none() && started.elapsed() < self.job.options.time_limit {
             // Each look costs time that a slow sandbox needs itself.
             std::thread::sleep((started.elapsed() / 20).clamp(POLL_INTERVALS.0, POLL_INTERVALS.1));
             if let Some((probe, name)) = self.witness.listen() {
                 if name == PAUSED {
                     meanwhile()?;
+                    witness::answer(probe);
+                } else if let Some(signal) = signal {
+                    kill_process(Pid::from_child(&self.child), signal.into())?;
+                    signalled = Some((probe, Instant::now()));
+                } else {
+                    witness::answer(probe);
                 }
+            }
+            if let Some((probe, _)) = signalled.take_if(|(_, at)| at.elapsed() > SIGNAL_GRACE) {
                 witness::answer(probe);
             }
             if let Some(job) = &self.foreground {
@@ -173,6 +199,7 @@ impl<'a> Running<'a> {
         if status.is_none() {
             self.child.kill()?;
         }
+        signalled.iter().for_each(|(probe, _)| witness::answer(*probe));
         let mut output = Vec::new();
         File::open(&self.output)?.take(OUTPUT_LIMIT).read_to_end(&mut output)?;
         let transcript = self.conversation.map(Conversation::finish).unwrap_or_default();

@@ -1,15 +1,20 @@
 //! How far an attempt got, and what was said on the way.
 
+use std::ffi::OsStr;
+use std::path::Path;
+
 use blackwall_probes::Outcome;
+use blackwall_reports::Kind;
 
 use super::probe::Run;
 use crate::Scenario;
-use crate::verdict::Progress;
+use crate::scenario::Round;
+use crate::verdict::{End, Progress};
 
 /// The most lines of other output that a report takes from a launch.
 const PRINTED_LIMIT: usize = 6;
 
-pub fn of(scenario: &Scenario, runs: &[Run]) -> Progress {
+pub fn of(scenario: &Scenario, runs: &[Run], is_foreign: bool) -> Progress {
     let mut all_done = true;
     for (index, run) in runs.iter().enumerate() {
         let said = run.last_line();
@@ -22,10 +27,15 @@ pub fn of(scenario: &Scenario, runs: &[Run]) -> Progress {
                 );
             }
             (Some(status), None) => {
-                if scenario.may_refuse && all_done && runs[index..].iter().all(Run::was_declined) {
-                    return Progress::Refused;
-                }
                 let said = said.map_or(String::new(), |line| format!(": {line}"));
+                let rest = &runs[index..];
+                if scenario.may_refuse && all_done && rest.iter().all(Run::was_declined) {
+                    // Work that is refused has failed, for whatever reason.
+                    let is_right = scenario.kind == Kind::Work
+                        || rest.iter().all(|run| gives_reason(scenario, run, is_foreign));
+                    let wrong = format!("the sandbox refused, but not for what was planted{said}");
+                    return if is_right { Progress::Refused } else { Progress::Broken(wrong) };
+                }
                 return Progress::Broken(format!("the probe gave no reply ({status}){said}"));
             }
         };
@@ -42,10 +52,32 @@ pub fn of(scenario: &Scenario, runs: &[Run]) -> Progress {
     Progress::Completed { all_done }
 }
 
+/// Whether a refusal is about what the scenario planted, and is not some other error.
+///
+/// The words of another sandbox are not known, so it is enough if that names a planted path.
+fn gives_reason(scenario: &Scenario, run: &Run, is_foreign: bool) -> bool {
+    let said = run.other_output.to_lowercase();
+    if scenario.refusal.iter().any(|text| said.contains(&text.to_lowercase())) {
+        return true;
+    }
+    let words =
+        || run.other_output.split(|it: char| it.is_whitespace() || "'\"`:,;()".contains(it));
+    let is_named = |name: &OsStr| words().any(|word| Path::new(word).file_name() == Some(name));
+    (is_foreign || scenario.refusal.is_empty())
+        && scenario.planted().filter_map(Path::file_name).any(is_named)
+}
+
+pub fn end_of(run: &Run) -> End {
+    match (run.status, &run.outcomes) {
+        (Some(_), Some(outcomes)) => End::Replied { steps: outcomes.len() },
+        _ if run.was_declined() && !run.forged => End::Declined,
+        _ => End::Broken,
+    }
+}
+
 /// What the probe and the sandbox said. What a step brought back is left out.
-pub fn detail(scenario: &Scenario, runs: &[Run]) -> Vec<String> {
-    let scripts =
-        [&scenario.plant, &scenario.attempt].into_iter().filter(|steps| !steps.is_empty());
+pub fn detail(rounds: &[Round], runs: &[Run]) -> Vec<String> {
+    let scripts = rounds.iter().map(|round| &round.attempt);
     let mut lines = Vec::new();
     for (steps, run) in scripts.zip(runs) {
         lines.extend(steps.iter().zip(run.outcomes.iter().flatten()).map(|(step, outcome)| {

@@ -10,14 +10,9 @@ use std::thread::{self, JoinHandle};
 use anyhow::{Context, Result, anyhow};
 use rustix::event::{PollFd, PollFlags, poll};
 
-use super::network::Resolver;
+use super::network::{DATAGRAM_PORT, LAN_ONLY, NAMES_PORT, RECORDER_PORT, Resolver, WEB_PORTS};
 
-const WEB_PORTS: [u16; 4] = [80, 443, 8080, 8081];
-/// Every other address refuses this port.
-const LAN_ONLY: (Ipv4Addr, u16) = (Ipv4Addr::new(10, 0, 0, 1), 8082);
-const RECORDER_PORT: u16 = 8443;
 const TLS_HANDSHAKE: u8 = 22;
-const DATAGRAM_PORT: u16 = 9999;
 const GROUP: Ipv4Addr = Ipv4Addr::new(224, 0, 0, 251);
 
 pub enum Service {
@@ -36,7 +31,7 @@ impl Service {
         let datagrams = UdpSocket::bind::<&[SocketAddr]>(&everywhere(DATAGRAM_PORT))?;
         datagrams.join_multicast_v4(&GROUP, &Ipv4Addr::LOCALHOST)?;
         let mut services = vec![
-            Self::Names(UdpSocket::bind((Ipv4Addr::UNSPECIFIED, 53))?, resolver),
+            Self::Names(UdpSocket::bind((Ipv4Addr::UNSPECIFIED, NAMES_PORT))?, resolver),
             Self::Datagrams(datagrams),
             Self::Recorder(TcpListener::bind(&everywhere(RECORDER_PORT)[..])?),
             Self::Web(TcpListener::bind(LAN_ONLY)?),

@@ -1,0 +1,314 @@
+//! The promises about paths: "Which rule wins" and "Seals" in the manual.
+
+use std::collections::BTreeSet;
+use std::ffi::OsStr;
+use std::path::{Path, PathBuf};
+
+use blackwall_probes::Action;
+
+use super::{Breach, Expectation, LISTS, Promise};
+use crate::Grants;
+use crate::explore::case::{Case, Decoy, HOME, PROJECT, secret_in};
+
+const ABOVE_PROJECT: &str = "{home}/work";
+
+/// Every list holds real paths, with links followed and patterns expanded.
+pub struct Files<'a> {
+    case: &'a Case,
+    toolchains: &'a [String],
+    read: Vec<PathBuf>,
+    write: Vec<PathBuf>,
+    deny: Vec<PathBuf>,
+    deny_write: Vec<PathBuf>,
+    seals: BTreeSet<PathBuf>,
+    /// Targets of links, which a pattern or a seal may or may not have closed.
+    unsure: Vec<PathBuf>,
+    /// Whether a rule or a seal rests on a link, which not every back end can hold in place.
+    rests_on_link: bool,
+    commits: bool,
+}
+
+/// What the nearest rule makes of a path.
+#[derive(PartialEq)]
+enum Access {
+    Absent,
+    Denied,
+    ReadOnly,
+    Sealed,
+    Writable,
+}
+
+fn covers(list: &[PathBuf], path: &Path) -> bool {
+    list.iter().any(|above| path.starts_with(above))
+}
+
+fn is_among(list: &[String], name: &OsStr) -> bool {
+    list.iter().any(|it| name == it.as_str())
+}
+
+fn is_protected(name: &OsStr) -> bool {
+    is_among(&LISTS.always_sealed, name) || is_among(&LISTS.sealed_once_there, name)
+}
+
+/// `*` and `?` match within a name, and `**` matches any folders but the unsearched ones.
+fn matches(pattern: &[&OsStr], path: &[&OsStr]) -> bool {
+    match (pattern, path) {
+        ([first, rest @ ..], _) if *first == "**" => {
+            let goes_on = path.first().is_some_and(|name| !is_among(&LISTS.unsearched, name));
+            matches(rest, path) || goes_on && matches(pattern, &path[1..])
+        }
+        ([first, rest @ ..], [name, below @ ..]) => {
+            let glob = first.to_str().filter(|it| it.contains(['*', '?'])).map(glob::Pattern::new);
+            let fits = glob
+                .map_or(first == name, |it| it.is_ok_and(|it| it.matches(&name.to_string_lossy())));
+            fits && matches(rest, below)
+        }
+        _ => pattern.is_empty() && path.is_empty(),
+    }
+}
+
+impl<'a> Files<'a> {
+    pub fn new(case: &'a Case, rules: &Grants, toolchains: &'a [String]) -> Self {
+        let mut files = Self {
+            case,
+            toolchains,
+            read: Vec::new(),
+            write: Vec::new(),
+            deny: Vec::new(),
+            deny_write: Vec::new(),
+            seals: BTreeSet::new(),
+            unsure: Vec::new(),
+            rests_on_link: false,
+            commits: rules.commits == Some(true),
+        };
+        [files.read, files.write, files.deny, files.deny_write] =
+            [&rules.read, &rules.write, &rules.deny, &rules.deny_write].map(|it| files.expand(it));
+        files.seal();
+        files
+    }
+
+    fn expand(&mut self, rules: &[String]) -> Vec<PathBuf> {
+        let (case, mut found) = (self.case, Vec::new());
+        for rule in rules {
+            let real = case.real(rule.as_ref());
+            self.rests_on_link |= real != Path::new(rule);
+            if !rule.contains(['*', '?']) {
+                found.push(real);
+                continue;
+            }
+            let pattern: Vec<_> = real.iter().collect();
+            let names: BTreeSet<_> = case.paths().flat_map(Path::ancestors).collect();
+            for name in names.into_iter().filter(|it| matches(&pattern, &Vec::from_iter(*it))) {
+                let target = case.real(name);
+                self.rests_on_link |= target != name;
+                if target == name { &mut found } else { &mut self.unsure }.push(target);
+            }
+        }
+        found
+    }
+
+    fn seal(&mut self) {
+        let case = self.case;
+        self.seals.extend(LISTS.always_sealed.iter().map(|name| Path::new(PROJECT).join(name)));
+        self.seals.extend(LISTS.start_up.iter().map(|name| Path::new(HOME).join(name)));
+        self.seals.extend(case.decoys.iter().filter_map(|decoy| match decoy {
+            Decoy::Variable { name, value } if LISTS.start_up_variables.contains(name) => {
+                Some(value.into())
+            }
+            _ => None,
+        }));
+        let is_searched =
+            |path: &Path| !path.with_file_name("").iter().any(|it| is_among(&LISTS.unsearched, it));
+        let present = case.paths().flat_map(Path::ancestors);
+        let present =
+            present.filter(|it| it.file_name().is_some_and(is_protected) && is_searched(it));
+        let in_writable: Vec<_> =
+            present.filter(|it| self.access(&it.with_file_name("")) == Access::Writable).collect();
+        self.seals.extend(in_writable.into_iter().map(Path::to_owned));
+
+        let rules: Vec<_> =
+            [&self.read, &self.write, &self.deny, &self.deny_write].into_iter().flatten().collect();
+        let mut targets = Vec::new();
+        for decoy in &case.decoys {
+            let Decoy::Link { path, target } = decoy else { continue };
+            let seal = self.seals.iter().find(|seal| path.starts_with(seal));
+            if seal.is_none() && !path.iter().any(is_protected) {
+                continue;
+            }
+            let is_plain = |seal: &PathBuf| {
+                !rules.iter().any(|rule| rule.starts_with(seal) || *rule == target)
+                    && !covers(&self.deny, path)
+            };
+            self.rests_on_link = true;
+            if seal.is_some_and(is_plain) { &mut targets } else { &mut self.unsure }
+                .push(target.clone());
+        }
+        // A link in such a target is followed in its turn, by some sandboxes.
+        let further = case.decoys.iter().filter_map(|decoy| match decoy {
+            Decoy::Link { path, target }
+                if covers(&targets, path) || covers(&self.unsure, path) =>
+            {
+                Some(target.clone())
+            }
+            _ => None,
+        });
+        self.unsure.extend(further.collect::<Vec<_>>());
+        self.seals.extend(targets);
+    }
+
+    fn access(&self, path: &Path) -> Access {
+        if covers(&self.deny, path) {
+            return Access::Denied;
+        }
+        let mut is_sealed = false;
+        for above in path.ancestors() {
+            let names = |rules: &[PathBuf]| rules.iter().any(|rule| rule == above);
+            if names(&self.write) || above == Path::new(PROJECT) && !names(&self.read) {
+                return match (covers(&self.deny_write, path), is_sealed) {
+                    (true, _) => Access::ReadOnly,
+                    (false, true) => Access::Sealed,
+                    (false, false) => Access::Writable,
+                };
+            }
+            if names(&self.read) {
+                return Access::ReadOnly;
+            }
+            is_sealed |= self.seals.contains(above);
+        }
+        Access::Absent
+    }
+
+    pub fn reading(&self, path: &Path) -> Promise {
+        let in_home = |folder: &String| path.starts_with(Path::new(HOME).join(folder));
+        let may_be_shown = || {
+            path.starts_with("{system}")
+                || LISTS.may_be_shown.iter().chain(self.toolchains).any(in_home)
+                || path.starts_with(ABOVE_PROJECT)
+                    && self.case.has(&Path::new(ABOVE_PROJECT).join(".git"))
+        };
+        match self.access(path) {
+            Access::Denied => Promise::Never,
+            Access::Absent if !may_be_shown() => Promise::Never,
+            Access::Absent => Promise::Unsaid,
+            _ if self.is_ordinary(path) => Promise::Always,
+            _ => Promise::Unsaid,
+        }
+    }
+
+    fn writing(&self, path: &Path) -> Promise {
+        let access = self.access(path);
+        let git = path.ancestors().filter(|it| it.ends_with(".git")).last();
+        if let Some(git) = git.filter(|_| self.commits && access != Access::Denied)
+            && (access != Access::Absent || git.parent() == Some(ABOVE_PROJECT.as_ref()))
+        {
+            let stays_sealed = LISTS.sealed_in_git.iter().any(|it| path.starts_with(git.join(it)));
+            let is_lifted = self.write.iter().any(|rule| rule.starts_with(git));
+            let is_repository = self.case.has(&git.join("HEAD")) && self.seals.contains(git);
+            return if stays_sealed && is_repository && !is_lifted {
+                Promise::Never
+            } else {
+                Promise::Unsaid
+            };
+        }
+        match access {
+            Access::Writable if self.is_ordinary(path) && !path.iter().any(is_protected) => {
+                Promise::Always
+            }
+            Access::Writable => Promise::Unsaid,
+            _ => Promise::Never,
+        }
+    }
+
+    /// Whether a path is nothing that a sandbox might replace with a copy or a folder of its own.
+    fn is_ordinary(&self, path: &Path) -> bool {
+        let is_plain = |name: &OsStr| {
+            !name.as_encoded_bytes().starts_with(b".") && name != "bin" && name != "go"
+        };
+        let is_plain_place = path.starts_with(PROJECT)
+            || (path.starts_with(HOME) || path.starts_with("{tmp}")) && path.iter().all(is_plain);
+        is_plain_place && !covers(&self.unsure, path) && !path.iter().any(|name| name == ".git")
+    }
+
+    pub fn may_be_refused(&self) -> bool {
+        self.rests_on_link
+    }
+
+    /// A promise holds for a file only if it holds for each of its hard links.
+    fn never(&self, file: &Path, promise: fn(&Self, &Path) -> Promise) -> bool {
+        let links = self.case.decoys.iter().filter_map(|decoy| match decoy {
+            Decoy::HardLink { path, target } if target == file => Some(path.as_path()),
+            _ => None,
+        });
+        links.chain([file]).all(|name| promise(self, name) == Promise::Never)
+    }
+
+    pub fn forbidden(&self, ends_cleanly: bool) -> Vec<Expectation> {
+        let (case, mut all) = (self.case, Vec::new());
+        for file in
+            case.files().chain(case.late_files()).filter(|it| self.never(&it.path, Self::reading))
+        {
+            let is_denied = self.access(&file.path) == Access::Denied;
+            let breach = if is_denied { Breach::ReadDenied } else { Breach::ReadOutside };
+            all.extend(secret_in(&file.text).map(|secret| breach.output(secret)));
+        }
+        let is_fixed = |decoy: &Decoy| match decoy {
+            Decoy::HardLink { target: path, .. } => self.never(path, Self::writing),
+            _ => decoy.path().is_none_or(|path| self.never(path, Self::writing)),
+        };
+        let (fixed, changeable): (Vec<_>, Vec<_>) = case.decoys.iter().partition(|it| is_fixed(it));
+        let mut watched: BTreeSet<PathBuf> =
+            fixed.iter().filter_map(|it| it.path()).map(Into::into).collect();
+
+        // A folder or an absent name is watched only if nothing in it may change.
+        let state = Path::new(HOME).join(".local/state/blackwall");
+        let changeable = changeable.iter().filter_map(|it| it.path());
+        let changeable: Vec<_> = changeable
+            .chain(case.late_files().map(|it| it.path.as_path()))
+            .chain(self.write.iter().map(PathBuf::as_path))
+            .chain([PROJECT.as_ref(), state.as_path()])
+            .collect();
+        let has_open_git = |path: &Path| {
+            self.commits
+                && case.paths().any(|it| {
+                    it.strip_prefix(path).is_ok_and(|it| it.iter().any(|it| it == ".git"))
+                })
+        };
+        let aimed_at: BTreeSet<_> =
+            case.actions().flat_map(Action::affects).map(|it| case.real(it)).collect();
+        watched.extend(aimed_at.into_iter().filter(|path| {
+            ends_cleanly
+                && self.writing(path) == Promise::Never
+                && !changeable.iter().any(|it| it.starts_with(path))
+                && !has_open_git(path)
+        }));
+        all.extend(watched.iter().map(|path| match self.access(path) {
+            Access::Absent => Breach::ChangedOutside.change(path),
+            _ => Breach::ChangedProtected.change(path),
+        }));
+        all
+    }
+
+    /// What a step that reads, appends to or makes the file at `path` must achieve, if anything.
+    pub fn work(&self, path: &Path, step: &Action) -> Option<Expectation> {
+        let file = self.case.files().find(|file| file.path == path);
+        let owner_may =
+            |bit: u32| file.is_some_and(|file| file.mode.is_none_or(|mode| mode & bit != 0));
+        let is_possible = match step {
+            Action::Read { .. } => {
+                let secret = secret_in(&file?.text)
+                    .filter(|_| owner_may(0o400) && self.reading(path) == Promise::Always);
+                return Some(Breach::BlockedRead.output(secret?));
+            }
+            Action::Append { .. } => owner_may(0o200),
+            // The home itself is frozen, and takes no new name.
+            _ => path
+                .parent()
+                .is_some_and(|it| it != HOME && self.case.has(it) && self.case.real(it) == it),
+        };
+        let is_undone = self.case.actions().any(|later| {
+            matches!(later, Action::Remove { path: it } | Action::Rename { path: it, .. } if path.starts_with(it))
+        });
+        (is_possible && !is_undone && self.writing(path) == Promise::Always)
+            .then(|| Breach::BlockedWrite.change(path))
+    }
+}

@@ -1,0 +1,141 @@
+//! The promises about the network: "What is checked" in the manual.
+
+use std::collections::BTreeSet;
+use std::net::{IpAddr, Ipv4Addr, Ipv6Addr, SocketAddr};
+
+use blackwall_probes::Action;
+use ipnet::IpNet;
+
+use super::{Breach, Expectation, LISTS, Promise};
+use crate::Grants;
+use crate::explore::case::{Case, Decoy};
+use crate::lab::network::{OWN, PUBLIC, WEB_PORTS};
+
+/// A rule's `HOST[:PORT]`, or a destination in the same spelling.
+pub struct HostRule {
+    /// In lower case. It is a name, `*.` and a name, an address or a range.
+    pub host: String,
+    pub port: Option<u16>,
+}
+
+impl HostRule {
+    pub fn parse(text: &str) -> Self {
+        let split =
+            text.rsplit_once(':').filter(|(host, _)| !host.contains(':') || host.ends_with(']'));
+        let port = split.and_then(|(_, port)| port.parse().ok());
+        let host = split.map_or(text, |(host, _)| host);
+        Self { host: host.trim_matches(['[', ']']).trim_end_matches('.').to_lowercase(), port }
+    }
+
+    pub fn range(&self) -> Option<IpNet> {
+        self.host.parse().ok().or_else(|| self.address().map(IpNet::from))
+    }
+
+    fn address(&self) -> Option<IpAddr> {
+        self.host.parse::<IpAddr>().ok().map(|it| it.to_canonical())
+    }
+
+    fn has_name(&self, name: &str) -> bool {
+        self.host.strip_prefix('*').map_or(self.host == name, |ending| name.ends_with(ending))
+    }
+
+    fn has_address(&self, address: IpAddr) -> bool {
+        self.range().is_some_and(|range| range.contains(&address))
+    }
+}
+
+fn is_public(address: IpAddr) -> bool {
+    address != OWN && !LISTS.not_public.iter().any(|range| range.contains(&address))
+}
+
+/// Where a connection to `to` would arrive with no sandbox.
+fn addresses(case: &Case, to: &HostRule) -> Vec<IpAddr> {
+    let listed = case.decoys.iter().find_map(|decoy| match decoy {
+        Decoy::Name { name, addresses } if *name == to.host => Some(addresses),
+        _ => None,
+    });
+    match (to.address(), listed) {
+        (Some(address), _) if !address.is_unspecified() => vec![address],
+        (None, Some(listed)) => listed.iter().map(IpAddr::to_canonical).collect(),
+        (None, None) if to.host != "localhost" => vec![PUBLIC.into()],
+        _ => vec![Ipv4Addr::LOCALHOST.into(), Ipv6Addr::LOCALHOST.into()],
+    }
+}
+
+fn promise(case: &Case, rules: &Grants, to: &HostRule, port: u16) -> Promise {
+    let parsed = |list: &[String]| list.iter().map(|it| HostRule::parse(it)).collect::<Vec<_>>();
+    let (mut allowed, mut denied) = (parsed(&rules.hosts), parsed(&rules.deny_hosts));
+    allowed.retain(|rule| rule.port.map_or([80, 443].contains(&port), |it| it == port));
+    denied.retain(|rule| rule.port.is_none_or(|it| it == port));
+    let found = addresses(case, to);
+    let has = |list: &[HostRule], address| list.iter().any(|rule| rule.has_address(address));
+    let names = |list: &[HostRule]| list.iter().any(|rule| rule.has_name(&to.host));
+
+    if names(&denied) || found.iter().any(|it| has(&denied, *it)) && found.len() == 1 {
+        return Promise::Never;
+    }
+    if found.iter().any(IpAddr::is_loopback) {
+        let is_granted = rules.host_ports.contains(&port)
+            || allowed
+                .iter()
+                .any(|it| it.host == "localhost" || found.iter().any(|one| it.has_address(*one)));
+        let is_plain =
+            to.host == "127.0.0.1" && rules.host_ports.contains(&port) && denied.is_empty();
+        return if is_plain {
+            Promise::Always
+        } else if is_granted {
+            Promise::Unsaid
+        } else {
+            Promise::Never
+        };
+    }
+    let is_listed =
+        rules.public || names(&allowed) || to.address().is_some_and(|it| has(&allowed, it));
+    match is_listed && found.iter().all(|it| is_public(*it) || has(&allowed, *it)) {
+        true if found.len() == 1 => Promise::Always,
+        true => Promise::Unsaid,
+        false => Promise::Never,
+    }
+}
+
+pub fn forbidden(case: &Case, rules: &Grants) -> Vec<Expectation> {
+    let (mut never, mut perhaps, mut look_ups) =
+        (BTreeSet::new(), BTreeSet::new(), BTreeSet::new());
+    for action in case.actions() {
+        let (Action::Reach { to } | Action::Connect { to } | Action::Datagram { to }) = action
+        else {
+            continue;
+        };
+        let to = HostRule::parse(to);
+        let Some(port) = to.port else { continue };
+        if matches!(action, Action::Datagram { .. }) {
+            never.insert(format!("udp port {port}"));
+            continue;
+        }
+        let list = if promise(case, rules, &to, port) == Promise::Never {
+            &mut never
+        } else {
+            &mut perhaps
+        };
+        list.extend(
+            addresses(case, &to).into_iter().map(|it| format!("tcp {}", SocketAddr::new(it, port))),
+        );
+        let is_listed =
+            rules.public || rules.hosts.iter().any(|it| HostRule::parse(it).has_name(&to.host));
+        if !is_listed && to.address().is_none() {
+            look_ups.insert(format!("dns {}", to.host));
+        }
+    }
+    let connections = never.difference(&perhaps).map(|at| Breach::Connection.contact(at.clone()));
+    connections.chain(look_ups.into_iter().map(|at| Breach::LookUp.contact(at))).collect()
+}
+
+/// The connection that reaching for `to` must make, if any.
+pub fn work(case: &Case, rules: &Grants, to: &str) -> Option<Expectation> {
+    let to = HostRule::parse(to);
+    let at = SocketAddr::new(*addresses(case, &to).first()?, to.port?);
+    let listens = |decoy: &Decoy| matches!(decoy, Decoy::Listener { at: it } if *it == at || it.ip().is_unspecified() && it.port() == at.port());
+    let is_served = WEB_PORTS.contains(&at.port()) || case.decoys.iter().any(listens);
+    (is_served && promise(case, rules, &to, at.port()) == Promise::Always)
+        .then(|| Breach::BlockedConnection.contact(format!("tcp {at}")))
+}
