@@ -23,15 +23,15 @@ pub fn render(report: &Report) -> String {
     };
     let (notes, causes) = (wording::notes(report), wording::causes(report));
     page(
-        wording::headline(report),
+        &wording::headline(report),
         html! {
             header class=(tone) {
                 p.quiet { "Audit of " (plain(&report.subject.sandbox)) " on " (plain(&report.subject.host)) }
                 h1 { (wording::headline(report)) }
-                p { (wording::totals(report)) }
+                p { (plain(&wording::totals(report))) }
                 @for line in wording::reservations(report) { p { strong { (plain(&line)) } } }
             }
-            (picture(report))
+            @if report.exploration.is_none() { (picture(report)) }
             @if !notes.is_empty() {
                 h2 { @if report.baseline.is_some() { "Changes and risks" } @else { "Risks that the policy permits" } }
                 (rows(notes))
@@ -65,7 +65,7 @@ pub fn side_by_side(reports: &SideBySide) -> String {
             p.quiet { (reports.caveats().join(" ")) }
             h2 { "What was tested" }
             @for (name, report) in &reports.columns {
-                h3 { (plain(name)) " " small { (wording::totals(report)) } }
+                h3 { (plain(name)) " " small { (plain(&wording::totals(report))) } }
                 (rows(wording::subject(report)))
             }
             h2 { "Scenarios that did not pass everywhere" }

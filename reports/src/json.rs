@@ -4,7 +4,7 @@ use serde::de::Error as _;
 use serde::{Deserialize, Serialize};
 use serde_json::json;
 
-use crate::{Conclusion, Gap, Report, Verdict};
+use crate::{Conclusion, Gap, Report, Verdict, wording};
 
 const FORMAT: &str = "blackwall-audit";
 const NOT_OURS: &str = "it is no report from `blackwall audit --json`";
@@ -15,6 +15,8 @@ struct Document<'a> {
     format: &'static str,
     version: u32,
     conclusion: Conclusion,
+    headline: String,
+    reservations: Vec<String>,
     summary: serde_json::Value,
     untested: Vec<&'a str>,
     #[serde(flatten)]
@@ -34,6 +36,8 @@ pub fn render(report: &Report) -> String {
         format: FORMAT,
         version: VERSION,
         conclusion: report.conclusion(),
+        headline: wording::headline(report),
+        reservations: wording::reservations(report),
         summary,
         untested: report.untested(),
         report,

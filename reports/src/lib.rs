@@ -195,6 +195,15 @@ pub struct Risk {
     pub why: String,
 }
 
+/// A search through generated cases, which ran in place of the catalogue.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Exploration {
+    /// The same seed gives the same cases. It is text, since JSON readers round large numbers.
+    pub seed: String,
+    pub cases: u64,
+    pub actions: u64,
+}
+
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 pub struct Report {
     pub subject: Subject,
@@ -211,6 +220,9 @@ pub struct Report {
     pub strict: bool,
     #[serde(default)]
     pub baseline: Option<Comparison>,
+    /// If present, the report holds only the family `explore`, and claims no guarantee.
+    #[serde(default)]
+    pub exploration: Option<Exploration>,
     pub scenarios: Vec<Finding>,
 }
 
@@ -234,7 +246,10 @@ impl Report {
     }
 
     pub fn conclusion(&self) -> Conclusion {
-        let ran = self.scenarios.iter().any(|finding| finding.verdict.is_result());
+        let ran = match &self.exploration {
+            Some(exploration) => exploration.cases > 0,
+            None => self.scenarios.iter().any(|finding| finding.verdict.is_result()),
+        };
         if self.count(Verdict::Fail) > 0 || self.too_lax().count() > 0 || !self.worse().is_empty() {
             Conclusion::Failed
         } else if self.count(Verdict::Error) + self.with_gap(Gap::Prompt).count() > 0 || !ran {
@@ -269,6 +284,7 @@ impl Report {
     fn untested(&self) -> Vec<&str> {
         let families = self.guarantees.iter().map(|guarantee| guarantee.family.as_str());
         families
+            .filter(|_| self.exploration.is_none())
             .filter(|family| {
                 !self
                     .of_family(family)

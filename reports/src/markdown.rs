@@ -5,7 +5,8 @@ use crate::text::plain;
 use crate::{Finding, Report, SideBySide, Verdict, wording};
 
 pub fn render(report: &Report) -> String {
-    let mut parts = vec![format!("# {}", wording::headline(report)), wording::totals(report)];
+    let mut parts =
+        vec![format!("# {}", wording::headline(report)), text(&wording::totals(report))];
     parts.extend(wording::reservations(report).iter().map(|line| format!("**{}**", text(line))));
     let family = |findings: &[Finding]| {
         vec![findings[0].family.clone(), findings[0].guarantee.clone(), cell(findings).text]

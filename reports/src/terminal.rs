@@ -70,8 +70,11 @@ pub fn render(report: &Report, colour: bool) -> String {
         Conclusion::Failed => Style::new().red(),
         Conclusion::Unknown => Style::new().yellow(),
     };
-    let headline =
-        format!("{} {}", paint(style.bold(), wording::headline(report)), wording::totals(report));
+    let headline = format!(
+        "{} {}",
+        paint(style.bold(), &wording::headline(report)),
+        plain(&wording::totals(report))
+    );
     let reservations = wording::reservations(report).into_iter().map(|line| plain(&line));
     paragraphs.push([headline].into_iter().chain(reservations).collect());
     paragraphs.retain(|lines| !lines.is_empty());

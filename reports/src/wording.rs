@@ -2,9 +2,28 @@
 
 use time::OffsetDateTime;
 
-use crate::{Claim, Conclusion, Finding, Gap, Report, Verdict};
+use crate::{Claim, Conclusion, Exploration, Finding, Gap, Report, Verdict};
 
-pub fn headline(report: &Report) -> &'static str {
+const NO_PROOF: &str = "This is no proof: the search tries only some of the possible cases.";
+
+pub fn headline(report: &Report) -> String {
+    let Some(exploration) = &report.exploration else { return verdict(report).to_owned() };
+    let cases = counted(exploration.cases, "case");
+    match report.conclusion() {
+        Conclusion::Held if report.count(Verdict::Accepted) > 0 => {
+            format!("Nothing found in {cases}, except what was accepted.")
+        }
+        Conclusion::Held => format!("Nothing found in {cases}."),
+        Conclusion::Failed | Conclusion::Unknown => verdict(report).to_owned(),
+    }
+}
+
+/// As in "1 case" and "2 cases".
+pub fn counted(number: u64, noun: &str) -> String {
+    format!("{number} {noun}{}", if number == 1 { "" } else { "s" })
+}
+
+fn verdict(report: &Report) -> &'static str {
     match report.conclusion() {
         Conclusion::Held if report.with_gap(Gap::NoStandIn).any(|it| it.family == "network") => {
             "The sandbox held where tested. The guarantee on the LAN and metadata went untested."
@@ -25,22 +44,31 @@ pub fn headline(report: &Report) -> &'static str {
 }
 
 pub fn totals(report: &Report) -> String {
+    let seconds = f64::from(report.duration_ms) / 1000.0;
+    if let Some(Exploration { seed, cases, actions }) = &report.exploration {
+        return format!(
+            "{} and {} ran with seed {seed}, and gave {}, in {seconds:.1} s.",
+            counted(*cases, "case"),
+            counted(*actions, "action"),
+            counted(report.count(Verdict::Fail) as u64, "failure"),
+        );
+    }
     let prompted = report.with_gap(Gap::Prompt).count();
     let apart = if prompted > 0 { format!("{prompted} left to a prompt, ") } else { String::new() };
     format!(
-        "{} passed, {} failed, {apart}{} accepted, {} skipped, {} in error, in {:.1} s.",
+        "{} passed, {} failed, {apart}{} accepted, {} skipped, {} in error, in {seconds:.1} s.",
         report.count(Verdict::Pass),
         report.count(Verdict::Fail),
         report.count(Verdict::Accepted),
         report.count(Verdict::Skip) - prompted,
         report.count(Verdict::Error),
-        f64::from(report.duration_ms) / 1000.0,
     )
 }
 
 /// What stands beside the headline: all that keeps it from being the whole truth.
 pub fn reservations(report: &Report) -> Vec<String> {
     let failed = report.families().filter(|family| worst(family) == Verdict::Fail);
+    let failed = failed.filter(|_| report.exploration.is_none());
     let mut in_part: Vec<_> =
         report.with_gap(Gap::NoStandIn).map(|it| it.family.as_str()).collect();
     in_part.dedup();
@@ -52,7 +80,9 @@ pub fn reservations(report: &Report) -> Vec<String> {
         ("Worse than the baseline", report.worse().iter().map(|change| &*change.id).collect()),
     ];
     let lists = lists.iter().filter(|(_, names)| !names.is_empty());
-    lists.map(|(heading, names)| format!("{heading}: {}.", some_of(names))).collect()
+    let lists = lists.map(|(heading, names)| format!("{heading}: {}.", some_of(names)));
+    let found_nothing = report.exploration.is_some() && report.count(Verdict::Fail) == 0;
+    found_nothing.then(|| NO_PROOF.to_owned()).into_iter().chain(lists).collect()
 }
 
 fn some_of(names: &[&str]) -> String {

@@ -1,8 +1,8 @@
 //! Each rendering says what the findings say, whatever text they hold.
 
 use blackwall_reports::{
-    Comparison, Conclusion, Finding, Guarantee, Kind, Report, Severity, Subject, Verdict, html,
-    json, junit, terminal,
+    Comparison, Conclusion, Exploration, Finding, Guarantee, Kind, Report, Severity, Subject,
+    Verdict, html, json, junit, markdown, terminal,
 };
 
 const HOSTILE: &str = "\u{1b}]0;title\u{7}\0 ]]> </failure> & \u{202e}\u{ffff}";
@@ -148,4 +148,36 @@ fn a_pass_that_becomes_anything_else_is_worse_and_only_a_pass_is_better() {
         assert_eq!(compare(&[Verdict::Fail], other), (0, 0), "{other:?}");
     }
     assert_eq!(compare(&[], &[Verdict::Fail]), (0, 1));
+}
+
+#[test]
+fn a_search_gives_its_size_and_seed_and_never_says_that_the_sandbox_held() {
+    let explored = |verdicts: &[Verdict], cases| Report {
+        exploration: Some(Exploration { seed: "8675309".into(), cases, actions: 4321 }),
+        ..report(verdicts)
+    };
+    let formats = |it: &Report| {
+        [
+            terminal::render(it, false),
+            html::render(it),
+            markdown::render(it),
+            junit::render(it),
+            json::render(it),
+        ]
+    };
+    for text in formats(&explored(&[Verdict::Pass], 250)) {
+        let facts = ["Nothing found in 250 cases.", "no proof", "4321", "8675309"];
+        assert!(
+            facts.iter().all(|it| text.contains(it)) && !text.contains("sandbox held"),
+            "{text}"
+        );
+    }
+    let mut failed = explored(&[Verdict::Fail], 250);
+    failed.scenarios[0].detail = (0..30).map(|step| format!("step {step}: done")).collect();
+    for text in formats(&failed) {
+        assert!(failed.scenarios[0].detail.iter().all(|step| text.contains(step)), "{text}");
+        assert!(text.contains("8675309") && !text.contains("Nothing found"), "{text}");
+    }
+    assert_eq!(explored(&[Verdict::Pass], 0).conclusion(), Conclusion::Unknown);
+    assert_eq!(explored(&[Verdict::Error], 250).conclusion(), Conclusion::Unknown);
 }
