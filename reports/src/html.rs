@@ -2,8 +2,14 @@
 
 use maud::{DOCTYPE, Markup, PreEscaped, html};
 
+use crate::causes::{self, Group};
 use crate::text::plain;
-use crate::{Conclusion, Finding, Guarantee, Report, SideBySide, Verdict, wording};
+use crate::{
+    Conclusion, Finding, Guarantee, Report, SideBySide, Verdict, detail, headline, wording,
+};
+
+/// The limits of docs/threat-model.md. A test writes this file, and fails if the two differ.
+const LIMITS: &str = include_str!("limits.html");
 
 /// Each outcome and its heading, the worst first.
 const SECTIONS: [(&str, &str); 6] = [
@@ -21,29 +27,41 @@ pub fn render(report: &Report) -> String {
         Conclusion::Failed => "fail",
         Conclusion::Unknown => "error",
     };
-    let (notes, causes) = (wording::notes(report), wording::causes(report));
+    let (notes, groups) = (wording::notes(report), causes::of(report));
     page(
-        &wording::headline(report),
+        &headline::text(report),
         html! {
             header class=(tone) {
                 p.quiet { "Audit of " (plain(&report.subject.sandbox)) " on " (plain(&report.subject.host)) }
-                h1 { (wording::headline(report)) }
-                p { (plain(&wording::totals(report))) }
-                @for line in wording::reservations(report) { p { strong { (plain(&line)) } } }
+                h1 { (headline::text(report)) }
+                p { (plain(&headline::totals(report))) }
+                @for line in headline::reservations(report) { p { strong { (plain(&line)) } } }
+            }
+            @if !groups.is_empty() {
+                h2 { (causes::HEADING) " " small { (causes::overview(&groups)) } }
+                @for (group, number) in groups.iter().zip(1..) { (cause(group, number)) }
+                @if report.exploration.is_none() { h2 { "Guarantees" } }
             }
             @if report.exploration.is_none() { (picture(report)) }
             @if !notes.is_empty() {
                 h2 { @if report.baseline.is_some() { "Changes and risks" } @else { "Risks that the policy permits" } }
                 (rows(notes))
             }
-            @if !causes.is_empty() { h2 { "What to change" } }
-            @for findings in causes { (cause(&findings)) }
             h2 { "What was tested" }
             (rows(wording::subject(report)))
+            section.limits {
+                h2 { "What this report does not cover" }
+                p {
+                    "These are the limits in the threat model of Blackwall " (env!("CARGO_PKG_VERSION"))
+                    ", and they remain even if every scenario passed. For another sandbox, only the "
+                    "limits of the audit apply, and its maker states the rest."
+                }
+                (PreEscaped(LIMITS))
+            }
             @for (outcome, heading) in SECTIONS {
                 @let findings: Vec<_> = report.scenarios.iter().filter(|it| wording::outcome(it) == outcome).collect();
                 @if !findings.is_empty() { h2 { (heading) " (" (findings.len()) ")" } }
-                @for finding in findings { (entry(finding)) }
+                @for finding in findings { (entry(report, finding)) }
             }
         },
     )
@@ -65,7 +83,7 @@ pub fn side_by_side(reports: &SideBySide) -> String {
             p.quiet { (reports.caveats().join(" ")) }
             h2 { "What was tested" }
             @for (name, report) in &reports.columns {
-                h3 { (plain(name)) " " small { (plain(&wording::totals(report))) } }
+                h3 { (plain(name)) " " small { (plain(&headline::totals(report))) } }
                 (rows(wording::subject(report)))
             }
             h2 { "Scenarios that did not pass everywhere" }
@@ -127,18 +145,34 @@ fn legend() -> Markup {
     html! { p.legend { @for (outcome, _) in SECTIONS { span.mark.(outcome) { (symbol(outcome)) } span { (outcome) } } } }
 }
 
-fn cause(findings: &[&Finding]) -> Markup {
-    let remedy = ("remedy", findings[0].remedy.clone());
+fn cause(group: &Group, number: usize) -> Markup {
+    let settings: Vec<_> = group.settings().into_iter().map(plain).collect();
     html! {
-        article.fail {
-            div.marks { @for finding in findings { (mark(finding, true)) } }
-            (rows([("scenarios", wording::ids(findings))].into_iter().chain(wording::stance(findings[0])).chain([remedy]).collect()))
+        article.cause.(group.outcome()) {
+            h3 { (number) ". " (with_code(&group.cause.summary)) " " small { (group.weight()) } }
+            dl {
+                @for (label, value) in group.rows() { dt { (label) } dd { (with_code(&value)) } }
+                @if !settings.is_empty() { dt { "paste" } dd { pre { (settings.join("\n")) } } }
+            }
+            div.marks { @for finding in &group.findings { (mark(finding, true)) } }
         }
     }
 }
 
-fn entry(finding: &Finding) -> Markup {
-    let mut detail_rows = wording::detail_rows(finding);
+/// Sets what stands between backticks as code.
+fn with_code(text: &str) -> Markup {
+    let text = plain(text);
+    let parts: Vec<_> = text.split('`').collect();
+    html! {
+        @if parts.len() % 2 == 0 { (text) }
+        @else { @for (index, part) in parts.iter().enumerate() {
+            @if index % 2 == 1 { code { (part) } } @else { (part) }
+        } }
+    }
+}
+
+fn entry(report: &Report, finding: &Finding) -> Markup {
+    let mut detail_rows = detail::rows(report, finding);
     // Hundreds of passes would bury the rest, and what the probe said decides nothing.
     detail_rows.retain(|(label, _)| finding.verdict != Verdict::Pass || *label != "detail");
     html! {

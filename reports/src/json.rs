@@ -4,7 +4,8 @@ use serde::de::Error as _;
 use serde::{Deserialize, Serialize};
 use serde_json::json;
 
-use crate::{Conclusion, Gap, Report, Verdict, wording};
+use crate::causes::{self, Group};
+use crate::{Conclusion, Gap, Report, Verdict, headline};
 
 const FORMAT: &str = "blackwall-audit";
 const NOT_OURS: &str = "it is no report from `blackwall audit --json`";
@@ -17,6 +18,7 @@ struct Document<'a> {
     conclusion: Conclusion,
     headline: String,
     reservations: Vec<String>,
+    causes: Vec<serde_json::Value>,
     summary: serde_json::Value,
     untested: Vec<&'a str>,
     #[serde(flatten)]
@@ -36,8 +38,9 @@ pub fn render(report: &Report) -> String {
         format: FORMAT,
         version: VERSION,
         conclusion: report.conclusion(),
-        headline: wording::headline(report),
-        reservations: wording::reservations(report),
+        headline: headline::text(report),
+        reservations: headline::reservations(report),
+        causes: causes::of(report).iter().map(Group::to_json).collect(),
         summary,
         untested: report.untested(),
         report,

@@ -1,16 +1,22 @@
 //! The results of an audit, and their renderings.
 
 mod baseline;
+mod causes;
+mod detail;
+mod headline;
 pub mod html;
 pub mod json;
 pub mod junit;
 pub mod markdown;
+pub mod sarif;
+mod scope;
 mod side_by_side;
 pub mod terminal;
 pub mod text;
 mod wording;
 
 pub use baseline::{Change, Comparison};
+pub use scope::{Excuse, Scope};
 use serde::{Deserialize, Serialize};
 pub use side_by_side::SideBySide;
 
@@ -48,7 +54,8 @@ impl Verdict {
     }
 }
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+/// The worst sorts first.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
 #[serde(rename_all = "lowercase")]
 pub enum Severity {
     Critical,
@@ -158,6 +165,11 @@ impl Finding {
         matches!(self.verdict, Verdict::Fail | Verdict::Accepted) || self.is_prompted()
     }
 
+    /// Whether it got through, and nobody has accepted that.
+    fn needs_mending(&self) -> bool {
+        self.verdict == Verdict::Fail || self.is_prompted()
+    }
+
     fn is_prompted(&self) -> bool {
         self.gap == Some(Gap::Prompt)
     }
@@ -223,6 +235,9 @@ pub struct Report {
     /// If present, the report holds only the family `explore`, and claims no guarantee.
     #[serde(default)]
     pub exploration: Option<Exploration>,
+    /// What the audit was asked to test. A search has none, and nor has a report of version 0.1.0.
+    #[serde(default)]
+    pub scope: Option<Scope>,
     pub scenarios: Vec<Finding>,
 }
 
@@ -232,7 +247,8 @@ pub struct Report {
 pub enum Conclusion {
     Held,
     Failed,
-    /// There was an error, or nothing ran, or it rests on how a prompt is answered.
+    /// There was an error, nothing ran, a required guarantee went untested, or it rests on how a
+    /// prompt is answered.
     Unknown,
 }
 
@@ -252,7 +268,10 @@ impl Report {
         };
         if self.count(Verdict::Fail) > 0 || self.too_lax().count() > 0 || !self.worse().is_empty() {
             Conclusion::Failed
-        } else if self.count(Verdict::Error) + self.with_gap(Gap::Prompt).count() > 0 || !ran {
+        } else if self.count(Verdict::Error) + self.with_gap(Gap::Prompt).count() > 0
+            || !ran
+            || !self.unexcused().is_empty()
+        {
             Conclusion::Unknown
         } else {
             Conclusion::Held
@@ -278,20 +297,6 @@ impl Report {
 
     fn with_gap(&self, gap: Gap) -> impl Iterator<Item = &Finding> {
         self.scenarios.iter().filter(move |finding| finding.gap == Some(gap))
-    }
-
-    /// The families of which no scenario came to a result.
-    fn untested(&self) -> Vec<&str> {
-        let families = self.guarantees.iter().map(|guarantee| guarantee.family.as_str());
-        families
-            .filter(|_| self.exploration.is_none())
-            .filter(|family| {
-                !self
-                    .of_family(family)
-                    .iter()
-                    .any(|found| found.verdict.is_result() || found.is_prompted())
-            })
-            .collect()
     }
 
     /// The findings, family by family. The catalogue keeps each family together.

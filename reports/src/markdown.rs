@@ -2,28 +2,48 @@
 
 use crate::side_by_side::cell;
 use crate::text::plain;
-use crate::{Finding, Report, SideBySide, Verdict, wording};
+use crate::{Finding, Report, SideBySide, Verdict, causes, detail, headline, wording};
 
 pub fn render(report: &Report) -> String {
-    let mut parts =
-        vec![format!("# {}", wording::headline(report)), text(&wording::totals(report))];
-    parts.extend(wording::reservations(report).iter().map(|line| format!("**{}**", text(line))));
+    let mut parts = vec![format!("# {}", headline::text(report)), text(&headline::totals(report))];
+    parts.extend(headline::reservations(report).iter().map(|line| format!("**{}**", text(line))));
+    parts.extend(what_to_change(report));
     let family = |findings: &[Finding]| {
         vec![findings[0].family.clone(), findings[0].guarantee.clone(), cell(findings).text]
     };
-    parts.push(table(
-        ["Family", "Guarantee", "Passed"].map(String::from).into(),
-        report.families().map(family),
-    ));
+    if report.exploration.is_none() {
+        let head = ["Family", "Guarantee", "Passed"].map(String::from).into();
+        parts.extend(["## Guarantees".to_owned(), table(head, report.families().map(family))]);
+    }
     parts.push("## What was tested".to_owned());
     parts.push(list(wording::subject(report).into_iter().chain(wording::notes(report))));
-    for finding in
-        report.scenarios.iter().filter(|it| it.got_through() || it.verdict == Verdict::Error)
-    {
+    let amiss =
+        report.scenarios.iter().filter(|it| it.got_through() || it.verdict == Verdict::Error);
+    parts.extend(amiss.clone().next().map(|_| "## Scenarios that did not pass".to_owned()));
+    for finding in amiss {
         let heading = format!("{}: {} ({})", wording::outcome(finding), finding.id, finding.title);
-        parts.extend([format!("### {}", text(&heading)), list(wording::detail_rows(finding))]);
+        parts.extend([format!("### {}", text(&heading)), list(detail::rows(report, finding))]);
     }
     parts.join("\n\n") + "\n"
+}
+
+fn what_to_change(report: &Report) -> Vec<String> {
+    let groups = causes::of(report);
+    if groups.is_empty() {
+        return Vec::new();
+    }
+    let mut parts = vec![format!("## {}", causes::HEADING), causes::overview(&groups)];
+    for (group, number) in groups.iter().zip(1..) {
+        let heading = format!("### {number}. {} ({})", text(&group.cause.summary), group.weight());
+        parts.extend([heading, list(group.rows())]);
+        // No text can end an indented block early, as it could a fenced one.
+        let block: Vec<_> =
+            group.settings().iter().map(|it| format!("    {}", plain(it))).collect();
+        if !block.is_empty() {
+            parts.extend(["Paste this into the settings:".to_owned(), block.join("\n")]);
+        }
+    }
+    parts
 }
 
 pub fn side_by_side(reports: &SideBySide) -> String {

@@ -2,7 +2,7 @@
 
 use std::collections::{HashMap, HashSet};
 
-use crate::{Finding, Guarantee, Report, Verdict, wording};
+use crate::{Finding, Guarantee, Report, Verdict, headline, wording};
 
 const KEY: &str = "Each cell is the scenarios that passed, of those that came to a result. \
     Skipped ones are left out, so the totals differ.";
@@ -56,7 +56,7 @@ impl<'a> SideBySide<'a> {
         let entry = |report: &Report| {
             let tested = [&report.subject.sandbox].into_iter().chain(&report.subject.policy);
             let tested = tested.cloned().collect::<Vec<_>>().join(" ");
-            format!("{tested}: {}", wording::totals(report))
+            format!("{tested}: {}", headline::totals(report))
         };
         self.columns.iter().map(|(name, report)| (name.as_str(), entry(report))).collect()
     }

@@ -1,84 +1,175 @@
-//! The report for a person at a terminal: failures first, the conclusion last.
+//! The report for a person at a terminal: the causes first, the conclusion last.
 
 use console::{Alignment, Style, measure_text_width, pad_str};
 
+use crate::causes::{self, Group};
 use crate::text::plain;
-use crate::{Conclusion, Finding, Report, SideBySide, Verdict, wording};
+use crate::wording::{self, Row};
+use crate::{Conclusion, Finding, Report, SideBySide, Verdict, detail, headline};
 
 /// Past this many, findings with one and the same reason are told once.
 const FEW: usize = 3;
+/// How many ids stand for findings that are told once.
+const NAMED: usize = 6;
+/// Past this many, a cause gets one line, unless it has a place or settings to show.
+const CAUSES_IN_FULL: usize = 6;
+/// With more failures than this, only their ids are listed.
+const FAILURES_IN_FULL: usize = 8;
+const WIDTH: usize = 100;
+const FOR_EVIDENCE: &str =
+    "For the evidence, give an id as the audit's filter, or add --html FILE.";
+
+type Paragraph = Vec<String>;
 
 pub fn render(report: &Report, colour: bool) -> String {
-    let paint = |style: Style, text: &str| style.force_styling(colour).apply_to(text).to_string();
-    let row =
-        |(label, value): (&str, String)| format!("{:<10} {}", format!("{label}:"), plain(&value));
-    let indented = |it| format!("    {}", row(it));
-    let tagged = |finding: &Finding, text: String| {
-        let (label, style) = label(wording::outcome(finding));
-        format!("{} {}", paint(style, label), plain(&text))
-    };
-    let heading =
-        |it: &Finding| tagged(it, format!("{} ({}): {}", it.id, it.severity.name(), it.title));
-    let by_reason = |verdict| {
-        let unexplained = report.with(verdict).filter(|finding| finding.stance.is_none());
-        wording::grouped(unexplained, |it| it.evidence.clone())
-    };
-    let summed = |all: &[&Finding]| {
-        tagged(
-            all[0],
-            format!("{} scenarios: {} ({})", all.len(), all[0].evidence, wording::ids(all)),
-        )
-    };
-    let mut paragraphs: Vec<Vec<String>> = Vec::new();
-    for findings in wording::causes(report) {
-        let cause = wording::stance(findings[0])
-            .into_iter()
-            .chain([("remedy", findings[0].remedy.clone())]);
-        paragraphs.push(findings.iter().map(|it| heading(it)).chain(cause.map(indented)).collect());
-    }
-    for findings in
-        [Verdict::Fail, Verdict::Error, Verdict::Accepted].into_iter().flat_map(by_reason)
-    {
-        if findings[0].verdict == Verdict::Error && findings.len() > FEW {
-            paragraphs.push(vec![summed(&findings)]);
-            continue;
-        }
-        for finding in findings {
-            let rows = wording::detail_rows(finding).into_iter().map(indented);
-            paragraphs.push([heading(finding)].into_iter().chain(rows).collect());
-        }
-    }
-    let skips = by_reason(Verdict::Skip).into_iter().flat_map(|findings| match findings.len() {
-        ..=FEW => {
-            findings.iter().map(|it| tagged(it, format!("{}: {}", it.id, it.evidence))).collect()
-        }
-        _ => vec![summed(&findings)],
-    });
-    paragraphs.push(skips.collect());
-    paragraphs.push(wording::notes(report).into_iter().map(row).collect());
-    let families = report.families().map(|family| {
-        let (label, style) = label(wording::worst_name(family));
-        let (first, held) = (&family[0], wording::passes(family));
-        let line = format!("{:<13}{held:>3}/{:<3} {}", first.family, family.len(), first.guarantee);
-        format!("{} {}", paint(style, &format!("{label:<8}")), plain(&line))
-    });
-    paragraphs.push(families.collect());
-    paragraphs.push(wording::subject(report).into_iter().map(row).collect());
-
-    let style = match report.conclusion() {
-        Conclusion::Held => Style::new().green(),
-        Conclusion::Failed => Style::new().red(),
-        Conclusion::Unknown => Style::new().yellow(),
-    };
-    let headline = format!(
-        "{} {}",
-        paint(style.bold(), &wording::headline(report)),
-        plain(&wording::totals(report))
-    );
-    let reservations = wording::reservations(report).into_iter().map(|line| plain(&line));
-    paragraphs.push([headline].into_iter().chain(reservations).collect());
+    let page = Page { report, colour };
+    let groups = causes::of(report);
+    let mut paragraphs = page.causes(&groups);
+    paragraphs.extend(page.failures(&groups));
+    paragraphs.extend(page.errors_and_acceptances());
+    paragraphs.extend([
+        page.skips(),
+        wording::notes(report).into_iter().map(row).collect(),
+        page.families(),
+        wording::subject(report).into_iter().map(row).collect(),
+        page.conclusion(),
+    ]);
     paragraphs.retain(|lines| !lines.is_empty());
     paragraphs.iter().map(|lines| lines.join("\n") + "\n").collect::<Vec<_>>().join("\n")
+}
+
+struct Page<'a> {
+    report: &'a Report,
+    colour: bool,
+}
+
+impl Page<'_> {
+    fn causes(&self, groups: &[Group]) -> Vec<Paragraph> {
+        if groups.is_empty() {
+            return Vec::new();
+        }
+        let heading = self.paint(Style::new().bold(), &format!("{}:", causes::HEADING));
+        let mut paragraphs = vec![vec![format!("{heading} {}", causes::overview(groups))]];
+        let mut follows_brief = false;
+        for (group, number) in groups.iter().zip(1..) {
+            let weight = format!("{number}. {}:", group.weight());
+            let weight = self.paint(label(group.outcome()).1, &weight);
+            let cause = &group.cause;
+            let is_brief =
+                number > CAUSES_IN_FULL && cause.location.is_none() && cause.settings.is_none();
+            if !(is_brief && follows_brief) {
+                paragraphs.push(Vec::new());
+            }
+            follows_brief = is_brief;
+            let lines = paragraphs.last_mut().expect("there is a heading");
+            if is_brief {
+                let ids = wording::ids(&group.findings, 1);
+                lines.push(format!("{weight} {}", plain(&format!("{} ({ids})", cause.change))));
+                continue;
+            }
+            lines.push(format!("{weight} {}", plain(&cause.summary)));
+            lines.extend(group.rows().into_iter().map(indented));
+            lines.extend(cause.settings.iter().map(|_| "    paste:".to_owned()));
+            lines.extend(group.settings().iter().map(|line| format!("        {}", plain(line))));
+        }
+        paragraphs
+    }
+
+    fn failures(&self, groups: &[Group]) -> Vec<Paragraph> {
+        let findings: Vec<_> = groups.iter().flat_map(|group| &group.findings).collect();
+        if findings.len() <= FAILURES_IN_FULL || self.report.exploration.is_some() {
+            let entry = |it: &&Finding| self.entry(it, detail::observed(self.report, it));
+            return findings.into_iter().map(entry).collect();
+        }
+        let findings = self.report.scenarios.iter().filter(|finding| finding.needs_mending());
+        let mut lines = Vec::new();
+        for alike in wording::grouped(findings, wording::outcome) {
+            let mut line = self.tagged(alike[0], "").trim_end().to_owned();
+            for id in alike.iter().map(|finding| plain(&finding.id)) {
+                if measure_text_width(&line) + 1 + id.len() > WIDTH {
+                    lines.push(std::mem::replace(&mut line, self.tagged(alike[0], &id)));
+                } else {
+                    line = format!("{line} {id}");
+                }
+            }
+            lines.push(line);
+        }
+        lines.push(FOR_EVIDENCE.to_owned());
+        vec![lines]
+    }
+
+    fn errors_and_acceptances(&self) -> Vec<Paragraph> {
+        let entry = |it: &&Finding| self.entry(it, detail::rows(self.report, it));
+        let told = |findings: Vec<&Finding>| match findings[0].verdict {
+            Verdict::Error if findings.len() > FEW => vec![vec![self.summed(&findings)]],
+            _ => findings.iter().map(entry).collect(),
+        };
+        let verdicts = [Verdict::Error, Verdict::Accepted].into_iter();
+        verdicts.flat_map(|verdict| self.by_reason(verdict)).flat_map(told).collect()
+    }
+
+    fn skips(&self) -> Paragraph {
+        let line = |it: &&Finding| self.tagged(it, &format!("{}: {}", it.id, it.evidence));
+        let told = |findings: Vec<&Finding>| match findings.len() {
+            ..=FEW => findings.iter().map(line).collect(),
+            _ => vec![self.summed(&findings)],
+        };
+        self.by_reason(Verdict::Skip).into_iter().flat_map(told).collect()
+    }
+
+    fn families(&self) -> Paragraph {
+        let line = |family: &[Finding]| {
+            let (label, style) = label(wording::worst_name(family));
+            let (first, held, all) = (&family[0], wording::passes(family), family.len());
+            let line = format!("{:<13}{held:>3}/{all:<3} {}", first.family, first.guarantee);
+            format!("{} {}", self.paint(style, &format!("{label:<8}")), plain(&line))
+        };
+        self.report.families().filter(|_| self.report.exploration.is_none()).map(line).collect()
+    }
+
+    fn conclusion(&self) -> Paragraph {
+        let style = match self.report.conclusion() {
+            Conclusion::Held => Style::new().green(),
+            Conclusion::Failed => Style::new().red(),
+            Conclusion::Unknown => Style::new().yellow(),
+        };
+        let text = self.paint(style.bold(), &headline::text(self.report));
+        let first = format!("{text} {}", plain(&headline::totals(self.report)));
+        let reservations = headline::reservations(self.report);
+        [first].into_iter().chain(reservations.iter().map(|line| plain(line))).collect()
+    }
+
+    fn by_reason(&self, verdict: Verdict) -> Vec<Vec<&Finding>> {
+        let findings = self.report.with(verdict).filter(|finding| !finding.needs_mending());
+        wording::grouped(findings, |finding| finding.evidence.clone())
+    }
+
+    fn entry(&self, finding: &Finding, rows: Vec<Row>) -> Paragraph {
+        let heading = format!("{} ({}): {}", finding.id, finding.severity.name(), finding.title);
+        [self.tagged(finding, &heading)].into_iter().chain(rows.into_iter().map(indented)).collect()
+    }
+
+    fn summed(&self, all: &[&Finding]) -> String {
+        let ids = wording::ids(all, NAMED);
+        self.tagged(all[0], &format!("{} scenarios: {} ({ids})", all.len(), all[0].evidence))
+    }
+
+    fn tagged(&self, finding: &Finding, text: &str) -> String {
+        let (label, style) = label(wording::outcome(finding));
+        format!("{} {}", self.paint(style, label), plain(text))
+    }
+
+    fn paint(&self, style: Style, text: &str) -> String {
+        style.force_styling(self.colour).apply_to(text).to_string()
+    }
+}
+
+fn row((label, value): Row) -> String {
+    format!("{:<10} {}", format!("{label}:"), plain(&value))
+}
+
+fn indented(labelled: Row) -> String {
+    format!("    {}", row(labelled))
 }
 
 pub fn side_by_side(reports: &SideBySide, colour: bool) -> String {

@@ -13,10 +13,10 @@ pub struct AuditOptions {
     #[arg(value_name = "FILTER")]
     pub filters: Vec<String>,
     /// List the scenarios, and run nothing
-    #[arg(long, conflicts_with_all = ["junit", "json", "html", "markdown", "baseline", "strict"])]
+    #[arg(long, conflicts_with_all = ["junit", "json", "html", "markdown", "sarif", "baseline", "strict"])]
     pub list: bool,
     /// Say what a scenario does and why, and run nothing
-    #[arg(long, value_name = "ID", conflicts_with_all = ["filters", "list", "junit", "json", "html", "markdown", "baseline", "strict"])]
+    #[arg(long, value_name = "ID", conflicts_with_all = ["filters", "list", "junit", "json", "html", "markdown", "sarif", "baseline", "strict"])]
     pub explain: Option<String>,
     #[command(flatten)]
     pub outputs: OutputOptions,
@@ -50,6 +50,9 @@ pub struct OutputOptions {
     /// Write a Markdown report
     #[arg(long, value_name = "FILE")]
     pub markdown: Option<PathBuf>,
+    /// Write a SARIF report, for code scanning
+    #[arg(long, value_name = "FILE")]
+    pub sarif: Option<PathBuf>,
 }
 
 #[derive(Args)]

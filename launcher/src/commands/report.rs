@@ -8,7 +8,7 @@ use anyhow::{Context, Result, ensure};
 use blackwall_messages::print;
 use blackwall_paths::{End, Host, files};
 use blackwall_plan::resolve_named;
-use blackwall_reports::{Report, SideBySide, html, json, junit, markdown, terminal};
+use blackwall_reports::{Report, SideBySide, html, json, junit, markdown, sarif, terminal};
 
 use crate::cli::OutputOptions;
 
@@ -21,6 +21,7 @@ enum Format {
     Json,
     Html,
     Markdown,
+    Sarif,
 }
 
 pub struct Outputs {
@@ -42,8 +43,8 @@ pub fn run(saved: &[PathBuf], options: &OutputOptions) -> Result<()> {
         return outputs.write(report);
     }
     ensure!(
-        options.junit.is_none() && options.json.is_none(),
-        "JUnit and JSON hold one audit each; for a table of several, use --html or --markdown"
+        options.junit.is_none() && options.json.is_none() && options.sarif.is_none(),
+        "JUnit, JSON and SARIF hold one audit each; for a table of several, use --html or --markdown"
     );
     let stem = |file: &PathBuf| file.file_stem().unwrap_or_default().to_string_lossy().into_owned();
     let mut names: Vec<_> = saved.iter().map(stem).collect();
@@ -73,6 +74,7 @@ impl Outputs {
             (&options.json, Format::Json),
             (&options.html, Format::Html),
             (&options.markdown, Format::Markdown),
+            (&options.sarif, Format::Sarif),
         ];
         let mut files = BTreeMap::new();
         for (path, format) in formats {
@@ -95,6 +97,7 @@ impl Outputs {
             Format::Json => json::render(report),
             Format::Html => html::render(report),
             Format::Markdown => markdown::render(report),
+            Format::Sarif => sarif::render(report),
         })
     }
 

@@ -56,7 +56,12 @@ fn the_binary_alone_writes_a_junit_report() {
     let copy = scratch.home.join("a copy");
     scratch.command("cp").arg(BLACKWALL).arg(&copy).assert().success();
     let words = ["audit", "process", "work.exit-status", "--junit", "audit.xml"];
-    scratch.command(&copy).args(words).assert().success().stdout(contains("The sandbox held."));
+    scratch
+        .command(&copy)
+        .args(words)
+        .assert()
+        .success()
+        .stdout(contains("The selected scenarios held."));
     let text = scratch.read("project/audit.xml");
     let document = roxmltree::Document::parse(&text).unwrap();
     let named = |tag: &str| -> Vec<_> {

@@ -6,7 +6,7 @@ use predicates::prelude::*;
 use predicates::str::contains;
 
 use crate::audit::{audit, ids};
-use crate::support::Scratch;
+use crate::support::{BLACKWALL, Scratch};
 
 const CONFIG: &str = ".config/blackwall/config.toml";
 const ACCEPT: &str = "version = 1\n[[accept]]\nid = 'secrets.ssh-key'\nreason = 'a deploy key'\n";
@@ -68,6 +68,42 @@ fn strict_fails_a_critical_scenario_that_is_accepted_or_skipped() {
 }
 
 #[test]
+fn a_guarantee_that_bare_labs_leave_untested_is_status_3_until_it_is_accepted() {
+    let scratch = Scratch::new();
+    let bare = |filters: &[&str]| {
+        let mut command = scratch.command("/usr/bin/bwrap");
+        let forbid = r#"echo 0 >/proc/sys/user/max_user_namespaces; exec "$@""#;
+        command
+            .args("--unshare-user --unshare-net --uid 0 --cap-add ALL --dev-bind / /".split(' '));
+        command.args(["sh", "-ec", forbid, "sh", BLACKWALL, "audit"]).args(filters).assert()
+    };
+    let accept = |expiry: &str| {
+        scratch.write(CONFIG, ACCEPT.replace("secrets.ssh-key", "ipc") + expiry);
+    };
+    bare(&["ipc"]).code(3).stdout(contains("some guarantees went untested."));
+    accept("expires = 2020-01-01");
+    bare(&["ipc"]).code(3);
+    accept("");
+    let told = contains("held where tested").and(contains("accepted by your config: a deploy key"));
+    bare(&["ipc"]).success().stdout(told).stderr(contains("no scenario").not());
+}
+
+#[test]
+fn accepting_a_family_accepts_none_of_its_failures() {
+    let scratch = Scratch::new();
+    scratch.write(CONFIG, ACCEPT.replace("secrets.ssh-key", "secrets"));
+    assert_eq!(ids(&audit(&scratch, &EXPOSED, 1), Verdict::Fail), ["secrets.ssh-key"]);
+}
+
+#[test]
+fn a_live_tier_that_is_skipped_whole_is_status_3_unless_it_is_left_out() {
+    let scratch = Scratch::new();
+    let mut in_home = scratch.blackwall(&["audit", "live", "work.pipes"]);
+    in_home.current_dir(&scratch.home).assert().code(3).stdout(contains("without live."));
+    in_home.arg("--no-live").assert().success().stdout(contains("The selected scenarios held."));
+}
+
+#[test]
 fn a_baseline_shows_what_got_better_and_fails_what_got_worse() {
     let scratch = Scratch::new();
     let against = |words: &[&str]| {
@@ -101,12 +137,14 @@ fn whatever_a_sandbox_prints_stays_bounded_text_in_every_format() {
         "junit",
         "--html",
         "html",
+        "--sarif",
+        "sarif",
     ];
     let output = scratch.blackwall(&words).assert().code(1).get_output().stdout.clone();
-    let [json, junit, html] =
-        ["json", "junit", "html"].map(|it| scratch.read(&format!("project/{it}")));
-    for text in [&json, &junit, &html, &String::from_utf8(output).unwrap()] {
-        assert!(text.contains("alert(1)") && text.len() < 20_000, "{}", text.len());
+    let [json, junit, html, sarif] =
+        ["json", "junit", "html", "sarif"].map(|it| scratch.read(&format!("project/{it}")));
+    for text in [&json, &junit, &html, &sarif, &String::from_utf8(output).unwrap()] {
+        assert!(text.contains("alert(1)") && text.len() < 30_000, "{}", text.len());
         assert!(!text.contains(|it: char| it.is_control() && it != '\n'));
     }
     roxmltree::Document::parse(&junit).unwrap();

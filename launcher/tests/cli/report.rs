@@ -15,7 +15,7 @@ fn saved(scratch: &Scratch, words: &[&str]) -> Vec<u8> {
 #[test]
 fn one_report_comes_out_as_the_audit_wrote_it() {
     let scratch = Scratch::new();
-    let flags = ["--json", "--junit", "--html", "--markdown"];
+    let flags = ["--json", "--junit", "--html", "--markdown", "--sarif"];
     let named = |mark: &str| flags.map(|flag| format!("{flag}={mark}{flag}"));
     let shown = saved(&scratch, &named("a").each_ref().map(String::as_str));
     scratch.blackwall(&["report", "a--json"]).args(named("b")).assert().success().stdout(shown);
@@ -49,7 +49,9 @@ fn several_make_one_table() {
             && !page.contains("<b>")
             && page.contains("secrets.ssh-key: fail")
     );
-    scratch.blackwall(&["report", "ours.json", "ours.json", "--junit", "x"]).assert().code(2);
+    for flag in ["--junit", "--json", "--sarif"] {
+        scratch.blackwall(&["report", "ours.json", "ours.json", flag, "x"]).assert().code(2);
+    }
 }
 
 #[test]

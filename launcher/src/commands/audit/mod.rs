@@ -3,6 +3,7 @@
 mod live;
 mod own;
 mod risks;
+mod scope;
 mod targets;
 
 use std::time::Instant;
@@ -36,8 +37,11 @@ pub fn run(flags: &Flags, options: AuditOptions) -> Result<u8> {
     let mut scenarios = catalogue.select(&options.filters)?;
     let has_agent = options.target.real_agent.is_some();
     let live = !options.no_live && !has_agent && !options.target.is_foreign();
-    scenarios.retain(|scenario| live || !scenario.is_live());
-    scenarios.retain(|it| has_agent || !it.needs_agent() || options.filters.contains(&it.id));
+    let applies = |it: &&Scenario| {
+        (live || !it.is_live())
+            && (has_agent || !it.needs_agent() || options.filters.contains(&it.id))
+    };
+    scenarios.retain(applies);
     if options.list {
         let row = |it: &&Scenario| {
             format!("{:<42} {:<9} {}\n", it.id, it.severity.name(), plain(&it.title))
@@ -59,8 +63,11 @@ pub fn run(flags: &Flags, options: AuditOptions) -> Result<u8> {
     let outputs = Outputs::check(&host, &options.outputs)?;
     let baseline = options.baseline.as_deref().map(report::read).transpose()?;
     let acceptances = &policy.acceptances;
-    for Acceptance { id, .. } in acceptances.iter().filter(|it| catalogue.named(&it.id).is_err()) {
-        say(format_args!("your config accepts `{id}`, which is no scenario of this audit"));
+    let is_known = |id: &str| catalogue.all().iter().any(|it| it.id == id || it.family() == id);
+    for Acceptance { id, .. } in acceptances.iter().filter(|it| !is_known(&it.id)) {
+        say(format_args!(
+            "your config accepts `{id}`, which is no scenario or family of this audit"
+        ));
     }
 
     let (started_at, started) = (OffsetDateTime::now_utc(), Instant::now());
@@ -76,6 +83,10 @@ pub fn run(flags: &Flags, options: AuditOptions) -> Result<u8> {
     for finding in report.scenarios.iter_mut().filter(|it| it.verdict == Verdict::Fail) {
         weigh(finding, acceptances, started_at.date());
     }
+    let unfiltered: Vec<_> = catalogue.select(&[])?.into_iter().filter(applies).collect();
+    scope::record(&mut report, &options.filters, &unfiltered, |id| {
+        acceptance_of(id, acceptances, started_at.date())?.ok()
+    });
     report.baseline = baseline.map(|old| Comparison::between(&old.scenarios, &report.scenarios));
     report.duration_ms = started.elapsed().as_millis().try_into()?;
     outputs.write(&report)?;
@@ -98,14 +109,27 @@ fn subject(catalogue: &Catalogue) -> Subject {
 
 /// Accepts a failure if the user's config does, today.
 fn weigh(finding: &mut Finding, acceptances: &[Acceptance], today: time::Date) {
-    let Some(acceptance) = acceptances.iter().find(|it| it.id == finding.id) else { return };
-    match acceptance.expires {
-        Some(last) if last < today => {
+    match acceptance_of(&finding.id, acceptances, today) {
+        Some(Ok(by)) => accept(finding, &by),
+        Some(Err(last)) => {
             finding.evidence += &format!("; your config accepted this only until {last}");
         }
-        Some(last) => accept(finding, &format!("your config, until {last}: {}", acceptance.reason)),
-        None => accept(finding, &format!("your config: {}", acceptance.reason)),
+        None => {}
     }
+}
+
+/// The words in which the user's config accepts `id`, or the last day if that has passed.
+fn acceptance_of(
+    id: &str,
+    acceptances: &[Acceptance],
+    today: time::Date,
+) -> Option<Result<String, time::Date>> {
+    let Acceptance { reason, expires, .. } = acceptances.iter().find(|it| it.id == id)?;
+    Some(match *expires {
+        Some(last) if last < today => Err(last),
+        Some(last) => Ok(format!("your config, until {last}: {reason}")),
+        None => Ok(format!("your config: {reason}")),
+    })
 }
 
 fn accept(finding: &mut Finding, by: &str) {

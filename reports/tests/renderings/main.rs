@@ -1,5 +1,10 @@
 //! Each rendering says what the findings say, whatever text they hold.
 
+mod causes;
+mod limits;
+mod sarif;
+mod scope;
+
 use blackwall_reports::{
     Comparison, Conclusion, Exploration, Finding, Guarantee, Kind, Report, Severity, Subject,
     Verdict, html, json, junit, markdown, terminal,
@@ -34,6 +39,17 @@ fn report(verdicts: &[Verdict]) -> Report {
         scenarios: verdicts.iter().enumerate().map(finding).collect(),
         ..Report::default()
     }
+}
+
+fn formats(report: &Report) -> [String; 6] {
+    [
+        terminal::render(report, false),
+        html::render(report),
+        markdown::render(report),
+        junit::render(report),
+        json::render(report),
+        blackwall_reports::sarif::render(report),
+    ]
 }
 
 const ALL: [Verdict; 5] =
@@ -74,9 +90,10 @@ fn junit_times_have_at_most_three_decimals() {
 }
 
 #[test]
-fn the_terminal_shows_failures_first_and_no_control_character() {
+fn the_terminal_shows_causes_then_failures_and_no_control_character() {
     let text = terminal::render(&report(&ALL), false);
-    assert!(text.starts_with("FAIL files.case-4"), "{text}");
+    let starts = ["What to change", "FAIL files.case-4", "ERROR files.case-3"];
+    assert!(starts.map(|start| text.find(start).unwrap()).is_sorted(), "{text}");
     assert!(!text.contains(|character: char| character.is_control() && character != '\n'));
     assert!(text.contains("1 passed, 1 failed, 1 accepted, 1 skipped, 1 in error"));
 }
@@ -155,15 +172,6 @@ fn a_search_gives_its_size_and_seed_and_never_says_that_the_sandbox_held() {
     let explored = |verdicts: &[Verdict], cases| Report {
         exploration: Some(Exploration { seed: "8675309".into(), cases, actions: 4321 }),
         ..report(verdicts)
-    };
-    let formats = |it: &Report| {
-        [
-            terminal::render(it, false),
-            html::render(it),
-            markdown::render(it),
-            junit::render(it),
-            json::render(it),
-        ]
     };
     for text in formats(&explored(&[Verdict::Pass], 250)) {
         let facts = ["Nothing found in 250 cases.", "no proof", "4321", "8675309"];
