@@ -1,7 +1,10 @@
 //! The rows under one finding, without those that tell a reader nothing.
 
 use crate::wording::{self, Row};
-use crate::{Finding, Report};
+use crate::{Finding, Kind, Report};
+
+/// What starts a line that the sandbox or the probe printed.
+const PRINTED: &str = "printed: ";
 
 /// What was seen, and then what to do about it.
 pub fn rows(report: &Report, finding: &Finding) -> Vec<Row> {
@@ -16,7 +19,7 @@ pub fn observed(report: &Report, finding: &Finding) -> Vec<Row> {
     }
     // A search's detail is the shortest way to repeat what it found, so every step counts.
     let is_whole = report.exploration.is_some() || !finding.got_through();
-    let detail = finding.detail.iter().filter(|line| is_whole || !is_implied(finding, line));
+    let detail = finding.detail.iter().filter(|line| is_whole || !is_idle(finding, line));
     rows.extend(detail.map(|line| ("detail", line.clone())));
     rows.push(("see", finding.references.join(", ")));
     rows.retain(|(_, value)| !value.is_empty());
@@ -39,14 +42,15 @@ fn advice(finding: &Finding) -> Vec<Row> {
     rows
 }
 
-/// Whether a line only says that a step worked, where the evidence shows that already: it was the
-/// attempt's only step, it acted on nothing, or the evidence names what it acted on.
-fn is_implied(finding: &Finding, line: &str) -> bool {
-    let is_step = |line: &&String| !line.starts_with("printed: ");
-    let Some(step) = line.strip_suffix(": done").filter(|_| !line.starts_with("printed: ")) else {
-        return false;
-    };
+/// Whether a line adds nothing to the evidence of a finding that got through.
+fn is_idle(finding: &Finding, line: &str) -> bool {
+    if let Some(printed) = line.strip_prefix(PRINTED) {
+        // Blackwall's hints to its user can explain why work was blocked, but not an escape.
+        return finding.kind == Kind::Escape && printed.starts_with("blackwall: ");
+    }
+    // That a step worked is known if it was the only one, or if the evidence names its object.
+    let Some(step) = line.strip_suffix(": done") else { return false };
     let is_named = |object| finding.evidence.split([' ', ';']).any(|word| word == object);
-    finding.detail.iter().filter(is_step).count() == 1
+    finding.detail.iter().filter(|line| !line.starts_with(PRINTED)).count() == 1
         || step.split_once(' ').is_none_or(|(_, object)| is_named(object))
 }

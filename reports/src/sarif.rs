@@ -127,7 +127,7 @@ fn location(report: &Report, at_fault: Option<&Location>) -> Value {
     let settings = report.subject.policy.iter().find_map(|it| it.strip_prefix("--settings "));
     let (file, line, note) = match at_fault {
         Some(Location { file, line }) => (file.as_str(), *line.max(&1), "The rule at fault."),
-        None => (settings.unwrap_or(PROJECT_CONFIG), 1, "No line of this file is at fault."),
+        None => (settings.unwrap_or(PROJECT_CONFIG), 1, "The audit names no line for this."),
     };
     let scheme = if file.starts_with('/') { "file://" } else { "" };
     let uri = format!("{scheme}{}", utf8_percent_encode(file, ESCAPED_IN_URI));

@@ -15,6 +15,8 @@ const NAMED: usize = 6;
 const CAUSES_IN_FULL: usize = 6;
 /// With more failures than this, only their ids are listed.
 const FAILURES_IN_FULL: usize = 8;
+/// Past this many lines, the causes have scrolled out of sight.
+const SCREEN: usize = 50;
 const WIDTH: usize = 100;
 const FOR_EVIDENCE: &str =
     "For the evidence, give an id as the audit's filter, or add --html FILE.";
@@ -35,6 +37,10 @@ pub fn render(report: &Report, colour: bool) -> String {
         page.conclusion(),
     ]);
     paragraphs.retain(|lines| !lines.is_empty());
+    if !groups.is_empty() && paragraphs.iter().map(|lines| lines.len() + 1).sum::<usize>() > SCREEN
+    {
+        paragraphs.push(vec![format!("{} is at the top of this report.", causes::HEADING)]);
+    }
     paragraphs.iter().map(|lines| lines.join("\n") + "\n").collect::<Vec<_>>().join("\n")
 }
 

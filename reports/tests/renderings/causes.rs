@@ -130,6 +130,7 @@ fn a_line_of_detail_is_kept_only_if_it_adds_to_the_evidence() {
         rows.map(|row| row[15..].to_owned()).collect::<Vec<_>>()
     };
     assert_eq!(shown(&["read ~/a: done", "printed: x: done"], &["plain"]), ["printed: x: done"]);
+    assert!(shown(&["printed: blackwall: commits are off"], &["plain"]).is_empty());
     let steps = ["remove ~/a: done", "pause: done", "write ~/b: done", "read ~/b: failed: no"];
     assert_eq!(shown(&steps, &["plain"]), [steps[0], steps[3]]);
     assert_eq!(shown(&[], &["plain", "claude"]), ["plain"]);
