@@ -91,8 +91,8 @@ impl<'a> Group<'a> {
     pub fn rows(&self) -> Vec<Row> {
         let mut rows = vec![("explains", wording::ids(&self.findings, NAMED))];
         let stance = self.most_promised().and_then(wording::stance);
-        rows.extend(stance.filter(|(_, says)| !self.cause.summary.contains(says)));
-        rows.extend(self.cause.location.iter().map(|location| ("where", location.to_string())));
+        rows.extend(stance.filter(|(_, says)| !self.cause.mentions(says)));
+        rows.extend(self.cause.place());
         rows.push(("remedy", self.cause.change.clone()));
         rows
     }
@@ -126,8 +126,14 @@ impl<'a> Group<'a> {
     }
 }
 
-impl std::fmt::Display for Location {
-    fn fmt(&self, formatter: &mut std::fmt::Formatter) -> std::fmt::Result {
-        write!(formatter, "{}:{}", self.file, self.line)
+impl Cause {
+    pub(crate) fn mentions(&self, words: &str) -> bool {
+        self.summary.contains(words.trim_end_matches('.'))
+    }
+
+    /// The file and line, unless the summary gives them.
+    pub(crate) fn place(&self) -> Option<Row> {
+        let Location { file, line } = self.location.as_ref()?;
+        Some(("where", format!("{file}:{line}"))).filter(|(_, place)| !self.mentions(place))
     }
 }

@@ -31,10 +31,11 @@ fn advice(finding: &Finding) -> Vec<Row> {
     match &finding.cause {
         _ if !finding.got_through() => {}
         Some(cause) => {
-            if rows.iter().all(|(_, says)| *says != cause.summary) {
+            // An acceptance's evidence has already said why it got through.
+            if finding.needs_mending() {
                 rows.push(("cause", cause.summary.clone()));
             }
-            rows.extend(cause.location.iter().map(|location| ("where", location.to_string())));
+            rows.extend(cause.place());
             rows.push(("remedy", cause.change.clone()));
         }
         None => rows.push(("remedy", finding.remedy.clone())),

@@ -11,7 +11,7 @@ use crate::{Conclusion, Finding, Report, SideBySide, Verdict, detail, headline};
 const FEW: usize = 3;
 /// How many ids stand for findings that are told once.
 const NAMED: usize = 6;
-/// Past this many, a cause gets one line, unless it has a place or settings to show.
+/// Past this many, a cause gets one line, unless it is written in a file.
 const CAUSES_IN_FULL: usize = 6;
 /// With more failures than this, only their ids are listed.
 const FAILURES_IN_FULL: usize = 8;
@@ -27,6 +27,7 @@ pub fn render(report: &Report, colour: bool) -> String {
     let page = Page { report, colour };
     let groups = causes::of(report);
     let mut paragraphs = page.causes(&groups);
+    paragraphs.extend(settings_to_paste(&groups));
     paragraphs.extend(page.failures(&groups));
     paragraphs.extend(page.errors_and_acceptances());
     paragraphs.extend([
@@ -61,8 +62,7 @@ impl Page<'_> {
             let weight = format!("{number}. {}:", group.weight());
             let weight = self.paint(label(group.outcome()).1, &weight);
             let cause = &group.cause;
-            let is_brief =
-                number > CAUSES_IN_FULL && cause.location.is_none() && cause.settings.is_none();
+            let is_brief = number > CAUSES_IN_FULL && cause.location.is_none();
             if !(is_brief && follows_brief) {
                 paragraphs.push(Vec::new());
             }
@@ -75,8 +75,6 @@ impl Page<'_> {
             }
             lines.push(format!("{weight} {}", plain(&cause.summary)));
             lines.extend(group.rows().into_iter().map(indented));
-            lines.extend(cause.settings.iter().map(|_| "    paste:".to_owned()));
-            lines.extend(group.settings().iter().map(|line| format!("        {}", plain(line))));
         }
         paragraphs
     }
@@ -168,6 +166,16 @@ impl Page<'_> {
     fn paint(&self, style: Style, text: &str) -> String {
         style.force_styling(self.colour).apply_to(text).to_string()
     }
+}
+
+/// Settings are long, so they come after all the causes, which can then be seen together.
+fn settings_to_paste(groups: &[Group]) -> Vec<Paragraph> {
+    let with_settings = groups.iter().zip(1..).filter(|(group, _)| group.cause.settings.is_some());
+    let paragraph = |(group, number): (&Group, usize)| {
+        let lines = group.settings().into_iter().map(|line| format!("    {}", plain(line)));
+        [format!("Settings to paste for cause {number}:")].into_iter().chain(lines).collect()
+    };
+    with_settings.map(paragraph).collect()
 }
 
 fn row((label, value): Row) -> String {

@@ -59,7 +59,7 @@ fn the_terminal_names_every_one_of_many_failures_in_few_lines() {
     let words: Vec<_> = text.split_whitespace().collect();
     assert!(report.scenarios.iter().all(|finding| words.contains(&finding.id.as_str())));
     assert!(text.starts_with("What to change: 4 causes explain 123 scenarios."), "{text}");
-    assert!(text.lines().count() < 75, "{text}");
+    assert!(text.lines().count() < 80, "{text}");
 }
 
 #[test]
