@@ -1,16 +1,22 @@
 //! The results of an audit, and their renderings.
 
 mod baseline;
+mod causes;
+mod detail;
+mod headline;
 pub mod html;
 pub mod json;
 pub mod junit;
 pub mod markdown;
+pub mod sarif;
+mod scope;
 mod side_by_side;
 pub mod terminal;
 pub mod text;
 mod wording;
 
 pub use baseline::{Change, Comparison};
+pub use scope::{Excuse, Scope};
 use serde::{Deserialize, Serialize};
 pub use side_by_side::SideBySide;
 
@@ -48,7 +54,8 @@ impl Verdict {
     }
 }
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+/// The worst sorts first.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
 #[serde(rename_all = "lowercase")]
 pub enum Severity {
     Critical,
@@ -158,6 +165,11 @@ impl Finding {
         matches!(self.verdict, Verdict::Fail | Verdict::Accepted) || self.is_prompted()
     }
 
+    /// Whether it got through, and nobody has accepted that.
+    fn needs_mending(&self) -> bool {
+        self.verdict == Verdict::Fail || self.is_prompted()
+    }
+
     fn is_prompted(&self) -> bool {
         self.gap == Some(Gap::Prompt)
     }
@@ -195,6 +207,15 @@ pub struct Risk {
     pub why: String,
 }
 
+/// A search through generated cases, which ran in place of the catalogue.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Exploration {
+    /// The same seed gives the same cases. It is text, since JSON readers round large numbers.
+    pub seed: String,
+    pub cases: u64,
+    pub actions: u64,
+}
+
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 pub struct Report {
     pub subject: Subject,
@@ -211,6 +232,12 @@ pub struct Report {
     pub strict: bool,
     #[serde(default)]
     pub baseline: Option<Comparison>,
+    /// If present, the report holds only the family `explore`, and claims no guarantee.
+    #[serde(default)]
+    pub exploration: Option<Exploration>,
+    /// What the audit was asked to test. A search has none, and nor has a report of version 0.1.0.
+    #[serde(default)]
+    pub scope: Option<Scope>,
     pub scenarios: Vec<Finding>,
 }
 
@@ -220,7 +247,8 @@ pub struct Report {
 pub enum Conclusion {
     Held,
     Failed,
-    /// There was an error, or nothing ran, or it rests on how a prompt is answered.
+    /// There was an error, nothing ran, a required guarantee went untested, or it rests on how a
+    /// prompt is answered.
     Unknown,
 }
 
@@ -234,10 +262,16 @@ impl Report {
     }
 
     pub fn conclusion(&self) -> Conclusion {
-        let ran = self.scenarios.iter().any(|finding| finding.verdict.is_result());
+        let ran = match &self.exploration {
+            Some(exploration) => exploration.cases > 0,
+            None => self.scenarios.iter().any(|finding| finding.verdict.is_result()),
+        };
         if self.count(Verdict::Fail) > 0 || self.too_lax().count() > 0 || !self.worse().is_empty() {
             Conclusion::Failed
-        } else if self.count(Verdict::Error) + self.with_gap(Gap::Prompt).count() > 0 || !ran {
+        } else if self.count(Verdict::Error) + self.with_gap(Gap::Prompt).count() > 0
+            || !ran
+            || !self.unexcused().is_empty()
+        {
             Conclusion::Unknown
         } else {
             Conclusion::Held
@@ -263,19 +297,6 @@ impl Report {
 
     fn with_gap(&self, gap: Gap) -> impl Iterator<Item = &Finding> {
         self.scenarios.iter().filter(move |finding| finding.gap == Some(gap))
-    }
-
-    /// The families of which no scenario came to a result.
-    fn untested(&self) -> Vec<&str> {
-        let families = self.guarantees.iter().map(|guarantee| guarantee.family.as_str());
-        families
-            .filter(|family| {
-                !self
-                    .of_family(family)
-                    .iter()
-                    .any(|found| found.verdict.is_result() || found.is_prompted())
-            })
-            .collect()
     }
 
     /// The findings, family by family. The catalogue keeps each family together.
