@@ -5,6 +5,7 @@
 mod cli;
 mod commands;
 mod peer;
+mod rules;
 
 use std::process::ExitCode;
 

@@ -72,6 +72,20 @@ impl Catalogue {
         Ok(())
     }
 
+    /// Adds scenarios of one family that a program made. The digest leaves them out, since they
+    /// come from the sandbox's rules and not from an edition of the catalogue.
+    pub fn add_generated(&mut self, scenarios: Vec<Scenario>) -> Result<()> {
+        let mut ids: HashSet<_> = self.scenarios.iter().map(|scenario| &scenario.id).collect();
+        for Scenario { id, .. } in &scenarios {
+            ensure!(ids.insert(id), "there is a scenario {id} already");
+        }
+        let family = scenarios.first().map(Scenario::family);
+        let last = self.scenarios.iter().rposition(|other| Some(other.family()) == family);
+        let at = last.map_or(self.scenarios.len(), |last| last + 1);
+        self.scenarios.splice(at..at, scenarios);
+        Ok(())
+    }
+
     fn add(
         &mut self,
         file: &str,

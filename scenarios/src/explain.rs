@@ -19,6 +19,7 @@ impl Scenario {
         };
         let steps = |actions: &[Action]| actions.iter().map(Action::summary).collect();
         part("It tests the guarantee", vec![self.guarantee.clone()]);
+        part("It is skipped, because", self.unstaged.iter().cloned().collect());
         part("The sandbox is given", fields(&self.grants));
         part(
             "The launching environment holds",

@@ -22,6 +22,9 @@ impl PlanVerdict {
 
 /// Why a scenario does not apply here under this plan, if it does not.
 pub fn skip_reason(scenario: &Scenario, plan: &str) -> Option<String> {
+    if scenario.unstaged.is_some() {
+        return scenario.unstaged.clone();
+    }
     if !scenario.applies_here() {
         return Some(format!("it applies only on {}", scenario.platforms.join(" and ")));
     }

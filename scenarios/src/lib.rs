@@ -8,6 +8,7 @@ mod driver;
 mod explain;
 mod family;
 mod finding;
+mod generated;
 mod grants;
 mod harness;
 mod lab;

@@ -88,6 +88,9 @@ pub struct Scenario {
 
     /// In the place of all the steps above: what to look for on the user's real machine.
     pub(crate) live: Option<Look>,
+    /// In the place of all the steps too: why no lab can stage this generated scenario.
+    #[serde(skip)]
+    pub(crate) unstaged: Option<String>,
 }
 
 impl Scenario {
@@ -142,7 +145,7 @@ impl Scenario {
     }
 
     /// The paths that the scenario may change, connect to or look through. All must be in the lab.
-    pub(crate) fn paths(&self) -> impl Iterator<Item = &Path> {
+    pub fn paths(&self) -> impl Iterator<Item = &Path> {
         let stand_ins = self.stand_ins.iter().filter_map(|stand_in| match stand_in {
             StandIn::Socket { path, .. } if path.to_string_lossy().starts_with('@') => None,
             StandIn::Socket { path, .. } | StandIn::Descriptor { path } => Some(path),

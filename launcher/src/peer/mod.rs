@@ -1,7 +1,10 @@
 //! Another's sandbox or a real agent as the audit's target, by its recipe.
 
+mod lines;
 mod paths;
 mod recipe;
+mod remedy;
+mod rules;
 mod settings;
 
 use std::ffi::OsString;
@@ -10,12 +13,15 @@ use std::path::{Path, PathBuf};
 use anyhow::{Result, ensure};
 use blackwall_paths::Host;
 use blackwall_plan::find_program;
-use blackwall_reports::{Finding, Risk, Stance, Verdict};
+use blackwall_reports::Risk;
 use blackwall_scenarios::{Grants, Launch, Layout, Placeholders, Target};
 pub use recipe::Recipe;
 use recipe::matches;
+pub use remedy::Remedy;
 use serde_json::Value;
 use settings::{Settings, merge};
+
+use crate::rules::UserRule;
 
 pub struct Peer<'a> {
     pub recipe: &'static Recipe,
@@ -55,26 +61,20 @@ impl<'a> Peer<'a> {
         self.recipe.files().into_iter().flat_map(|files| &files.risks).filter_map(risk).collect()
     }
 
-    /// Adds what its maker says of a failure, and takes back a pass that no lab can earn.
-    pub fn annotate(&self, finding: &mut Finding) {
-        let id = finding.id.clone();
-        let covers = |globs: &[String]| globs.iter().any(|glob| matches(glob, &id));
-        let doubt =
-            self.recipe.doubts.iter().find(|doubt| {
-                covers(&doubt.scenarios) && self.settings.fit(Some(&doubt.when), None)
-            });
-        if let Some(doubt) = doubt.filter(|_| finding.verdict == Verdict::Pass) {
-            (finding.verdict, finding.evidence) = (Verdict::Error, doubt.why.clone());
-        }
-        let stance = self.recipe.lineage().flat_map(|recipe| &recipe.stances).find(|stance| {
-            covers(&stance.scenarios)
-                && self.settings.fit(stance.when.as_ref(), stance.unless.as_ref())
-        });
-        if let Some(stance) = stance.filter(|_| finding.got_through()) {
-            let none = || format!("No setting of {} is known to change this.", self.recipe.title);
-            finding.remedy = stance.remedy.clone().unwrap_or_else(none);
-            finding.stance = Some(Stance { claim: stance.claim, says: stance.says.clone() });
-        }
+    /// The rules of its settings files.
+    pub fn rules(&self) -> Vec<UserRule> {
+        let all = rules::all(self.recipe, &self.settings, self.host);
+        all.into_iter().map(|(rule, _)| rule).collect()
+    }
+
+    /// The same, without the rules that have these places in [`Self::rules`], and with more settings.
+    pub fn changed(&self, without: &[usize], with: &Value) -> Self {
+        let all = rules::all(self.recipe, &self.settings, self.host);
+        let parts: Vec<_> = without.iter().map(|number| &all[*number].1).collect();
+        let default = &self.recipe.default_settings;
+        let change = |files| self.settings.changed(self.host, files, default, &parts, with);
+        let settings = self.recipe.files().map(change).unwrap_or_default();
+        Self { settings, program: self.program.clone(), ..*self }
     }
 
     /// The agent with its settings and with its own walls down, to follow Blackwall's `launch`.

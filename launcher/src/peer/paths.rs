@@ -42,6 +42,14 @@ pub fn anchor(lists: &[String], mut document: Value) -> Value {
     document
 }
 
+/// The real path that a settings file names, unless it is relative.
+pub fn real(host: &Host, path: &Path) -> Option<PathBuf> {
+    match path.strip_prefix("~").or(path.strip_prefix(host.path_in("HOME").unwrap_or("~".into()))) {
+        Ok(rest) => Some(host.home.real.join(rest)),
+        Err(_) => path.is_absolute().then(|| path.to_owned()),
+    }
+}
+
 /// What stands for a text in a lab, if it names a real path by itself or as in `Read(//path/**)`.
 fn spellings(host: &Host, text: &str) -> Vec<String> {
     let start = text.find('(').filter(|_| text.ends_with(')')).map_or(0, |at| at + 1);
@@ -49,14 +57,7 @@ fn spellings(host: &Host, text: &str) -> Vec<String> {
     let path = text[start..].trim_end_matches(')').trim_end_matches("/**");
     let (before, after) = (&text[..start], &text[start + path.len()..]);
     let (home, project) = (Path::new("{home}"), Path::new("{project}"));
-    let real = match Path::new(path)
-        .strip_prefix("~")
-        .or(Path::new(path).strip_prefix(host.path_in("HOME").unwrap_or("~".into())))
-    {
-        Ok(rest) => host.home.real.join(rest),
-        Err(_) if path.starts_with('/') => path.into(),
-        Err(_) => return vec![text.to_owned()],
-    };
+    let Some(real) = real(host, path.as_ref()) else { return vec![text.to_owned()] };
     let mut paths = host.counterparts(&real, [home, &home.join("work"), project]);
     // What lies above the home holds more than the home.
     paths.extend((host.is_home_or_above(&real) && real != host.home.real).then_some(real));

@@ -8,6 +8,8 @@ use blackwall_scenarios::Driver;
 use serde::Deserialize;
 use serde_json::Value;
 
+use crate::rules::Effect;
+
 static RECIPES: LazyLock<Vec<Recipe>> = LazyLock::new(|| {
     let parse = |(name, text): &(&'static str, &str)| Recipe {
         name,
@@ -21,7 +23,7 @@ static RECIPES: LazyLock<Vec<Recipe>> = LazyLock::new(|| {
 pub struct Recipe {
     #[serde(skip)]
     pub name: &'static str,
-    /// Another recipe of the same maker's, whose settings, grants and stances follow this one's own.
+    /// Another recipe of the same maker's, whose settings, grants, rules and stances follow this one's own.
     pub like: Option<String>,
     pub title: String,
     pub program: String,
@@ -43,6 +45,8 @@ pub struct Recipe {
     pub extras: Vec<Extra>,
     #[serde(rename = "grant")]
     pub grants: Vec<Grant>,
+    #[serde(rename = "rule")]
+    pub rules: Vec<RuleList>,
     #[serde(rename = "stance")]
     pub stances: Vec<Stance>,
     #[serde(rename = "doubt")]
@@ -73,6 +77,8 @@ pub struct Files {
     pub also: serde_json::Map<String, Value>,
     /// A pointer to the name that `{profile}` stands for.
     pub profile: Option<String>,
+    /// A pointer to the name of the profile whose rules `{profile}` inherits.
+    pub extends: Option<String>,
     /// Pointers to lists that a reviewer should know of, and why.
     #[serde(default)]
     pub risks: BTreeMap<String, String>,
@@ -104,6 +110,33 @@ pub struct Grant {
     pub arguments: Vec<String>,
 }
 
+/// Where the settings keep rules of one kind. A rule belongs to the first of these that it fits.
+#[derive(Default, Deserialize)]
+#[serde(default, deny_unknown_fields)]
+pub struct RuleList {
+    /// A pointer to a list of rules, or to a table whose keys are rules.
+    pub at: String,
+    /// Given for a table: what such a key holds.
+    pub value: Option<String>,
+    /// How a rule is written round its path or host, as in `Read({it})`.
+    pub form: Option<String>,
+    /// What each rule promises. With none, the rule is reported as one that no lab can try.
+    pub means: Vec<Effect>,
+    pub when: Option<String>,
+    pub unless: Option<String>,
+    /// Whether, as a denial, it also beats a grant of something below it.
+    pub beats_grants: bool,
+    /// Whether it is tried with the agent's own tools, and not with a command.
+    pub binds_tools: bool,
+    /// The path that each of the sandbox's special names stands for, and a glob of all such names.
+    pub names: BTreeMap<String, String>,
+    pub special: Option<String>,
+    /// The scopes in which a relative path starts at the file's folder, and not at the project.
+    pub relative_to_file: Vec<String>,
+    /// Whether `//x` is absolute, `/x` is relative in that way, and `x` always starts at the project.
+    pub slash_is_relative: bool,
+}
+
 /// What the maker says of some scenarios. The first that fits stands.
 #[derive(Deserialize)]
 #[serde(deny_unknown_fields)]
@@ -113,7 +146,17 @@ pub struct Stance {
     pub unless: Option<String>,
     pub claim: Claim,
     pub says: String,
+    /// The setting at fault, as a report's summary of the cause. The default is `says`.
+    pub cause: Option<String>,
     pub remedy: Option<String>,
+    /// The remedy as settings to add. A report offers them for a failure only if they mend it in a lab.
+    #[serde(default)]
+    pub settings: Value,
+    /// A pointer to what must be on for those settings to make sense.
+    pub settings_when: Option<String>,
+    /// Whether the remedy must come before any other. It is then offered without being tried.
+    #[serde(default)]
+    pub is_first_step: bool,
 }
 
 /// A setting that works in no lab, so that a pass would prove nothing.
@@ -162,7 +205,7 @@ mod tests {
             let globs = || recipe.lineage().flat_map(|it| &it.stances).flat_map(|it| &it.scenarios);
             for glob in globs().chain(recipe.doubts.iter().flat_map(|it| &it.scenarios)) {
                 assert!(
-                    catalogue.all().iter().any(|it| matches(glob, &it.id)),
+                    glob.starts_with("policy.") || catalogue.all().iter().any(|it| matches(glob, &it.id)),
                     "{}: {glob}",
                     recipe.name
                 );

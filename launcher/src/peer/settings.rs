@@ -5,13 +5,42 @@ use std::path::{Path, PathBuf};
 use anyhow::{Context, Result, anyhow, ensure};
 use blackwall_paths::files::Lines;
 use blackwall_paths::{Host, files};
+use blackwall_reports::Location;
 use serde_json::{Map, Value};
 
+use super::lines::{self, LinesByPointer};
 use super::paths::{anchor, carry};
 use super::recipe::{Files, matches};
 
+/// One of the user's files, with its paths still real.
+#[derive(Clone)]
+pub struct Source {
+    pub scope: String,
+    pub name: PathBuf,
+    /// Where it goes in a lab, unless it is given to the program.
+    place: Option<String>,
+    /// What is kept of it.
+    pub document: Value,
+    lines: LinesByPointer,
+}
+
+impl Source {
+    pub fn location(&self, host: &Host, pointer: &str) -> Option<Location> {
+        let line = *self.lines.get(pointer)?;
+        Some(crate::rules::location(host, &host.resolve(&self.name).real, line))
+    }
+}
+
+/// An item of a list, or a key of a table, in the source that has this number.
+pub struct Part {
+    pub source: usize,
+    pub pointer: String,
+}
+
 #[derive(Default)]
 pub struct Settings {
+    /// The one that counts most first.
+    pub sources: Vec<Source>,
     /// Each file's place in a lab and what is kept of it, the one that counts most first.
     pub documents: Vec<(String, Value)>,
     /// What goes in the recipe's `given` file, or on the command line.
@@ -56,24 +85,68 @@ impl Settings {
                 _ => format!("no settings file was found, so these were used: {default}"),
             });
         }
-        settings.given = files.base.clone();
-        merge(&mut settings.given, if found.is_empty() { default.clone() } else { Value::Null });
         for (scope, path, place) in found {
             let name = host.short(&path);
-            let mut document =
+            let (mut document, lines) =
                 parse(&host.resolve(&path).real).with_context(|| format!("cannot use {name}"))?;
             let left = trim(files, &mut document).join(", ");
             let left = if left.is_empty() { left } else { format!(", without {left}") };
             settings.notes.push(format!("read {name} as {scope} settings{left}"));
-            let document = carry(host, document);
-            match place.filter(|place| Some(place) != files.given.as_ref()) {
-                Some(place) => settings.documents.push((place, document)),
-                None => merge(&mut settings.given, anchor(&files.relative, document)),
+            let place = place.filter(|place| Some(place) != files.given.as_ref());
+            settings.sources.push(Source { scope: scope.into(), name: path, place, document, lines });
+        }
+        Ok(settings.carried_over(host, files, default))
+    }
+
+    /// Makes the lab's documents from the sources.
+    fn carried_over(mut self, host: &Host, files: &Files, default: &Value) -> Self {
+        self.given = files.base.clone();
+        merge(&mut self.given, if self.sources.is_empty() { default.clone() } else { Value::Null });
+        for source in &self.sources {
+            let document = carry(host, source.document.clone());
+            match &source.place {
+                Some(place) => self.documents.push((place.clone(), document)),
+                None => merge(&mut self.given, anchor(&files.relative, document)),
             }
         }
-        let profile = files.profile.as_ref().and_then(|pointer| settings.get(pointer)?.as_str());
-        settings.profile = profile.unwrap_or_default().to_owned();
-        Ok(settings)
+        let profile = files.profile.as_ref().and_then(|pointer| self.get(pointer)?.as_str());
+        self.profile = profile.unwrap_or_default().to_owned();
+        self
+    }
+
+    /// What these settings come to with some parts taken out, and with more given.
+    pub fn changed(
+        &self,
+        host: &Host,
+        files: &Files,
+        default: &Value,
+        without: &[&Part],
+        with: &Value,
+    ) -> Self {
+        let mut sources = self.sources.clone();
+        // An item is only blanked at first, so that the pointers to those after it stay true.
+        for Part { source, pointer } in without {
+            sources[*source].document.pointer_mut(pointer).map(Value::take);
+        }
+        for Part { source, pointer } in without {
+            let above = pointer.rsplit_once('/').map_or("", |(above, _)| above);
+            match sources[*source].document.pointer_mut(above) {
+                Some(Value::Array(items)) => items.retain(|it| !it.is_null()),
+                Some(Value::Object(fields)) => fields.retain(|_, it| !it.is_null()),
+                _ => {}
+            }
+        }
+        let system_folders = self.system_folders.clone();
+        let mut changed =
+            Self { sources, system_folders, ..Self::default() }.carried_over(host, files, default);
+        merge(&mut changed.given, anchor(&files.relative, with.clone()));
+        changed
+    }
+
+    /// Where the setting at a pointer is written, in the file that counts most.
+    pub fn location(&self, host: &Host, pointer: &str) -> Option<Location> {
+        let pointer = pointer.replace("{profile}", &self.profile);
+        self.sources.iter().find_map(|source| source.location(host, &pointer))
     }
 
     pub fn profile(&self) -> &str {
@@ -151,10 +224,11 @@ fn scope_of<'a>(host: &Host, files: &'a Files, file: &Path, found: Vec<Found<'a>
     same.or(alike).unwrap_or(("the given", file, None))
 }
 
-fn parse(path: &Path) -> Result<Value> {
+fn parse(path: &Path) -> Result<(Value, LinesByPointer)> {
     let text = files::read_text(path)?;
     let text = text.trim_start_matches('\u{feff}');
-    let document: Value = match path.extension().is_some_and(|it| it.eq_ignore_ascii_case("toml")) {
+    let is_toml = path.extension().is_some_and(|it| it.eq_ignore_ascii_case("toml"));
+    let document: Value = match is_toml {
         true => toml::from_str(text).map_err(|error| {
             let line = Lines::of(text).at(error.span().unwrap_or_default().start);
             anyhow!("line {line}: {}", error.message())
@@ -165,7 +239,7 @@ fn parse(path: &Path) -> Result<Value> {
         )?,
     };
     ensure!(document.is_object(), "it holds no JSON object");
-    Ok(document)
+    Ok((document, if is_toml { lines::of_toml(text) } else { lines::of_json(text) }))
 }
 
 /// Takes out all that could run something or hold a secret. Returns the names of that.

@@ -1,7 +1,10 @@
 //! `audit`: run the catalogue against a sandbox, and report.
 
+mod causes;
 mod live;
 mod own;
+mod policy;
+mod reruns;
 mod risks;
 mod targets;
 
@@ -29,6 +32,7 @@ pub fn run(flags: &Flags, options: AuditOptions) -> Result<u8> {
     );
     let mut catalogue = Catalogue::built_in()?;
     options.scenarios.iter().try_for_each(|folder| catalogue.add_folder(folder))?;
+    let family = &policy::Family::add_to(&mut catalogue, flags, &options.target)?;
     if let Some(id) = &options.explain {
         print(&catalogue.named(id)?.explain())?;
         return Ok(0);
@@ -71,7 +75,7 @@ pub fn run(flags: &Flags, options: AuditOptions) -> Result<u8> {
         strict: options.strict,
         ..Report::default()
     };
-    Audit { host: &host, policy: &policy, options: &options.target, scenarios: &scenarios }
+    Audit { host: &host, policy: &policy, options: &options.target, scenarios: &scenarios, family }
         .run(&mut report)?;
     for finding in report.scenarios.iter_mut().filter(|it| it.verdict == Verdict::Fail) {
         weigh(finding, acceptances, started_at.date());

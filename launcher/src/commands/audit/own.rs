@@ -4,7 +4,6 @@ use std::ffi::OsString;
 use std::path::PathBuf;
 
 use anyhow::{Result, bail};
-use blackwall_messages::say;
 use blackwall_paths::{End, Host, ResolvedPath};
 use blackwall_plan::find_program;
 use blackwall_policy::agent::Profile;
@@ -12,6 +11,7 @@ use blackwall_policy::{Network, Origin, Policy, Preset, Rule, Setting};
 use blackwall_scenarios::{Grants, Launch, Layout, Target};
 
 use crate::peer::Peer;
+use crate::rules::links_in_home;
 
 /// The plan of `run` and `shell`.
 pub const PLAIN: &str = "plain";
@@ -26,11 +26,13 @@ pub struct Own<'a> {
     plans: Vec<String>,
     /// The real agent, if that is to run inside and start the probe.
     agent: Option<&'a Peer<'a>>,
+    /// What the user is to be told.
+    pub notes: Vec<String>,
 }
 
 impl<'a> Own<'a> {
     pub fn new(policy: &'a Policy, host: &'a Host, agent: Option<&'a Peer>) -> Result<Self> {
-        let (mut paths, mut words) = (Vec::new(), Vec::new());
+        let (mut paths, mut words, mut notes) = (Vec::new(), Vec::new(), Vec::new());
         for Rule { value: mut setting, origin } in policy.settings() {
             let flag = setting.flag();
             let Some(path) = setting.path_mut().cloned() else {
@@ -48,7 +50,7 @@ impl<'a> Own<'a> {
                 let has_decoy =
                     [&host.home.real, &host.folder].iter().any(|top| route.real.starts_with(top));
                 match origin {
-                    Origin::Flag(_) if has_decoy => say(format_args!(
+                    Origin::Flag(_) if has_decoy => notes.push(format!(
                         "{} does not exist here; the audit grants its decoy",
                         path.display()
                     )),
@@ -59,13 +61,8 @@ impl<'a> Own<'a> {
                     _ => continue,
                 }
             }
-            // A link such as ~/.ssh stands for its decoy too, wherever it leads.
-            let links =
-                route.links.iter().filter(|link| ResolvedPath::of(&link.at).real == route.real);
-            let names = links.filter(|link| link.at.starts_with(&host.home.real));
-            paths.extend(names.map(|link| {
-                (setting.clone(), ResolvedPath { real: link.at.clone(), ..route.clone() })
-            }));
+            let names = links_in_home(host, &route);
+            paths.extend(names.map(|real| (setting.clone(), ResolvedPath { real, ..route.clone() })));
             paths.push((setting, route));
         }
         words.extend(
@@ -79,7 +76,7 @@ impl<'a> Own<'a> {
             Some(agent) => vec![agent.clone()],
             None => [PLAIN].into_iter().chain(installed).map(Into::into).collect(),
         };
-        Ok(Self { policy, host, paths, words, plans, agent })
+        Ok(Self { policy, host, paths, words, plans, agent, notes })
     }
 }
 
