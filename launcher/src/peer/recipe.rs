@@ -150,6 +150,7 @@ pub struct Stance {
     pub cause: Option<String>,
     pub remedy: Option<String>,
     /// The remedy as settings to add. A report offers them for a failure only if they mend it in a lab.
+    /// `{installation}` stands for the folder that the program is installed in.
     #[serde(default)]
     pub settings: Value,
     /// A pointer to what must be on for those settings to make sense.

@@ -1,5 +1,7 @@
 //! What a recipe says of a failure, and the change to the settings that it proposes.
 
+use std::path::Path;
+
 use blackwall_reports::{Cause, Finding, Stance, Verdict};
 use blackwall_scenarios::Placeholders;
 use serde_json::Value;
@@ -45,7 +47,9 @@ impl Peer<'_> {
     /// What the recipe proposes for a failure of this scenario, if anything.
     pub fn remedy(&self, id: &str) -> Option<Remedy> {
         let stance = self.stance(id)?;
-        let placeholders = Placeholders::default().with("profile", self.settings.profile());
+        let placeholders = Placeholders::default()
+            .with("profile", self.settings.profile())
+            .with("installation", self.installation().display());
         let can_be_set = self.settings.fit(stance.settings_when.as_ref(), None);
         let settings = placeholders.fill(&stance.settings).ok().filter(|_| can_be_set);
         let settings = settings.unwrap_or_default();
@@ -58,6 +62,13 @@ impl Peer<'_> {
             settings: self.to_paste(&settings),
         };
         Some(Remedy { cause, settings, is_first_step: stance.is_first_step })
+    }
+
+    /// The folder that holds the program, or under npm the packages of its maker.
+    fn installation(&self) -> &Path {
+        let program = self.program.as_deref().unwrap_or("".as_ref());
+        let is_package = |it: &&Path| it.parent().is_some_and(|it| it.ends_with("node_modules"));
+        program.ancestors().find(is_package).or(program.parent()).unwrap_or(program)
     }
 
     /// In the format of its settings file. With no file yet, this is the whole of one.
