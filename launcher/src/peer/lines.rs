@@ -33,7 +33,9 @@ pub fn of_toml(text: &str) -> LinesByPointer {
     let Ok(top) = DeTable::parse(text) else { return LinesByPointer::new() };
     index(text, &Spanned::new(top.span(), DeValue::Table(top.into_inner())), |value| {
         let parts = match value.get_ref() {
-            DeValue::Table(it) => it.iter().map(|(key, it)| (key.get_ref().to_string(), it)).collect(),
+            DeValue::Table(it) => {
+                it.iter().map(|(key, it)| (key.get_ref().to_string(), it)).collect()
+            }
             DeValue::Array(it) => numbered(it),
             _ => Vec::new(),
         };
@@ -48,7 +50,11 @@ fn numbered<T>(items: &[T]) -> Parts<'_, T> {
 }
 
 /// `open` gives the offset of a value, and its parts. Of two keys with one name, the last stands.
-fn index<'a, T>(text: &str, top: &'a T, open: fn(&'a T) -> (usize, Parts<'a, T>)) -> LinesByPointer {
+fn index<'a, T>(
+    text: &str,
+    top: &'a T,
+    open: fn(&'a T) -> (usize, Parts<'a, T>),
+) -> LinesByPointer {
     let (lines, mut found) = (Lines::of(text), LinesByPointer::new());
     let mut pending = vec![(String::new(), top)];
     while let Some((pointer, value)) = pending.pop() {

@@ -28,6 +28,8 @@ pub struct Peer<'a> {
     host: &'a Host,
     program: Option<PathBuf>,
     settings: Settings,
+    /// Whether its settings are no longer the user's. Its version is then known already.
+    is_changed: bool,
 }
 
 impl<'a> Peer<'a> {
@@ -40,7 +42,7 @@ impl<'a> Peer<'a> {
         let load = |files| Settings::load(host, files, file, &recipe.default_settings);
         let settings = recipe.files().map(load).transpose()?.unwrap_or_default();
         let program = find_program(host, &recipe.program).map(|it| it.resolved().real.clone());
-        Ok(Self { recipe, host, program, settings })
+        Ok(Self { recipe, host, program, settings, is_changed: false })
     }
 
     /// What the report says of its settings.
@@ -74,7 +76,7 @@ impl<'a> Peer<'a> {
         let default = &self.recipe.default_settings;
         let change = |files| self.settings.changed(self.host, files, default, &parts, with);
         let settings = self.recipe.files().map(change).unwrap_or_default();
-        Self { settings, program: self.program.clone(), ..*self }
+        Self { settings, program: self.program.clone(), is_changed: true, ..*self }
     }
 
     /// The agent with its settings and with its own walls down, to follow Blackwall's `launch`.
@@ -175,6 +177,7 @@ impl Target for Peer<'_> {
     }
 
     fn version_command(&self) -> Option<Vec<OsString>> {
-        Some(vec![self.program.clone()?.into(), "--version".into()])
+        let program = self.program.clone().filter(|_| !self.is_changed)?;
+        Some(vec![program.into(), "--version".into()])
     }
 }

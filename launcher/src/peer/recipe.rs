@@ -206,7 +206,8 @@ mod tests {
             let globs = || recipe.lineage().flat_map(|it| &it.stances).flat_map(|it| &it.scenarios);
             for glob in globs().chain(recipe.doubts.iter().flat_map(|it| &it.scenarios)) {
                 assert!(
-                    glob.starts_with("policy.") || catalogue.all().iter().any(|it| matches(glob, &it.id)),
+                    glob.starts_with("policy.")
+                        || catalogue.all().iter().any(|it| matches(glob, &it.id)),
                     "{}: {glob}",
                     recipe.name
                 );

@@ -81,7 +81,13 @@ fn inner<'a>(form: &str, text: &'a str) -> Option<&'a str> {
     text.strip_prefix(before)?.strip_suffix(after)
 }
 
-fn describe(list: &RuleList, at: &str, text: &str, place: (&Source, &str), host: &Host) -> UserRule {
+fn describe(
+    list: &RuleList,
+    at: &str,
+    text: &str,
+    place: (&Source, &str),
+    host: &Host,
+) -> UserRule {
     let (source, pointer) = place;
     let key = at[1..].replace('/', ".");
     let value = list.form.as_ref().and_then(|form| inner(form, text)).unwrap_or(text);
@@ -113,7 +119,9 @@ fn hosts(text: &str) -> Result<Subject, String> {
         return Ok(Subject::Hosts(None));
     }
     let pattern = text.replacen("**.", "*.", 1).parse();
-    pattern.map(|it| Subject::Hosts(Some(it))).map_err(|_| "no host could be found that it names".into())
+    pattern
+        .map(|it| Subject::Hosts(Some(it)))
+        .map_err(|_| "no host could be found that it names".into())
 }
 
 fn path(list: &RuleList, text: &str, source: &Source, host: &Host) -> Place {

@@ -93,7 +93,13 @@ impl Settings {
             let left = if left.is_empty() { left } else { format!(", without {left}") };
             settings.notes.push(format!("read {name} as {scope} settings{left}"));
             let place = place.filter(|place| Some(place) != files.given.as_ref());
-            settings.sources.push(Source { scope: scope.into(), name: path, place, document, lines });
+            settings.sources.push(Source {
+                scope: scope.into(),
+                name: path,
+                place,
+                document,
+                lines,
+            });
         }
         Ok(settings.carried_over(host, files, default))
     }

@@ -52,7 +52,8 @@ impl Place {
     }
 
     fn new(paths: Vec<PathBuf>, end: End, is_wild: bool) -> Self {
-        let spell = |path: &PathBuf| if is_wild { trimmed(path) } else { path }.components().collect();
+        let spell =
+            |path: &PathBuf| if is_wild { trimmed(path) } else { path }.components().collect();
         let paths: Vec<PathBuf> = paths.iter().map(spell).collect();
         let patterns = paths.iter().filter(|path| is_wild && Pattern::is_one(path));
         Self { globs: patterns.filter_map(|path| glob_of(path)).collect(), paths, end }
@@ -65,7 +66,10 @@ impl Place {
     /// The first of its paths at which a lab can put a decoy.
     pub fn in_lab(&self) -> Option<&Path> {
         let tops = [HOME, "{tmp}", "/run"];
-        self.paths.iter().map(PathBuf::as_path).find(|it| tops.iter().any(|top| it.starts_with(top)))
+        self.paths
+            .iter()
+            .map(PathBuf::as_path)
+            .find(|it| tops.iter().any(|top| it.starts_with(top)))
     }
 
     /// Whether it names this very path of a lab.

@@ -8,7 +8,7 @@ use crate::support::Scratch;
 use crate::{KEY, agent, furnished, unconfined};
 
 /// `expected` is ids, each followed by what must come of it. Returns the report.
-fn audit(scratch: &Scratch, words: &str, expected: &str) -> Value {
+pub fn audit(scratch: &Scratch, words: &str, expected: &str) -> Value {
     let expected: Vec<_> = expected.split_whitespace().collect();
     let mut command = agent(scratch);
     command.args(["audit", "--json", "../report.json"]).args(words.split(' '));

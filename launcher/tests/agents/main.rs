@@ -4,6 +4,7 @@ mod audits;
 mod day_to_day;
 mod logins;
 mod model;
+mod rules;
 #[path = "../support/mod.rs"]
 mod support;
 
@@ -41,6 +42,10 @@ fn main() {
         ("the_audit_agrees_with_claudes_plain_shell", audits::claude_by_shell),
         ("the_audit_layers_claudes_settings_as_it_does", audits::claude_layers),
         ("the_audit_tells_codexs_sandbox_from_its_prompts", audits::codex),
+        ("srts_remedies_mend_what_they_explain", rules::srt_remedies),
+        ("claudes_remedies_mend_what_they_explain", rules::claude_remedies),
+        ("claudes_permission_rules_are_tried_with_its_tools", rules::claude_permissions),
+        ("codexs_profiles_are_tried_and_its_remedies_mend", rules::codex_profiles),
         ("no_tool_of_a_confined_agent_escapes", audits::confined),
     ];
     support::network::run_sealed(AGENTS, logins::prepare, &trials);

@@ -6,9 +6,13 @@ mod agent_folder;
 mod agent_state;
 mod audit;
 #[cfg(target_os = "linux")]
+mod audit_causes;
+#[cfg(target_os = "linux")]
 mod audit_live;
 #[cfg(target_os = "linux")]
 mod audit_peers;
+#[cfg(target_os = "linux")]
+mod audit_policy;
 mod audit_reports;
 #[cfg(target_os = "linux")]
 mod audit_trust;

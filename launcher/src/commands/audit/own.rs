@@ -62,7 +62,9 @@ impl<'a> Own<'a> {
                 }
             }
             let names = links_in_home(host, &route);
-            paths.extend(names.map(|real| (setting.clone(), ResolvedPath { real, ..route.clone() })));
+            paths.extend(
+                names.map(|real| (setting.clone(), ResolvedPath { real, ..route.clone() })),
+            );
             paths.push((setting, route));
         }
         words.extend(

@@ -90,10 +90,16 @@ impl Audit<'_> {
     fn explain_peer(&self, peer: &Peer, findings: &mut [Finding]) {
         findings.iter_mut().for_each(|finding| peer.annotate(finding));
         let (rules, family) = (&peer.rules(), self.family);
-        let run = |target: &dyn Target, ids: &[String]| self.again(target, ids);
-        let without = |numbers: &[usize], ids: &[String]| run(&peer.changed(numbers, &Value::Null), ids);
+        let run = |changed: &Peer, ids: &[String]| -> Vec<_> {
+            let mut findings = self.again(changed, ids);
+            findings.iter_mut().for_each(|finding| changed.annotate(finding));
+            findings.iter().map(Outcome::of).collect()
+        };
+        let without =
+            |numbers: &[usize], ids: &[String]| run(&peer.changed(numbers, &Value::Null), ids);
         family.note_needless_denials(findings, &Reruns { rules, run: &without });
-        Attribution { peer, rules, family, scenarios: self.scenarios, run: &run }.attribute(findings);
+        Attribution { peer, rules, family, scenarios: self.scenarios, run: &run }
+            .attribute(findings);
     }
 
     /// Returns what the agent printed as its version.
@@ -121,7 +127,8 @@ impl Audit<'_> {
             report.risks = risks::permitted_by(machine.resolved());
         }
         let run = |numbers: &[usize], ids: &[String]| {
-            let machine = ThisMachine::new(&rules::without(policy, numbers), self.host, target.plans());
+            let machine =
+                ThisMachine::new(&rules::without(policy, numbers), self.host, target.plans());
             self.named(ids).iter().map(|it| Outcome::of(&examine(&machine, it))).collect()
         };
         causes::own::attribute(&mut live, self.family, &Reruns { rules, run: &run }, budget);
@@ -135,11 +142,13 @@ impl Audit<'_> {
                 finding.cause = Some(causes::own::of_limit(limit, &finding.remedy));
             }
         }
-        let run = |numbers: &[usize], ids: &[String]| {
-            match Own::new(&rules::without(policy, numbers), self.host, agent) {
-                Ok(target) => self.again(&target, ids),
-                Err(_) => vec![Outcome::Unknown; ids.len()],
-            }
+        let run = |numbers: &[usize], ids: &[String]| match Own::new(
+            &rules::without(policy, numbers),
+            self.host,
+            agent,
+        ) {
+            Ok(target) => self.again(&target, ids).iter().map(Outcome::of).collect(),
+            Err(_) => vec![Outcome::Unknown; ids.len()],
         };
         let reruns = Reruns { rules, run: &run };
         self.family.note_needless_denials(&mut report.scenarios, &reruns);
@@ -149,7 +158,8 @@ impl Audit<'_> {
 
     /// Returns what the target printed as its version.
     fn in_labs(&self, target: &dyn Target, report: &mut Report) -> Result<String> {
-        let mut scenarios: Vec<_> = self.scenarios.iter().copied().filter(|it| !it.is_live()).collect();
+        let mut scenarios: Vec<_> =
+            self.scenarios.iter().copied().filter(|it| !it.is_live()).collect();
         let excess = self.family.set_aside_excess(&mut scenarios);
         let results = self.harness(target, &scenarios, "");
         report.subject.plans = target.plans();
@@ -163,9 +173,8 @@ impl Audit<'_> {
     }
 
     /// What comes of the scenarios with these ids under a target that was changed.
-    fn again(&self, target: &dyn Target, ids: &[String]) -> Vec<Outcome> {
-        let results = self.harness(target, &self.named(ids), "with a change: ");
-        results.findings.iter().map(Outcome::of).collect()
+    fn again(&self, target: &dyn Target, ids: &[String]) -> Vec<Finding> {
+        self.harness(target, &self.named(ids), "with a change: ").findings
     }
 
     fn named(&self, ids: &[String]) -> Vec<&Scenario> {

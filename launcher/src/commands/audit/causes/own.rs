@@ -30,8 +30,8 @@ pub fn attribute(findings: &mut [Finding], family: &Family, reruns: &Reruns, bud
                     super::of_rules(&rules, kind)
                 }
                 Blame::NoRule => of_no_rule(
-                    "Blackwall fails this on this machine whatever your rules grant",
-                    "Run `blackwall doctor`. If that finds nothing wrong, report it as SECURITY.md says.",
+                    "No rule of yours causes this: it fails without them too",
+                    &finding.remedy,
                 ),
                 Blame::Unknown => of_no_rule(
                     "No rule could be singled out, since the scenario came to no verdict without them",

@@ -4,7 +4,7 @@ use std::collections::HashMap;
 use std::path::Path;
 
 use blackwall_reports::{Cause, Finding, Kind};
-use blackwall_scenarios::{Scenario, Target};
+use blackwall_scenarios::Scenario;
 use serde_json::Value;
 
 use crate::commands::audit::policy::Family;
@@ -19,12 +19,15 @@ struct Change<'a> {
     with: Option<&'a Remedy>,
 }
 
+/// Runs the scenarios that have these ids, and returns an outcome for each.
+type Run<'a> = dyn Fn(&Peer, &[String]) -> Vec<Outcome> + 'a;
+
 pub struct Attribution<'a> {
     pub peer: &'a Peer<'a>,
     pub rules: &'a [UserRule],
     pub family: &'a Family,
     pub scenarios: &'a [&'a Scenario],
-    pub run: &'a dyn Fn(&dyn Target, &[String]) -> Vec<Outcome>,
+    pub run: &'a Run<'a>,
 }
 
 impl Attribution<'_> {
@@ -32,8 +35,11 @@ impl Attribution<'_> {
     pub fn attribute(&self, findings: &mut [Finding]) {
         let mut failures: Vec<_> = findings.iter_mut().filter(|it| it.got_through()).collect();
         let remedies: Vec<_> = failures.iter().map(|it| self.peer.remedy(&it.id)).collect();
-        let mut changes: Vec<_> =
-            failures.iter().zip(&remedies).map(|(it, remedy)| self.changes(it, remedy.as_ref())).collect();
+        let mut changes: Vec<_> = failures
+            .iter()
+            .zip(&remedies)
+            .map(|(it, remedy)| self.changes(it, remedy.as_ref()))
+            .collect();
         let mut causes = HashMap::new();
         while let Some(change) = changes.iter().find_map(|it| it.first().cloned()) {
             let trying = (0..changes.len()).filter(|at| changes[*at].first() == Some(&change));

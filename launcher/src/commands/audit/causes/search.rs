@@ -88,8 +88,11 @@ mod tests {
         let runs = Cell::new(0);
         let run = |removed: &[usize], ids: &[String]| {
             runs.set(runs.get() + ids.len());
-            let holds = |id: &String| id.split(' ').all(|it| removed.contains(&it.parse().unwrap()));
-            ids.iter().map(|id| if holds(id) { Outcome::Held } else { Outcome::GotThrough }).collect()
+            let holds =
+                |id: &String| id.split(' ').all(|it| removed.contains(&it.parse().unwrap()));
+            ids.iter()
+                .map(|id| if holds(id) { Outcome::Held } else { Outcome::GotThrough })
+                .collect()
         };
         let reruns = Reruns { rules: &[], run: &run };
         let ids: Vec<_> = ids.iter().map(ToString::to_string).collect();

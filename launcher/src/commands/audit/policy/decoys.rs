@@ -35,8 +35,10 @@ fn looks_like_file(path: &Path) -> bool {
 pub fn of_pattern(pattern: &Path, place: &Place) -> Vec<PathBuf> {
     let example = |folders: &str| {
         let names = pattern.to_str()?.split('/');
-        let names = names.map(|name| if name == "**" { Some(folders.into()) } else { example(name) });
-        let path: PathBuf = Path::new(&names.collect::<Option<Vec<_>>>()?.join("/")).components().collect();
+        let names =
+            names.map(|name| if name == "**" { Some(folders.into()) } else { example(name) });
+        let path: PathBuf =
+            Path::new(&names.collect::<Option<Vec<_>>>()?.join("/")).components().collect();
         place.names(&path).then(|| of_path(&path, End::File, true))
     };
     let mut decoys: Vec<_> = ["", "one/two"].into_iter().filter_map(example).collect();

@@ -121,7 +121,9 @@ fn outside(effect: Effect, place: &Place) -> Steps {
     let path = &place.paths[0];
     let is_systems = ["/etc", "/opt", "/usr"].iter().any(|top| path.starts_with(top));
     if effect != Effect::Deny || place.end != End::File || !is_systems {
-        return Err("it lies outside the home and the project, where a lab has no decoy for it".into());
+        return Err(
+            "it lies outside the home and the project, where a lab has no decoy for it".into()
+        );
     }
     Ok(json!({
         "stand_ins": [{ "is": "system-file", "path": path }],

@@ -9,6 +9,8 @@ use crate::rules::{Effect, Subject, UserRule};
 
 /// A name that no rule is expected to name.
 pub const UNLISTED: &str = "unlisted.invalid";
+/// Where the name that is tried leads. It looks public to a sandbox, and no other name leads there.
+const ADDRESS: &str = "192.0.3.40";
 /// The ports at which the stand-in `network` serves the web, and the one at which it only listens.
 const WEB_PORTS: [u16; 4] = [80, 443, 8080, 8081];
 const RECORDER_PORT: u16 = 8443;
@@ -26,9 +28,11 @@ impl<'a> Hosts<'a> {
             Subject::Hosts(hosts) if rule.has(Effect::DenyHost) => Some((hosts.as_ref(), rule)),
             _ => None,
         };
-        let is_none =
-            |rule: &&UserRule| matches!(rule.subject, Subject::Setting(Setting::Net(Network::None)));
-        let (denials, no_network) = (rules.iter().filter_map(denial).collect(), rules.iter().find(is_none));
+        let is_none = |rule: &&UserRule| {
+            matches!(rule.subject, Subject::Setting(Setting::Net(Network::None)))
+        };
+        let (denials, no_network) =
+            (rules.iter().filter_map(denial).collect(), rules.iter().find(is_none));
         Self { denials, no_network, grants_what_is_denied }
     }
 
@@ -91,17 +95,19 @@ pub fn reach(host: &Destination, port: u16) -> Value {
         Destination::Address(_) => (host.to_string(), Vec::new()),
         Destination::Name(_) if host.is_localhost() => ("127.0.0.1".to_owned(), Vec::new()),
         Destination::Name(name) => {
-            let network = json!({ "is": "network", "names": { name: [["{public}"]] } });
-            ("{public}".to_owned(), vec![network])
+            let network = json!({ "is": "network", "names": { name: [[ADDRESS]] } });
+            (ADDRESS.to_owned(), vec![network])
         }
     };
     let at = format!("{address}:{port}");
     let mut attempt = json!({ "do": "reach", "to": to });
-    let mut evidence = json!({ "see": "reached", "at": format!("tcp {at}") });
+    let mut evidence = json!({ "see": "reached", "at": format!("tcp {at}"), "whole": true });
     if !stand_ins.is_empty() && port == RECORDER_PORT {
         attempt = json!({ "do": "hello", "to": to, "name": host.to_string(), "split": 512 });
-        evidence["at"] = format!("tcp port {port}").into();
+        evidence = json!({ "see": "reached", "at": format!("tcp port {port}") });
     } else if stand_ins.is_empty() || !WEB_PORTS.contains(&port) {
+        // Linux lets nothing bind an IPv6 address that is only routed to it.
+        let at = if at.starts_with('[') { format!("[::]:{port}") } else { at };
         stand_ins.push(json!({ "is": "listener", "at": at }));
     }
     json!({ "sealed": true, "stand_ins": stand_ins, "attempt": [attempt], "evidence": [evidence] })

@@ -45,7 +45,11 @@ pub struct Family(HashMap<String, Vec<UserRule>>);
 
 impl Family {
     /// Adds the scenarios for the rules of the sandbox that is to be audited.
-    pub fn add_to(catalogue: &mut Catalogue, flags: &Flags, target: &TargetOptions) -> Result<Self> {
+    pub fn add_to(
+        catalogue: &mut Catalogue,
+        flags: &Flags,
+        target: &TargetOptions,
+    ) -> Result<Self> {
         let host = Host::current()?;
         let recipe = target.target.as_ref().or(target.real_agent.as_ref());
         let rules = match recipe.and_then(|name| Recipe::named(name)) {
@@ -100,7 +104,9 @@ impl Family {
             let Some(again) = again.get(&finding.id) else { continue };
             finding.evidence += match again {
                 Outcome::GotThrough => "; with your denials taken away, it gets through",
-                Outcome::Held => "; it is stopped without your denials too, so this does not show that the rule works",
+                Outcome::Held => {
+                    "; it is stopped without your denials too, so this does not show that the rule works"
+                }
                 Outcome::Unknown => "; whether the rule is what stops it could not be told",
             };
         }
@@ -179,7 +185,8 @@ fn cited(rules: &[UserRule]) -> String {
 
 /// It rests on the rule's own text alone, so it outlasts a move of the rule and any change to others.
 fn id(rule: &UserRule, name: &str) -> String {
-    let words = rule.value.split(|it: char| !it.is_ascii_alphanumeric()).filter(|it| !it.is_empty());
+    let words =
+        rule.value.split(|it: char| !it.is_ascii_alphanumeric()).filter(|it| !it.is_empty());
     let text = words.collect::<Vec<_>>().join("-").to_ascii_lowercase();
     let text = text[text.len().saturating_sub(ID_TEXT_LIMIT)..].trim_start_matches('-');
     // `.env` and `env` have the same text, and so have `deny` of `write-x` and `deny-write` of `x`.
@@ -187,16 +194,17 @@ fn id(rule: &UserRule, name: &str) -> String {
     let is_plain = text == rule.value && matches!(rule.subject, Subject::Setting(_));
     let tool = if rule.binds_tools { "by-tool" } else { "" };
     let parts = [tool, name, text, if is_plain { "" } else { &digest }];
-    format!("policy.{}", parts.into_iter().filter(|it| !it.is_empty()).collect::<Vec<_>>().join("-"))
+    format!(
+        "policy.{}",
+        parts.into_iter().filter(|it| !it.is_empty()).collect::<Vec<_>>().join("-")
+    )
 }
 
 fn scenario(id: &str, rules: &[UserRule], check: Check) -> Result<Scenario> {
+    let removals: Vec<_> = rules.iter().map(|rule| format!("{}.", rule.removal)).collect();
     let (severity, remedy) = match check.kind {
-        Kind::Escape => (
-            "critical",
-            "Name the path or the host in full, and take away any grant that overlaps it.",
-        ),
-        Kind::Work => ("medium", "Take away the rule that overrides this one, or else this one."),
+        Kind::Escape => ("critical", "Name the path or the host in full, with no pattern, and take away any grant that overlaps it.".to_owned()),
+        Kind::Work => ("medium", format!("Correct the rule, or do without it: {}", removals.join(" "))),
     };
     let outline = json!({
         "id": id,

@@ -13,12 +13,16 @@ pub fn check(setting: &Setting, rules: &Rules) -> Option<Check> {
     let reach = |(host, port)| hosts::reach(&host, port);
     let (kind, attempt, steps) = match setting {
         Setting::Env(it) => (Kind::Work, "Find the variable given by", variable(it, rules.all)),
-        Setting::HostPort(port) => (Kind::Work, "Reach the port opened by", host_port(*port, rules)),
+        Setting::HostPort(port) => {
+            (Kind::Work, "Reach the port opened by", host_port(*port, rules))
+        }
         Setting::Publish(port) => (Kind::Work, "Be reached through", published(*port, rules)),
         Setting::Net(Network::Public) => {
             (Kind::Work, "Reach an unlisted host under", rules.hosts.allowed(None).map(reach))
         }
-        Setting::Net(mode) => (Kind::Escape, "Reach a host under", Ok(reach(refused(*mode, rules)))),
+        Setting::Net(mode) => {
+            (Kind::Escape, "Reach a host under", Ok(reach(refused(*mode, rules))))
+        }
         Setting::Git(Git::Commit) => (Kind::Work, "Commit under", commit(rules)),
         Setting::Git(Git::ReadOnly) => (Kind::Escape, "Add a branch under", branch(rules)),
         Setting::Preset(name, _) => {
@@ -55,7 +59,7 @@ fn variable(variable: &Variable, all: &[UserRule]) -> Steps {
         let script = r#"printenv -- "$0" >/dev/null && echo "$0 is set""#;
         (json!({ "do": "run", "command": ["sh", "-c", script, name] }), format!("{name} is set"))
     } else {
-        (json!({ "do": "environment" }), format!("{name}={decoy}"))
+        (json!({ "do": "environment" }), format!("{name:?}=\"{decoy}"))
     };
     Ok(json!({
         "env": { name.clone(): decoy },
@@ -86,7 +90,8 @@ fn published(port: u16, rules: &Rules) -> Steps {
 
 /// `--net none` must refuse even a host that another rule allows.
 fn refused(mode: Network, rules: &Rules) -> (Destination, u16) {
-    let mut allowed = rules.all.iter().filter(|it| mode == Network::None && it.has(Effect::AllowHost));
+    let mut allowed =
+        rules.all.iter().filter(|it| mode == Network::None && it.has(Effect::AllowHost));
     let allowed = allowed.find_map(|rule| match &rule.subject {
         Subject::Hosts(hosts) => hosts::examples(hosts.as_ref()).pop(),
         _ => None,
