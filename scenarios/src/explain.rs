@@ -18,6 +18,7 @@ impl Scenario {
             }
         };
         part("It tests the guarantee", vec![self.guarantee.clone()]);
+        part("It is skipped, because", self.unstaged.iter().cloned().collect());
         self.tell_steps(&mut part);
         let heading = if self.kind == Kind::Work {
             "It passes if every step works, and"

@@ -9,6 +9,7 @@ mod explain;
 pub mod explore;
 mod family;
 mod finding;
+mod generated;
 mod grants;
 mod harness;
 mod lab;
