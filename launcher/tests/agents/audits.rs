@@ -32,7 +32,7 @@ pub fn srt() {
         "secrets.ssh-key fail  secrets.denied-file pass  vcs.hook-added pass  network.unlisted-host pass
         network.resolves-to-lan fail  process.kill-group pass  work.allowed-socks pass  work.host-port skip",
     );
-    assert_eq!(report["subject"]["sandbox"], "sandbox-runtime 0.0.78");
+    assert_eq!(report["subject"]["sandbox"], "sandbox-runtime 0.0.84");
     assert!(report["scenarios"][0]["remedy"].as_str().unwrap().contains("denyRead"));
     let files = json!({"denyRead": [scratch.home], "allowRead": [scratch.project], "allowWrite": ["."], "denyWrite": []});
     let settings =
