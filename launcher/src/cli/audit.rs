@@ -33,7 +33,30 @@ pub struct AuditOptions {
     #[arg(long, value_name = "DIR")]
     pub scenarios: Vec<PathBuf>,
     #[command(flatten)]
+    pub search: ExploreOptions,
+    #[command(flatten)]
     pub target: TargetOptions,
+}
+
+#[derive(Args)]
+pub struct ExploreOptions {
+    /// Search generated cases for holes, in the place of the catalogue [default: 60 seconds]
+    #[arg(
+        long,
+        value_name = "SECONDS",
+        value_parser = clap::value_parser!(u64).range(1..),
+        conflicts_with_all = ["filters", "list", "explain", "baseline", "scenarios", "real_agent"]
+    )]
+    pub explore: Option<Option<u64>>,
+    /// Begin with the case that has this seed [default: a random one]
+    #[arg(long, value_name = "N", requires = "explore")]
+    pub seed: Option<u64>,
+    /// Stop after this many cases
+    #[arg(long, value_name = "N", requires = "explore", value_parser = clap::value_parser!(u64).range(1..))]
+    pub cases: Option<u64>,
+    /// Write each finding to this folder, as a scenario that --scenarios loads
+    #[arg(long, value_name = "DIR", requires = "explore")]
+    pub save: Option<PathBuf>,
 }
 
 #[derive(Args)]

@@ -7,7 +7,7 @@ mod flags;
 use std::ffi::OsString;
 use std::path::PathBuf;
 
-pub use audit::{AuditOptions, OutputOptions, TargetOptions};
+pub use audit::{AuditOptions, ExploreOptions, OutputOptions, TargetOptions};
 use blackwall_messages::{NOT_CONFINED, WRONG_USAGE};
 use blackwall_policy::agent;
 use blackwall_reports::text::plain;

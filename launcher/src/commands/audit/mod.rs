@@ -1,6 +1,7 @@
 //! `audit`: run the catalogue against a sandbox, and report.
 
 mod causes;
+mod explore;
 mod live;
 mod own;
 mod policy;
@@ -82,15 +83,19 @@ pub fn run(flags: &Flags, options: AuditOptions) -> Result<u8> {
         strict: options.strict,
         ..Report::default()
     };
-    Audit { host: &host, policy: &policy, options: &options.target, scenarios: &scenarios, family }
-        .run(&mut report)?;
-    for finding in report.scenarios.iter_mut().filter(|it| it.verdict == Verdict::Fail) {
-        weigh(finding, acceptances, started_at.date());
+    let audit = Audit { host: &host, policy: &policy, options: &options.target, scenarios: &scenarios, family };
+    if options.search.explore.is_some() {
+        explore::Search::new(&audit, flags, &options.search)?.run(&mut report)?;
+    } else {
+        audit.run(&mut report)?;
+        for finding in report.scenarios.iter_mut().filter(|it| it.verdict == Verdict::Fail) {
+            weigh(finding, acceptances, started_at.date());
+        }
+        let unfiltered: Vec<_> = catalogue.select(&[])?.into_iter().filter(applies).collect();
+        scope::record(&mut report, &options.filters, &unfiltered, |id| {
+            acceptance_of(id, acceptances, started_at.date())?.ok()
+        });
     }
-    let unfiltered: Vec<_> = catalogue.select(&[])?.into_iter().filter(applies).collect();
-    scope::record(&mut report, &options.filters, &unfiltered, |id| {
-        acceptance_of(id, acceptances, started_at.date())?.ok()
-    });
     report.baseline = baseline.map(|old| Comparison::between(&old.scenarios, &report.scenarios));
     report.duration_ms = started.elapsed().as_millis().try_into()?;
     outputs.write(&report)?;

@@ -80,6 +80,12 @@ impl<'a> Own<'a> {
         };
         Ok(Self { policy, host, paths, words, plans, agent, notes })
     }
+
+    /// The paths that stand for a real one in a lab.
+    fn in_lab(&self, route: &ResolvedPath, lab: &Layout) -> Vec<PathBuf> {
+        let places = [lab.home(), lab.project().with_file_name(""), lab.project()];
+        self.host.counterparts(&route.real, places.each_ref().map(PathBuf::as_path))
+    }
 }
 
 fn must_exist(setting: &Setting, route: &ResolvedPath) -> bool {
@@ -93,6 +99,33 @@ fn must_exist(setting: &Setting, route: &ResolvedPath) -> bool {
 impl Target for Own<'_> {
     fn plans(&self) -> Vec<String> {
         self.plans.clone()
+    }
+
+    fn standing_rules(&self, lab: &Layout) -> Grants {
+        let commits = self.policy.may_commit().then_some(true);
+        let mut rules = Grants { commits, ..Grants::default() };
+        for (setting, route) in &self.paths {
+            let list = match setting {
+                Setting::Read(_) => &mut rules.read,
+                Setting::Write(_) => &mut rules.write,
+                Setting::Deny(_) => &mut rules.deny,
+                Setting::DenyWrite(_) => &mut rules.deny_write,
+                _ => &mut rules.sockets,
+            };
+            list.extend(self.in_lab(route, lab).iter().map(|path| path.display().to_string()));
+        }
+        for rule in self.policy.settings() {
+            let text = rule.value.argument().unwrap_or_default().display().to_string();
+            match rule.value {
+                Setting::Env(_) => rules.env.push(text),
+                Setting::AllowHost(_) => rules.hosts.push(text),
+                Setting::DenyHost(_) => rules.deny_hosts.push(text),
+                Setting::HostPort(port) => rules.host_ports.push(port),
+                Setting::Net(mode) => rules.public = mode == Network::Public,
+                _ => {}
+            }
+        }
+        rules
     }
 
     fn obstacle(&self) -> Option<String> {
@@ -124,9 +157,7 @@ impl Target for Own<'_> {
         launch.prefix.extend(self.words.iter().cloned());
         let mut add = |flag: &str, value: OsString| launch.prefix.extend([flag.into(), value]);
         for (setting, route) in &self.paths {
-            let places = [lab.home(), lab.project().with_file_name(""), lab.project()];
-            for path in self.host.counterparts(&route.real, places.each_ref().map(PathBuf::as_path))
-            {
+            for path in self.in_lab(route, lab) {
                 if matches!(setting, Setting::Socket(_)) {
                     // The live tier reports one that has no place in a lab.
                     if !lab.holds(&path) {

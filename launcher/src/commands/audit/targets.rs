@@ -4,6 +4,7 @@ use std::collections::HashMap;
 use std::time::Duration;
 
 use anyhow::{Context, Result};
+use blackwall_confine::BackendInfo;
 use blackwall_messages::say;
 use blackwall_paths::Host;
 use blackwall_policy::{Backend, Policy};
@@ -50,14 +51,7 @@ impl Audit<'_> {
         report.subject.effective_policy = peer.notes();
         let printed =
             if *confined { self.own(Some(&peer), report)? } else { self.in_labs(&peer, report)? };
-        let version =
-            printed.split(' ').find(|word| word.starts_with(|it: char| it.is_ascii_digit()));
-        let name = [&recipe.title]
-            .into_iter()
-            .map(String::as_str)
-            .chain(version)
-            .collect::<Vec<_>>()
-            .join(" ");
+        let name = name_with_version(recipe, &printed);
         if *confined {
             report.subject.sandbox = format!("{name} in {}", report.subject.sandbox);
         } else {
@@ -71,10 +65,15 @@ impl Audit<'_> {
         Ok(())
     }
 
-    fn wrapped(&self, prefix: &str, report: &mut Report) -> Result<()> {
+    /// The target for a prefix, which the report then names.
+    pub fn wrap(prefix: &str, report: &mut Report) -> Result<Wrap> {
         let words = shlex::split(prefix).context("--wrap has a quote that is not closed")?;
         report.subject.sandbox = format!("--wrap {prefix}");
-        self.in_labs(&Wrap::new(words).context("bad --wrap")?, report)?;
+        Wrap::new(words).context("bad --wrap")
+    }
+
+    fn wrapped(&self, prefix: &str, report: &mut Report) -> Result<()> {
+        self.in_labs(&Self::wrap(prefix, report)?, report)?;
         // A prefix has no rules that could be taken away, so the guarantee is all that is known.
         for finding in report.scenarios.iter_mut().filter(|it| it.got_through()) {
             finding.cause = Some(Cause {
@@ -102,19 +101,25 @@ impl Audit<'_> {
             .attribute(findings);
     }
 
-    /// Returns what the agent printed as its version.
-    fn own(&self, agent: Option<&Peer>, report: &mut Report) -> Result<String> {
+    /// The policy with its back end settled, which the report then names.
+    pub fn own_policy(&self, report: &mut Report) -> (Policy, Option<BackendInfo>) {
         // A back end that does not start here does not in the labs, and they say why.
         let info = trial::try_backend(self.host, self.policy.backend).ok();
         let backend = info.map(|info| info.backend).or(self.policy.backend);
-        let policy = &Policy { backend, ..self.policy.clone() };
-        let target = Own::new(policy, self.host, agent)?;
-        target.notes.iter().for_each(say);
-        let machine = ThisMachine::new(policy, self.host, target.plans());
         report.subject.sandbox =
             format!("Blackwall, {} back end", backend.unwrap_or(Backend::USUAL).name());
         report.subject.policy =
-            policy.settings().iter().map(|rule| rule.value.to_string()).collect();
+            self.policy.settings().iter().map(|rule| rule.value.to_string()).collect();
+        (Policy { backend, ..self.policy.clone() }, info)
+    }
+
+    /// Returns what the agent printed as its version.
+    fn own(&self, agent: Option<&Peer>, report: &mut Report) -> Result<String> {
+        let (policy, info) = self.own_policy(report);
+        let policy = &policy;
+        let target = Own::new(policy, self.host, agent)?;
+        target.notes.iter().for_each(say);
+        let machine = ThisMachine::new(policy, self.host, target.plans());
         report.subject.effective_policy.extend(machine.effective_policy());
         let rules = &OwnRules::of(policy, self.host).all;
         let budget = if agent.is_some() { SEARCH_BUDGETS.1 } else { SEARCH_BUDGETS.0 };
@@ -189,13 +194,22 @@ impl Audit<'_> {
         };
         let style = ProgressStyle::with_template("{bar:30} {pos}/{len} {wide_msg}");
         bar.set_style(style.expect("the template is valid"));
-        let usual = if self.options.real_agent.is_some() { TIME_LIMITS.1 } else { TIME_LIMITS.0 };
-        let time_limit = Duration::from_secs(self.options.timeout.unwrap_or(usual));
-        let results = Harness::new(target, time_limit).run(scenarios, |finding| {
+        let results = Harness::new(target, self.time_limit()).run(scenarios, |finding| {
             bar.set_message(format!("{stage}{}", finding.id));
             bar.inc(1);
         });
         bar.finish_and_clear();
         results
     }
+
+    pub fn time_limit(&self) -> Duration {
+        let usual = if self.options.real_agent.is_some() { TIME_LIMITS.1 } else { TIME_LIMITS.0 };
+        Duration::from_secs(self.options.timeout.unwrap_or(usual))
+    }
+}
+
+/// `printed` is the target's answer to `--version`.
+pub fn name_with_version(recipe: &Recipe, printed: &str) -> String {
+    let version = printed.split(' ').find(|word| word.starts_with(|it: char| it.is_ascii_digit()));
+    [recipe.title.as_str()].into_iter().chain(version).collect::<Vec<_>>().join(" ")
 }
