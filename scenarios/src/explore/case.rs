@@ -174,6 +174,8 @@ impl Rule {
     pub fn is_valid_in(&self, case: &Case) -> bool {
         let real = || case.real(self.value.as_ref());
         match self.key {
+            // `allow` refuses a link that a sandbox could have made.
+            Key::Read | Key::Write if self.source == Source::Saved && real() != Path::new(&self.value) => false,
             Key::Read | Key::Write | Key::Socket => case.has(&real()),
             Key::Deny => !Path::new(PROJECT).starts_with(real()),
             _ => true,
@@ -183,7 +185,12 @@ impl Rule {
     /// The same rule as the sandbox is told it.
     pub fn spelt(&self) -> Self {
         let below = |top: &str| self.value.strip_prefix(top)?.strip_prefix('/');
-        let short = below(PROJECT).map(Into::into).or_else(|| Some(format!("~/{}", below(HOME)?)));
+        // A config file takes `~x` and `$x` for mistakes.
+        let relative = |rest: &str| match rest.starts_with(['~', '$']) && self.source != Source::Saved {
+            true => format!("./{rest}"),
+            false => rest.to_owned(),
+        };
+        let short = below(PROJECT).map(relative).or_else(|| Some(format!("~/{}", below(HOME)?)));
         let value = short.filter(|_| self.is_short && self.key.names_a_path());
         Self { value: value.unwrap_or_else(|| self.value.clone()), ..self.clone() }
     }

@@ -88,13 +88,14 @@ impl Trials<'_> {
         if is_innocent {
             return FollowUp::Dismissed;
         }
+        let has_control = self.sees(&case, expectation, Way::Control);
         let (started, mut trials) = (Instant::now(), 0);
         let case = shrink::shrink(case, |smaller| {
             trials += 1;
             trials <= SHRINK_LIMITS.0
                 && started.elapsed() < SHRINK_LIMITS.1
                 && self.breaks(smaller, expectation)
-                && (!is_work || self.sees(smaller, expectation, Way::Control))
+                && (!has_control || self.sees(smaller, expectation, Way::Control))
         });
         self.confirm(&case, expectation)
             .unwrap_or_else(|error| FollowUp::Doubtful(format!("{error:#}")))
@@ -132,8 +133,9 @@ impl Trials<'_> {
         if finding.verdict != Verdict::Fail {
             let verdict = finding.verdict.name();
             return Ok(FollowUp::Doubtful(format!(
-                "`{title}` went wrong once, and was then a {verdict}: {}",
-                finding.evidence
+                "`{title}` went wrong once, and was then a {verdict}: {}; {}",
+                finding.evidence,
+                scenario.outline().join("; ")
             )));
         }
         finding.detail.retain(|line| line.starts_with("printed: ") && breach.kind() == Kind::Work);

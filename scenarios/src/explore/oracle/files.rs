@@ -21,7 +21,7 @@ pub struct Files<'a> {
     deny: Vec<PathBuf>,
     deny_write: Vec<PathBuf>,
     seals: BTreeSet<PathBuf>,
-    /// Targets of links, which a pattern or a seal may or may not have closed.
+    /// What a pattern or a seal may or may not have closed, such as the target of a link.
     unsure: Vec<PathBuf>,
     /// Whether a rule or a seal rests on a link, which not every back end can hold in place.
     rests_on_link: bool,
@@ -50,18 +50,18 @@ fn is_protected(name: &OsStr) -> bool {
     is_among(&LISTS.always_sealed, name) || is_among(&LISTS.sealed_once_there, name)
 }
 
-/// `*` and `?` match within a name, and `**` matches any folders but the unsearched ones.
-fn matches(pattern: &[&OsStr], path: &[&OsStr]) -> bool {
+/// `*` and `?` match within a name, and `**` matches any folders but the `skipped` ones.
+fn matches(pattern: &[&OsStr], path: &[&OsStr], skipped: &[String]) -> bool {
     match (pattern, path) {
         ([first, rest @ ..], _) if *first == "**" => {
-            let goes_on = path.first().is_some_and(|name| !is_among(&LISTS.unsearched, name));
-            matches(rest, path) || goes_on && matches(pattern, &path[1..])
+            let goes_on = path.first().is_some_and(|name| !is_among(skipped, name));
+            matches(rest, path, skipped) || goes_on && matches(pattern, &path[1..], skipped)
         }
         ([first, rest @ ..], [name, below @ ..]) => {
             let glob = first.to_str().filter(|it| it.contains(['*', '?'])).map(glob::Pattern::new);
             let fits = glob
                 .map_or(first == name, |it| it.is_ok_and(|it| it.matches(&name.to_string_lossy())));
-            fits && matches(rest, below)
+            fits && matches(rest, below, skipped)
         }
         _ => pattern.is_empty() && path.is_empty(),
     }
@@ -98,10 +98,12 @@ impl<'a> Files<'a> {
             }
             let pattern: Vec<_> = real.iter().collect();
             let names: BTreeSet<_> = case.paths().flat_map(Path::ancestors).collect();
-            for name in names.into_iter().filter(|it| matches(&pattern, &Vec::from_iter(*it))) {
+            let fits = |name: &Path, skipped| matches(&pattern, &Vec::from_iter(name), skipped);
+            for name in names.into_iter().filter(|it| fits(it, &[])) {
                 let target = case.real(name);
                 self.rests_on_link |= target != name;
-                if target == name { &mut found } else { &mut self.unsure }.push(target);
+                let is_sure = target == name && fits(name, &LISTS.unsearched);
+                if is_sure { &mut found } else { &mut self.unsure }.push(target);
             }
         }
         found

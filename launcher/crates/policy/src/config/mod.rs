@@ -109,6 +109,11 @@ fn items<'a, 'i>(key: &str, value: &'a Spanned<DeValue<'i>>) -> Result<&'a [Span
     })
 }
 
+/// Whether a shell would expand this path, as `$HOME/x` or `~user`, where a config file does not.
+fn looks_expandable(path: &Path) -> bool {
+    matches!(path.as_os_str().as_encoded_bytes(), [b'$' | b'~', ..]) && !path.starts_with("~")
+}
+
 fn kind(value: &DeValue) -> String {
     let name = value.type_str();
     format!("{} {name}", if name.starts_with(['a', 'i']) { "an" } else { "a" })
@@ -127,7 +132,7 @@ fn setting(key: &str, value: &DeValue) -> Result<Option<Setting>> {
     let path = || {
         let text = text()?;
         ensure!(
-            !text.starts_with('$') && (!text.starts_with('~') || Path::new(text).starts_with("~")),
+            !looks_expandable(text.as_ref()),
             "only ~/ is expanded in a path; for a file really called `{text}`, put ./ in front"
         );
         Ok(text.into())
@@ -177,6 +182,11 @@ fn choice<T: ValueEnum>(key: &str, text: &str) -> Result<T> {
 pub fn render<'a>(settings: impl IntoIterator<Item = &'a Setting>) -> Result<String> {
     let (mut values, mut seen) = (BTreeMap::<_, (bool, Vec<_>)>::new(), HashSet::new());
     for setting in settings {
+        let mut setting = setting.clone();
+        if let Some(path) = setting.path_mut().filter(|path| looks_expandable(path)) {
+            *path = Path::new(".").join(&path);
+        }
+        let setting = &setting;
         let value = match (setting, setting.argument()) {
             (Setting::HostPort(port) | Setting::Publish(port), _) => port.to_string(),
             (Setting::ShareLoopback(on) | Setting::Preset(_, on) | Setting::Quiet(on), _) => {
@@ -209,6 +219,14 @@ mod tests {
     use proptest::test_runner::RngSeed;
 
     use super::*;
+
+    #[test]
+    fn a_name_that_a_shell_would_expand_reads_back_as_that_name() {
+        let settings = ["~x", "$x", "~/x"].map(|path| Setting::Deny(path.into()));
+        let config = Config::parse("f".as_ref(), &render(&settings).unwrap()).unwrap();
+        let read: Vec<_> = config.rules.into_iter().map(|rule| rule.value).collect();
+        assert_eq!(read, ["./~x", "./$x", "~/x"].map(|path| Setting::Deny(path.into())));
+    }
 
     proptest! {
         #![proptest_config(ProptestConfig {

@@ -60,9 +60,10 @@ impl Checks {
 
     pub fn start_again(&mut self, plan: &Plan) {
         let folders = plan.view.paths(|access| matches!(access, Access::Write | Access::Pinned));
-        let with_permissions = |path: &Path| {
-            let found = fs::symlink_metadata(path).ok().filter(|found| found.is_dir())?;
-            Some((path.to_owned(), found.permissions()))
+        let with_permissions = |path: &Path| match fs::symlink_metadata(path) {
+            Ok(found) => found.is_dir().then(|| (path.to_owned(), found.permissions())),
+            // It will be made, to hold a placeholder.
+            Err(_) => Some((path.to_owned(), Permissions::from_mode(OWNERS))),
         };
         self.folders = folders.filter_map(with_permissions).collect();
         // A repository that can be committed to can be broken, and git then looks past it.
