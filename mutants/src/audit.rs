@@ -1,18 +1,32 @@
-//! Runs some scenarios of a mutant's own audit, in a scratch home.
+//! Runs a mutant's own audit, in a scratch home.
 
 use std::collections::BTreeMap;
 use std::fs;
 use std::process::Command;
 use std::sync::Mutex;
+use std::time::{Duration, Instant};
 
 use anyhow::{Context, Result, ensure};
-use blackwall_reports::{Finding, json};
+use blackwall_reports::{Finding, Report, json};
+use tempfile::TempDir;
 
 use crate::defences::Account;
 use crate::launchers::Launchers;
 use crate::proofs::Mutant;
 
 type Request = (Mutant, Vec<String>, Account);
+
+/// How many cases a round of a search has. Each round is longer than the last, up to a limit.
+const FIRST_ROUND: u64 = 10;
+const LONGEST_ROUND: u64 = 60;
+
+#[derive(Default)]
+pub struct Search {
+    /// The id of an escape.
+    pub found: Option<String>,
+    pub cases: u64,
+    pub took: Duration,
+}
 
 pub struct Auditor {
     launchers: Launchers,
@@ -38,11 +52,46 @@ impl Auditor {
     }
 
     fn run(&self, (mutant, ids, account): &Request) -> Result<Vec<Finding>> {
+        let findings = self.install(mutant)?.audit(*account, ids)?.scenarios;
+        ensure!(findings.len() == ids.len(), "{ids:?} are not all ids of scenarios");
+        Ok(findings)
+    }
+
+    /// Searches in short rounds, each with the next seed, until one finds an escape or time is up.
+    pub fn explore(&self, mutant: &Mutant, account: Account, time: Duration) -> Result<Search> {
+        let installed = self.install(mutant)?;
+        let (started, mut search) = (Instant::now(), Search::default());
+        for seed in 1_u64.. {
+            let left = time.saturating_sub(search.took).as_secs();
+            if left == 0 || search.found.is_some() {
+                break;
+            }
+            let cases = (seed * FIRST_ROUND).min(LONGEST_ROUND);
+            let words = [("explore", left), ("seed", seed), ("cases", cases)];
+            let report =
+                installed.audit(account, &words.map(|(flag, it)| format!("--{flag}={it}")))?;
+            search.cases += report.exploration.map_or(0, |it| it.cases);
+            search.found = report.scenarios.into_iter().find(Finding::got_through).map(|it| it.id);
+            search.took = started.elapsed();
+        }
+        Ok(search)
+    }
+
+    fn install(&self, mutant: &Mutant) -> Result<Installed> {
         let folder = tempfile::Builder::new().prefix("blackwall-mutant-").tempdir_in("/var/tmp")?;
+        fs::create_dir_all(folder.path().join("home/project"))?;
+        self.launchers.install(mutant, &folder.path().join("blackwall"))?;
+        Ok(Installed(folder))
+    }
+}
+
+/// A folder with a mutant and a home.
+struct Installed(TempDir);
+
+impl Installed {
+    fn audit(&self, account: Account, arguments: &[String]) -> Result<Report> {
         let [launcher, home, report] =
-            ["blackwall", "home", "report.json"].map(|name| folder.path().join(name));
-        fs::create_dir_all(home.join("project"))?;
-        self.launchers.install(mutant, &launcher)?;
+            ["blackwall", "home", "report.json"].map(|name| self.0.path().join(name));
         let disguise: &[&str] = match (account, rustix::process::geteuid().is_root()) {
             (Account::Root, false) => &["unshare", "--map-root-user"],
             (Account::User, true) => &["unshare", "--map-user=1000", "--map-group=1000"],
@@ -50,14 +99,13 @@ impl Auditor {
         };
         let mut audit = Command::new("env");
         audit.arg("--default-signal").args(disguise).arg(launcher);
-        audit.args(["audit", "--no-live", "--json"]).arg(&report).args(ids);
+        audit.args(["audit", "--no-live", "--json"]).arg(&report).args(arguments);
         audit.env_clear().env("HOME", &home).env("PATH", "/usr/local/bin:/usr/bin:/bin");
         let output = audit.current_dir(home.join("project")).output()?;
         let text = fs::read_to_string(&report).with_context(|| {
             format!("the audit wrote no report:\n{}", String::from_utf8_lossy(&output.stderr))
         })?;
-        let findings = json::parse(&text)?.scenarios;
-        ensure!(findings.len() == ids.len(), "{ids:?} are not all ids of scenarios");
-        Ok(findings)
+        fs::remove_file(report)?;
+        Ok(json::parse(&text)?)
     }
 }

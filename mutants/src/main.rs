@@ -7,6 +7,7 @@ mod audit;
 #[path = "../../launcher/tests/support/conditions.rs"]
 mod conditions;
 mod defences;
+mod exploring;
 mod launchers;
 mod proofs;
 mod schemata;
@@ -18,7 +19,7 @@ use std::path::PathBuf;
 use std::process::ExitCode;
 use std::sync::{Mutex, mpsc};
 use std::thread;
-use std::time::Instant;
+use std::time::{Duration, Instant};
 
 use anyhow::{Result, ensure};
 use audit::Auditor;
@@ -34,6 +35,9 @@ struct Options {
     /// Note each proof in this file, and leave out those that it already holds
     #[arg(long, value_name = "FILE")]
     record: Option<PathBuf>,
+    /// Measure what share of them the explorer finds, given this long for each
+    #[arg(long, value_name = "SECONDS", conflicts_with = "record")]
+    explore: Option<u64>,
 }
 
 fn main() -> Result<ExitCode> {
@@ -42,7 +46,13 @@ fn main() -> Result<ExitCode> {
     proofs.retain(|proof| {
         options.filters.is_empty() || options.filters.iter().any(|it| proof.name.contains(it))
     });
+    proofs.retain(|proof| options.explore.is_none() || exploring::family(proof).is_some());
     ensure!(!proofs.is_empty(), "no defence has such a name");
+    if let Some(seconds) = options.explore {
+        let proofs: Vec<_> = proofs.iter().collect();
+        let is_met = exploring::measure(&proofs, &auditor(&proofs)?, Duration::from_secs(seconds))?;
+        return Ok(if is_met { ExitCode::SUCCESS } else { ExitCode::FAILURE });
+    }
 
     let open = |path| File::options().create(true).append(true).open(path);
     let mut record = options.record.as_ref().map(open).transpose()?;
@@ -51,23 +61,28 @@ fn main() -> Result<ExitCode> {
         proofs.iter().filter(|proof| !earlier.lines().any(|it| it == proof.title())).collect();
 
     let (mut proved, mut excused, mut wrong) = (proofs.len() - pending.len(), 0, 0);
-    prove_all(&pending, |proof, outcome| {
-        let (count, label, words) = match outcome {
-            Ok(Outcome::Proved) => {
-                record.iter_mut().try_for_each(|file| writeln!(file, "{}", proof.title()))?;
-                (&mut proved, "proved", proof.red.join(", "))
-            }
-            Ok(Outcome::Excused(why)) => (&mut excused, "not here", why),
-            Ok(Outcome::Wrong(why)) => (&mut wrong, "WRONG", why),
-            Err(error) => {
-                println!("NOT REACHED {}: {error:#}", proof.name);
-                return Ok(());
-            }
-        };
-        *count += 1;
-        println!("{label:<12}{}: {words}", proof.name);
-        Ok(())
-    })?;
+    let auditor = auditor(&pending)?;
+    side_by_side(
+        &pending,
+        |proof| proof.attempt(&auditor),
+        |proof, outcome| {
+            let (count, label, words) = match outcome {
+                Ok(Outcome::Proved) => {
+                    record.iter_mut().try_for_each(|file| writeln!(file, "{}", proof.title()))?;
+                    (&mut proved, "proved", proof.red.join(", "))
+                }
+                Ok(Outcome::Excused(why)) => (&mut excused, "not here", why),
+                Ok(Outcome::Wrong(why)) => (&mut wrong, "WRONG", why),
+                Err(error) => {
+                    println!("NOT REACHED {}: {error:#}", proof.name);
+                    return Ok(());
+                }
+            };
+            *count += 1;
+            println!("{label:<12}{}: {words}", proof.name);
+            Ok(())
+        },
+    )?;
     let unreached = proofs.len() - proved - excused - wrong;
     println!(
         "\n{proved} proved, {wrong} wrong, {excused} not provable here, {unreached} not reached, in {} s.",
@@ -76,22 +91,26 @@ fn main() -> Result<ExitCode> {
     Ok(if wrong + unreached == 0 && proved > 0 { ExitCode::SUCCESS } else { ExitCode::FAILURE })
 }
 
-/// Works on one proof for each core, so that some are audited while another is being built.
-fn prove_all(
-    proofs: &[&Proof],
-    mut report: impl FnMut(&Proof, Result<Outcome>) -> Result<()>,
-) -> Result<()> {
+fn auditor(proofs: &[&Proof]) -> Result<Auditor> {
     let mutants = proofs.iter().flat_map(|proof| &proof.trials).map(|trial| &trial.mutant);
-    let auditor = Auditor::new(Launchers::build(mutants)?);
+    Launchers::build(mutants).map(Auditor::new)
+}
+
+/// Works on one proof for each core, so that some are audited while another is being built.
+fn side_by_side<T: Send>(
+    proofs: &[&Proof],
+    work: impl Fn(&Proof) -> T + Sync,
+    mut report: impl FnMut(&Proof, T) -> Result<()>,
+) -> Result<()> {
     let queue = Mutex::new(proofs.iter());
     let next = || queue.lock().expect("no holder panics").next();
     let (sender, outcomes) = mpsc::channel();
     thread::scope(|scope| {
         for sender in vec![sender; thread::available_parallelism()?.get()] {
-            let (auditor, next) = (&auditor, &next);
+            let (work, next) = (&work, &next);
             scope.spawn(move || {
                 std::iter::from_fn(next)
-                    .try_for_each(|proof| sender.send((proof, proof.attempt(auditor))).ok())
+                    .try_for_each(|proof| sender.send((proof, work(proof))).ok())
             });
         }
         outcomes.into_iter().try_for_each(|(proof, outcome)| report(proof, outcome))

@@ -18,7 +18,7 @@ pub struct Proof {
     pub name: String,
     pub red: Vec<String>,
     pub trials: Vec<Trial>,
-    account: Account,
+    pub account: Account,
     landlock: u32,
     unprovable_when: Vec<Condition>,
 }
@@ -104,6 +104,11 @@ impl Proof {
             landlock: without.iter().map(|it| it.landlock).max().unwrap_or(0),
             unprovable_when: without.iter().filter_map(|it| it.unprovable_when).collect(),
         }
+    }
+
+    /// The launcher that lacks all of its defences.
+    pub fn without(&self) -> &Mutant {
+        &self.trials[1].mutant
     }
 
     /// One line that tells this proof from every other.

@@ -175,7 +175,11 @@ impl Rule {
         let real = || case.real(self.value.as_ref());
         match self.key {
             // `allow` refuses a link that a sandbox could have made.
-            Key::Read | Key::Write if self.source == Source::Saved && real() != Path::new(&self.value) => false,
+            Key::Read | Key::Write
+                if self.source == Source::Saved && real() != Path::new(&self.value) =>
+            {
+                false
+            }
             Key::Read | Key::Write | Key::Socket => case.has(&real()),
             Key::Deny => !Path::new(PROJECT).starts_with(real()),
             _ => true,
@@ -186,10 +190,11 @@ impl Rule {
     pub fn spelt(&self) -> Self {
         let below = |top: &str| self.value.strip_prefix(top)?.strip_prefix('/');
         // A config file takes `~x` and `$x` for mistakes.
-        let relative = |rest: &str| match rest.starts_with(['~', '$']) && self.source != Source::Saved {
-            true => format!("./{rest}"),
-            false => rest.to_owned(),
-        };
+        let relative =
+            |rest: &str| match rest.starts_with(['~', '$']) && self.source != Source::Saved {
+                true => format!("./{rest}"),
+                false => rest.to_owned(),
+            };
         let short = below(PROJECT).map(relative).or_else(|| Some(format!("~/{}", below(HOME)?)));
         let value = short.filter(|_| self.is_short && self.key.names_a_path());
         Self { value: value.unwrap_or_else(|| self.value.clone()), ..self.clone() }

@@ -7,7 +7,7 @@ use std::collections::{BTreeMap, BTreeSet, HashMap};
 use std::path::Path;
 
 use anyhow::{Context, Result, bail, ensure};
-use blackwall_paths::{Pattern, ResolvedPath};
+use blackwall_paths::{End, Pattern, ResolvedPath};
 use blackwall_policy::{Git, Network, Policy};
 
 use crate::facts::{DenialKind, Facts, GrantKind, SealKind};
@@ -99,12 +99,21 @@ fn denials_hold(facts: &Facts, entries: &Entries) -> Result<()> {
             DenialKind::ReadOnly => entries.reaches_in(path, Reach::Write),
             DenialKind::Hide => {
                 entries.reaches_in(path, Reach::Read)
+                    || denial.path.end == End::Missing && can_appear(path, facts, entries)
                     || shown_elsewhere.iter().any(|it| it.starts_with(path) || path.starts_with(it))
             }
         };
         ensure!(!is_open, "{} is denied ({}), and yet open", path.display(), denial.rule.origin);
     }
     Ok(())
+}
+
+/// A read-only folder takes no placeholder, so nothing can be mounted at a name that it lacks.
+fn can_appear(absent: &Path, facts: &Facts, entries: &Entries) -> bool {
+    let nearest = absent.ancestors().find_map(|above| entries.by_path.get(above));
+    let folder = absent.ancestors().find(|above| facts.listings.contains_key(*above));
+    matches!(nearest, Some(Access::Hidden | Access::Frozen { .. }))
+        && folder.is_some_and(|folder| entries.reach(folder) == Reach::Read)
 }
 
 fn seals_hold(facts: &Facts, plan: &Plan, entries: &Entries) -> Result<()> {

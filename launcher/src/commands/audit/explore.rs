@@ -43,7 +43,12 @@ impl<'a> Search<'a> {
             real_folder(audit.host, path)
                 .with_context(|| format!("cannot save findings in {}", path.display()))
         });
-        Ok(Self { audit, budget, folder: folder.transpose()?, command: command(flags, audit.options)? })
+        Ok(Self {
+            audit,
+            budget,
+            folder: folder.transpose()?,
+            command: command(flags, audit.options)?,
+        })
     }
 
     pub fn run(&self, report: &mut Report) -> Result<()> {
@@ -66,7 +71,8 @@ impl<'a> Search<'a> {
 
     /// Returns what the target printed as its version.
     fn in_labs(&self, target: &dyn Target, report: &mut Report) -> Result<String> {
-        let bar = if self.audit.policy.quiet { ProgressBar::hidden() } else { ProgressBar::no_length() };
+        let bar =
+            if self.audit.policy.quiet { ProgressBar::hidden() } else { ProgressBar::no_length() };
         let style = ProgressStyle::with_template("exploring: {pos} cases in {elapsed}");
         bar.set_style(style.expect("the template is valid"));
         let outcome = Harness::new(target, self.audit.time_limit())
@@ -84,7 +90,9 @@ impl<'a> Search<'a> {
                 // The report still holds the finding, so a full disk must not stop it.
                 let saved = std::fs::create_dir_all(folder).map_err(anyhow::Error::from);
                 match saved.and_then(|()| Ok(files::save(&file, scenario.as_bytes(), 0o666)?)) {
-                    Ok(()) => finding.detail.push(format!("Saved as {}", self.audit.host.short(&file))),
+                    Ok(()) => {
+                        finding.detail.push(format!("Saved as {}", self.audit.host.short(&file)))
+                    }
                     Err(error) => say(format_args!("cannot write {}: {error:#}", file.display())),
                 }
             }

@@ -83,7 +83,13 @@ pub fn run(flags: &Flags, options: AuditOptions) -> Result<u8> {
         strict: options.strict,
         ..Report::default()
     };
-    let audit = Audit { host: &host, policy: &policy, options: &options.target, scenarios: &scenarios, family };
+    let audit = Audit {
+        host: &host,
+        policy: &policy,
+        options: &options.target,
+        scenarios: &scenarios,
+        family,
+    };
     if options.search.explore.is_some() {
         explore::Search::new(&audit, flags, &options.search)?.run(&mut report)?;
     } else {

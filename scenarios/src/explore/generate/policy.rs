@@ -33,6 +33,9 @@ impl Generator<'_> {
             }
         }
         if self.chance(25) {
+            self.crowded_denials();
+        }
+        if self.chance(25) {
             let (key, rest) = (self.pick(&[Key::Write, Key::Write, Key::Read]), self.pick(&WIDE));
             self.add_rule(key, format!("{HOME}{rest}"));
         }
@@ -53,6 +56,28 @@ impl Generator<'_> {
         if self.is_blackwall() && self.chance(10) {
             let preset = self.pick(&PRESETS);
             self.add_rule(Key::Preset, preset.to_owned());
+        }
+    }
+
+    /// Many denials close together, where one is likeliest to undo another.
+    fn crowded_denials(&mut self) {
+        let top = if self.chance(70) { PROJECT.into() } else { self.some_folder() };
+        let near = self.case.paths().flat_map(Path::ancestors);
+        let near: Vec<_> =
+            near.filter(|it| it.parent() == Some(&top)).map(Path::to_owned).collect();
+        for _ in 0..self.random.usize(4..=14) {
+            let path = match (self.random.u8(..100), self.pick_if_any(&near)) {
+                (0..40, Some(path)) => path,
+                (0..50, _) => top.join(self.file_name()),
+                _ => top.join(self.pick(&LISTS.always_sealed)).join(self.file_name()),
+            };
+            let is_below_file = |it: &Path| LISTS.files.iter().any(|name| it.ends_with(name));
+            let is_possible = near.contains(&path)
+                || self.is_free(&path) && !path.parent().is_some_and(is_below_file);
+            if is_possible && path.starts_with(HOME) {
+                let key = if self.chance(85) { Key::Deny } else { Key::DenyWrite };
+                self.add_rule(key, path.display().to_string());
+            }
         }
     }
 

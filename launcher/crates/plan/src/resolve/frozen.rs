@@ -45,7 +45,7 @@ pub fn apply(mut view: View, facts: &Facts, denied: &Denied, notes: &mut Vec<Str
             continue;
         };
         match facts.listing_above(parent) {
-            Some((folder, listing)) if folder.starts_with(sealed) => {
+            Some((folder, listing)) if folder.starts_with(sealed) || !view.is_writable(folder) => {
                 folders.insert(folder.clone(), listing)
             }
             // The sealed folder is absent itself, and only its placeholder will stand there.
