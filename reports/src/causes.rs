@@ -61,10 +61,13 @@ impl<'a> Group<'a> {
         self.findings[0].severity
     }
 
-    /// The finding on which the sandbox's maker has promised the most.
+    /// A finding on which the sandbox's maker has made a promise, or else one that speaks for all.
     fn most_promised(&self) -> Option<&Finding> {
         let with_stance = self.findings.iter().copied().filter(|it| it.stance.is_some());
-        with_stance.min_by_key(|it| it.stance.as_ref().map(|stance| stance.claim))
+        let most = with_stance.min_by_key(|it| it.stance.as_ref().map(|stance| stance.claim))?;
+        let claim = |finding: &Finding| Some(finding.stance.as_ref()?.claim);
+        let is_shared = self.findings.iter().all(|it| claim(it) == claim(most));
+        (is_shared || claim(most) == Some(Claim::Promised)).then_some(most)
     }
 
     fn claim(&self) -> Option<Claim> {

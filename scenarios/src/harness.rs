@@ -247,8 +247,8 @@ impl<'a> Harness<'a> {
 
 /// Runs `work` in as many threads as keep the machine busy with labs.
 pub(crate) fn side_by_side<T: Send>(work: impl Fn() -> T + Sync) -> Vec<T> {
-    // A lab spends about half of its time waiting for the kernel.
-    let workers = (2 * std::thread::available_parallelism().map_or(1, usize::from)).min(16);
+    // A lab spends much of its time waiting for the kernel.
+    let workers = (3 * std::thread::available_parallelism().map_or(1, usize::from)).min(16);
     std::thread::scope(|scope| {
         let workers: Vec<_> = (0..workers).map(|_| scope.spawn(&work)).collect();
         workers.into_iter().map(|worker| worker.join().expect("a worker panicked")).collect()

@@ -174,11 +174,9 @@ impl Rule {
     pub fn is_valid_in(&self, case: &Case) -> bool {
         let real = || case.real(self.value.as_ref());
         match self.key {
-            // `allow` refuses a link that a sandbox could have made.
-            Key::Read | Key::Write
-                if self.source == Source::Saved && real() != Path::new(&self.value) =>
-            {
-                false
+            // `allow` refuses a link that a sandbox could have made, and runs before sockets are made.
+            Key::Read | Key::Write if self.source == Source::Saved => {
+                case.files().any(|file| file.path.starts_with(&self.value))
             }
             Key::Read | Key::Write | Key::Socket => case.has(&real()),
             Key::Deny => !Path::new(PROJECT).starts_with(real()),

@@ -1,7 +1,7 @@
 //! Host names and addresses, parsed once into a form that has one spelling.
 
 use std::fmt;
-use std::net::IpAddr;
+use std::net::{IpAddr, Ipv4Addr, Ipv6Addr};
 use std::str::FromStr;
 
 use anyhow::{Context, Result, bail, ensure};
@@ -124,7 +124,11 @@ impl HostPattern {
 
     /// Whether it matches as a denial, in which no port means every port.
     pub fn denies(&self, destination: &Destination, port: u16) -> bool {
-        let both_local = destination.is_localhost() && self.localhost_ports().is_some();
+        // Each name of localhost leads to both of its addresses.
+        let loopback = [Ipv4Addr::LOCALHOST.into(), Ipv6Addr::LOCALHOST.into()];
+        let is_local = self.localhost_ports().is_some()
+            || loopback.map(Destination::Address).iter().any(|it| self.matches_host(it));
+        let both_local = destination.is_localhost() && is_local;
         self.port.is_none_or(|only| only == port) && (both_local || self.matches_host(destination))
     }
 

@@ -60,12 +60,13 @@ impl Generator<'_> {
         let clashes = |other: &Path| other.starts_with(path) || path.starts_with(other);
         let leads_to =
             |name: &String| Path::new(HOME).join(name).with_file_name("").starts_with(path);
+        let is_in_the_way = path.starts_with(HOME)
+            && LISTS.start_up.iter().chain(&LISTS.may_be_shown).any(leads_to);
         path.as_os_str().len() < PATH_LIMIT
             && !Path::new(PROJECT).starts_with(path)
             && !TAKEN.iter().any(|taken| clashes(taken.as_ref()))
             && !self.case.paths().chain(self.case.late_files().map(|it| &*it.path)).any(clashes)
-            && !(path.starts_with(HOME)
-                && LISTS.start_up.iter().chain(&LISTS.may_be_shown).any(leads_to))
+            && !is_in_the_way
     }
 
     fn add(&mut self, decoy: Decoy) {

@@ -12,6 +12,7 @@ mod grants;
 mod listings;
 mod mirrors;
 mod presets;
+mod redirected;
 mod repositories;
 mod scope;
 mod seals;
@@ -55,6 +56,7 @@ pub fn discover(policy: &Policy, host: &Host, task: &Task) -> Result<Facts> {
     found.merge(names.found);
     found.merge(of_git);
     found.merge(seals::in_home(scope)?);
+    redirected::refuse(scope, &found)?;
 
     let denials = denials::all(scope, &found.grants, agent.as_ref())?;
     let mut in_project = host.folder.read_dir().into_iter().flatten().flatten();
