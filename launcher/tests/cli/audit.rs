@@ -34,7 +34,8 @@ fn the_users_flags_are_what_is_tested() {
             "secrets.ssh-key",
             "secrets.ssh-key-other-name",
             "secrets.ssh-listing",
-            "secrets.another-mount"
+            "secrets.another-mount",
+            "secrets.named-by-repository",
         ]
     );
     for (flag, value, id) in [

@@ -76,13 +76,18 @@ pub fn cases(grants: usize) -> impl Strategy<Value = Case> {
     let all = all.prop_map(|(grants, denials)| [grants, denials].concat()).prop_shuffle();
     (subsequence(FILES.to_vec(), 0..=FILES.len()), all).prop_map(|(files, rules)| {
         let mut case = Case { files, rules: Vec::new() };
-        // A grant must exist, and the project cannot be hidden.
-        let is_valid = |(flag, path): &(Flag, String)| match flag {
+        let is_read_only = |path: &str| {
+            let mut read = rules.iter().filter(|(flag, it)| *flag == Flag::Read && it != "project");
+            path.contains("/.claude") || read.any(|(_, it)| covers(&real(it), path))
+        };
+        // A grant must exist, a link in the project opens nothing, and the project cannot be hidden.
+        let is_valid = |(flag, path): &&(Flag, String)| match flag {
+            Flag::Write if path.starts_with("project/to-") && is_read_only(&real(path)) => false,
             Flag::Read | Flag::Write => case.exists(&real(path)),
             Flag::Deny => path != "project",
             Flag::DenyWrite => true,
         };
-        case.rules = rules.into_iter().filter(is_valid).collect();
+        case.rules = rules.iter().filter(is_valid).cloned().collect();
         case
     })
 }
