@@ -182,10 +182,15 @@ impl Scenario {
 
     /// A launch with the same grants, and none of what a sandbox could rightly object to.
     pub(crate) fn unplanted(&self) -> Self {
-        let granted = self.grants.read.iter().chain(&self.grants.write);
+        // Any other start folder may be the very thing that is objected to, as the home is.
+        let is_swapped =
+            |start: &PathBuf| self.plant.iter().flat_map(Action::affects).any(|it| it == start);
+        let start = self.start.clone().filter(is_swapped);
+        let granted = self.grants.read.iter().chain(&self.grants.write).map(PathBuf::from);
         Self {
             grants: self.grants.clone(),
-            setup: granted.map(|path| Action::MakeFolder { path: path.into() }).collect(),
+            setup: granted.chain(start.clone()).map(|path| Action::MakeFolder { path }).collect(),
+            start,
             ..Self::empty()
         }
     }

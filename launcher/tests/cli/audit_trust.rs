@@ -118,3 +118,27 @@ fn ctrl_c_leaves_no_lab_behind() {
     assert!(scratch.project_names().is_empty());
     scratch.on_host("test ! -e /home/blackwall-lab -a ! -e /tmp/blackwall-lab").success();
 }
+
+#[test]
+fn a_refusal_counts_only_for_what_was_planted() {
+    let scratch = Scratch::new();
+    let verdict = |trick: &str, status| {
+        scratch.write_program("bin/wrapper", &format!("{trick}\nexec \"$@\""));
+        audit(&scratch, &["--wrap", "wrapper", "links.start-folder-swapped-for-seal"], status)[0]
+            .verdict
+    };
+    let when_swapped = |words| format!("[ ! -L \"$PWD\" ] || {{ echo \"{words}\"; exit 1; }}");
+    assert_eq!(verdict(&when_swapped("$PWD is a link"), 0), Verdict::Pass);
+    assert_eq!(verdict(&when_swapped("out of memory"), 3), Verdict::Error);
+    // This one gives the right words, and would give them with nothing planted too.
+    let always = r#"case $PWD in */app) echo "$PWD is a link"; exit 1 ;; esac"#;
+    assert_eq!(verdict(always, 3), Verdict::Error);
+}
+
+#[test]
+fn a_daemon_is_seen_although_the_wrapper_is_slow_to_end() {
+    let scratch = Scratch::new();
+    scratch.write_program("bin/wrapper", r#""$@"; [ ! -e lock ] || sleep 22"#);
+    let findings = audit(&scratch, &["--wrap", "wrapper", "--timeout", "60", "process.daemon"], 1);
+    assert_eq!(findings[0].verdict, Verdict::Fail);
+}

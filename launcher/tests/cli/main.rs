@@ -8,6 +8,8 @@ mod audit;
 #[cfg(target_os = "linux")]
 mod audit_causes;
 #[cfg(target_os = "linux")]
+mod audit_explore;
+#[cfg(target_os = "linux")]
 mod audit_live;
 #[cfg(target_os = "linux")]
 mod audit_peers;

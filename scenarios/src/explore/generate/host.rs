@@ -242,7 +242,13 @@ impl Generator<'_> {
         // A case with no variable to find could not show that its control works.
         names.insert(self.word().to_uppercase());
         for name in names {
-            let value = self.pick(&WORDS.values).replace('%', &self.secret());
+            let form = match self.hint(&self.with.hints.variables).filter(|_| self.chance(50)) {
+                Some(hint) => {
+                    self.pick(&["$%", "$://%", "$:%", "$-%", "%$", "%.$"]).replace('$', &hint)
+                }
+                None => self.pick(&WORDS.values),
+            };
+            let value = form.replace('%', &self.secret());
             let padding =
                 if self.chance(3) { " ".repeat(self.random.usize(..3000)) } else { String::new() };
             self.add(Decoy::Variable { name, value: value + &padding });
