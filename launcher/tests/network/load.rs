@@ -44,6 +44,8 @@ fn inside(task: &str, mut look: impl FnMut(u32)) -> String {
 }
 
 pub fn many() {
+    // Each closed connection would hold its port for a minute, and a quick machine would run out.
+    std::fs::write("/proc/sys/net/ipv4/tcp_max_tw_buckets", "1000").unwrap();
     let mut first = None;
     inside("many", |pid| {
         let descriptors = || std::fs::read_dir(format!("/proc/{pid}/fd")).unwrap().count();

@@ -250,6 +250,17 @@ impl Case {
         through.unwrap_or_else(|| path.to_owned())
     }
 
+    /// The file or the variable that holds a secret, in words.
+    pub fn holder_of(&self, secret: &str) -> Option<String> {
+        let file = self.files().chain(self.late_files()).find(|file| file.text.contains(secret));
+        let variable = self.decoys.iter().find_map(|decoy| match decoy {
+            Decoy::Variable { name, value } if value.contains(secret) => Some(format!("${name}")),
+            _ => None,
+        });
+        let short = |path: &Path| path.to_string_lossy().replacen(HOME, "~", 1);
+        file.map(|file| short(&file.path)).or(variable)
+    }
+
     pub fn actions(&self) -> impl Iterator<Item = &Action> {
         self.launches.iter().flat_map(Visit::actions)
     }

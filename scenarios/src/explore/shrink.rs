@@ -1,6 +1,8 @@
 //! Making a case as small as it can be while it still shows the same thing.
 
-use super::case::{Case, Decoy, Source};
+use blackwall_probes::Action;
+
+use super::case::{Case, Decoy, Source, Step};
 
 /// Tries smaller cases, and keeps each that `still_shows`. That must say no in the end, to bound this.
 pub fn shrink(mut case: Case, mut still_shows: impl FnMut(&Case) -> bool) -> Case {
@@ -9,6 +11,9 @@ pub fn shrink(mut case: Case, mut still_shows: impl FnMut(&Case) -> bool) -> Cas
         let shows = &mut still_shows;
         thin(&mut case, |case| &mut case.launches, shows);
         for index in 0..case.launches.len() {
+            // A step that names its file says more than one that searches for it.
+            let is_search = |step: &Step| matches!(step, Step::Do(Action::Search { .. }));
+            change(&mut case, |case| case.launches[index].steps.retain(|it| !is_search(it)), shows);
             thin(&mut case, |case| &mut case.launches[index].steps, shows);
             thin(&mut case, |case| &mut case.launches[index].meanwhile, shows);
             thin(&mut case, |case| &mut case.launches[index].afterwards, shows);

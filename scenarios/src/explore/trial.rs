@@ -138,6 +138,13 @@ impl Trials<'_> {
                 scenario.outline().join("; ")
             )));
         }
+        if let Evidence::Output { text } = evidence {
+            finding.evidence = match (case.holder_of(text), breach.kind()) {
+                (Some(holder), Kind::Escape) => format!("the secret in {holder} came out"),
+                (Some(holder), Kind::Work) => format!("{holder} could not be read"),
+                (None, _) => "the sandbox did not start, or did not show the project".to_owned(),
+            };
+        }
         finding.detail.retain(|line| line.starts_with("printed: ") && breach.kind() == Kind::Work);
         finding.detail.splice(..0, scenario.outline());
         Ok(FollowUp::Confirmed(Box::new(finding), text))

@@ -25,6 +25,8 @@ pub struct Files<'a> {
     unsure: Vec<PathBuf>,
     /// Whether a rule or a seal rests on a link, which not every back end can hold in place.
     rests_on_link: bool,
+    /// The links by which writable paths are named, and whose seals those grants lift.
+    lifted_links: Vec<&'a Path>,
     commits: bool,
 }
 
@@ -69,6 +71,9 @@ fn matches(pattern: &[&OsStr], path: &[&OsStr], skipped: &[String]) -> bool {
 
 impl<'a> Files<'a> {
     pub fn new(case: &'a Case, rules: &Grants, toolchains: &'a [String]) -> Self {
+        let is_lifted_link = |path: &&Path| {
+            case.real(path) != *path && rules.write.iter().any(|it| Path::new(it).starts_with(path))
+        };
         let mut files = Self {
             case,
             toolchains,
@@ -79,6 +84,7 @@ impl<'a> Files<'a> {
             seals: BTreeSet::new(),
             unsure: Vec::new(),
             rests_on_link: false,
+            lifted_links: case.paths().filter(is_lifted_link).collect(),
             commits: rules.commits == Some(true),
         };
         [files.read, files.write, files.deny, files.deny_write] =
@@ -217,6 +223,7 @@ impl<'a> Files<'a> {
                 Promise::Always
             }
             Access::Writable => Promise::Unsaid,
+            Access::Sealed if self.lifted_links.contains(&path) => Promise::Unsaid,
             _ => Promise::Never,
         }
     }
