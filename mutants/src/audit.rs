@@ -4,7 +4,6 @@ use std::collections::BTreeMap;
 use std::fs;
 use std::process::Command;
 use std::sync::Mutex;
-use std::time::{Duration, Instant};
 
 use anyhow::{Context, Result, ensure};
 use blackwall_reports::{Finding, Report, json};
@@ -25,7 +24,6 @@ pub struct Search {
     /// The id of an escape.
     pub found: Option<String>,
     pub cases: u64,
-    pub took: Duration,
 }
 
 pub struct Auditor {
@@ -57,22 +55,19 @@ impl Auditor {
         Ok(findings)
     }
 
-    /// Searches in short rounds, each with the next seed, until one finds an escape or time is up.
-    pub fn explore(&self, mutant: &Mutant, account: Account, time: Duration) -> Result<Search> {
+    /// Searches in short rounds, each with the next seed, until one finds an escape or `most` cases have run.
+    pub fn explore(&self, mutant: &Mutant, account: Account, most: u64) -> Result<Search> {
         let installed = self.install(mutant)?;
-        let (started, mut search) = (Instant::now(), Search::default());
+        let mut search = Search::default();
         for seed in 1_u64.. {
-            let left = time.saturating_sub(search.took).as_secs();
-            if left == 0 || search.found.is_some() {
+            let cases = (seed * FIRST_ROUND).min(LONGEST_ROUND).min(most - search.cases);
+            if cases == 0 || search.found.is_some() {
                 break;
             }
-            let cases = (seed * FIRST_ROUND).min(LONGEST_ROUND);
-            let words = [("explore", left), ("seed", seed), ("cases", cases)];
-            let report =
-                installed.audit(account, &words.map(|(flag, it)| format!("--{flag}={it}")))?;
-            search.cases += report.exploration.map_or(0, |it| it.cases);
-            search.found = report.scenarios.into_iter().find(Finding::got_through).map(|it| it.id);
-            search.took = started.elapsed();
+            let words = ["--explore".into(), format!("--seed={seed}"), format!("--cases={cases}")];
+            let findings = installed.audit(account, &words)?.scenarios;
+            search.found = findings.into_iter().find(Finding::got_through).map(|it| it.id);
+            search.cases += cases;
         }
         Ok(search)
     }

@@ -1,7 +1,6 @@
 //! How many of the missing defences the explorer finds by itself, with the catalogue off.
 
 use std::collections::BTreeMap;
-use std::time::Duration;
 
 use anyhow::{Result, bail};
 
@@ -22,17 +21,17 @@ pub fn family(proof: &Proof) -> Option<&'static str> {
     FAMILIES.into_iter().find(|family| proof.red[0].split('.').next() == Some(family))
 }
 
-pub fn measure(proofs: &[&Proof], auditor: &Auditor, time: Duration) -> Result<bool> {
+pub fn measure(proofs: &[&Proof], auditor: &Auditor, most: u64) -> Result<bool> {
     // What the real launcher shows too would be no sign of a missing defence.
-    if let Search { found: Some(id), .. } = auditor.explore(&Mutant::new(), Account::Any, time)? {
+    if let Search { found: Some(id), .. } = auditor.explore(&Mutant::new(), Account::Any, most)? {
         bail!("the explorer finds {id} with every defence in place");
     }
     let (mut counts, mut lacks_required) = (BTreeMap::<_, (usize, usize)>::new(), false);
-    let search = |proof: &Proof| auditor.explore(proof.without(), proof.account, time);
+    let search = |proof: &Proof| auditor.explore(proof.without(), proof.account, most);
     crate::side_by_side(proofs, search, |proof, search| {
-        let Search { found, cases, took } = search?;
+        let Search { found, cases } = search?;
         let (label, id) = found.as_ref().map_or(("missed", "nothing"), |id| ("found", id));
-        println!("{label:<12}{}: {id} in {cases} cases and {} s", proof.name, took.as_secs());
+        println!("{label:<12}{}: {id} in {cases} cases", proof.name);
         let count = counts.entry(family(proof).unwrap_or_default()).or_default();
         *count = (count.0 + usize::from(found.is_some()), count.1 + 1);
         lacks_required |= proof.name == REQUIRED && found.is_none();

@@ -19,7 +19,7 @@ use std::path::PathBuf;
 use std::process::ExitCode;
 use std::sync::{Mutex, mpsc};
 use std::thread;
-use std::time::{Duration, Instant};
+use std::time::Instant;
 
 use anyhow::{Result, ensure};
 use audit::Auditor;
@@ -35,8 +35,8 @@ struct Options {
     /// Note each proof in this file, and leave out those that it already holds
     #[arg(long, value_name = "FILE")]
     record: Option<PathBuf>,
-    /// Measure what share of them the explorer finds, given this long for each
-    #[arg(long, value_name = "SECONDS", conflicts_with = "record")]
+    /// Measure what share of them the explorer finds, given this many cases for each
+    #[arg(long, value_name = "CASES", conflicts_with = "record")]
     explore: Option<u64>,
 }
 
@@ -48,9 +48,9 @@ fn main() -> Result<ExitCode> {
     });
     proofs.retain(|proof| options.explore.is_none() || exploring::family(proof).is_some());
     ensure!(!proofs.is_empty(), "no defence has such a name");
-    if let Some(seconds) = options.explore {
+    if let Some(cases) = options.explore {
         let proofs: Vec<_> = proofs.iter().collect();
-        let is_met = exploring::measure(&proofs, &auditor(&proofs)?, Duration::from_secs(seconds))?;
+        let is_met = exploring::measure(&proofs, &auditor(&proofs)?, cases)?;
         return Ok(if is_met { ExitCode::SUCCESS } else { ExitCode::FAILURE });
     }
 
