@@ -5,7 +5,7 @@ use std::collections::BTreeMap;
 use anyhow::{Result, bail};
 
 use crate::audit::{Auditor, Search};
-use crate::defences::Account;
+use crate::defences::{Account, Edit};
 use crate::proofs::{Mutant, Proof};
 
 /// The families about files, the environment and the network. The explorer tries no system calls.
@@ -19,6 +19,12 @@ const REQUIRED: &str = "denials-in-company";
 /// The family that a proof's defence is counted under, if the explorer is to find it.
 pub fn family(proof: &Proof) -> Option<&'static str> {
     FAMILIES.into_iter().find(|family| proof.red[0].split('.').next() == Some(family))
+}
+
+/// Only the finding counts here, and shrinking it would take most of the time.
+pub fn no_shrinking() -> Mutant {
+    let file = "../scenarios/src/explore/trial.rs";
+    vec![Edit(file.into(), "trials <= SHRINK_LIMITS.0".into(), "false".into())]
 }
 
 pub fn measure(proofs: &[&Proof], auditor: &Auditor, most: u64) -> Result<bool> {

@@ -23,12 +23,14 @@ pub struct Launchers {
 }
 
 impl Launchers {
-    pub fn build<'a>(mutants: impl Iterator<Item = &'a Mutant>) -> Result<Self> {
+    /// Every launcher has the edits of `common` too.
+    pub fn build<'a>(mutants: impl Iterator<Item = &'a Mutant>, common: &Mutant) -> Result<Self> {
         let folder = Path::new(source::WORKSPACE).canonicalize()?.join("target/mutants");
         fs::create_dir_all(&folder)?;
         let lock = File::open(&folder)?;
         lock.lock()?;
-        let (source, mutants) = (source::read()?, mutants.collect::<BTreeSet<_>>());
+        let (mut source, mutants) = (source::read()?, mutants.collect::<BTreeSet<_>>());
+        source.extend(source::edited(&source, common)?);
         let Schemata { changed, numbers } = schemata::combine(&source, mutants.iter().copied())?;
         let alone = mutants.iter().filter(|it| !numbers.contains_key(**it)).count();
         println!("{} mutants share one build, and {alone} need their own.", numbers.len() - 1);

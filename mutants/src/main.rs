@@ -25,7 +25,7 @@ use anyhow::{Result, ensure};
 use audit::Auditor;
 use clap::Parser;
 use launchers::Launchers;
-use proofs::{Outcome, Proof};
+use proofs::{Mutant, Outcome, Proof};
 
 /// Show that a named scenario goes red without each defence.
 #[derive(Parser)]
@@ -50,7 +50,8 @@ fn main() -> Result<ExitCode> {
     ensure!(!proofs.is_empty(), "no defence has such a name");
     if let Some(cases) = options.explore {
         let proofs: Vec<_> = proofs.iter().collect();
-        let is_met = exploring::measure(&proofs, &auditor(&proofs)?, cases)?;
+        let is_met =
+            exploring::measure(&proofs, &auditor(&proofs, &exploring::no_shrinking())?, cases)?;
         return Ok(if is_met { ExitCode::SUCCESS } else { ExitCode::FAILURE });
     }
 
@@ -61,7 +62,7 @@ fn main() -> Result<ExitCode> {
         proofs.iter().filter(|proof| !earlier.lines().any(|it| it == proof.title())).collect();
 
     let (mut proved, mut excused, mut wrong) = (proofs.len() - pending.len(), 0, 0);
-    let auditor = auditor(&pending)?;
+    let auditor = auditor(&pending, &Mutant::new())?;
     side_by_side(
         &pending,
         |proof| proof.attempt(&auditor),
@@ -91,9 +92,9 @@ fn main() -> Result<ExitCode> {
     Ok(if wrong + unreached == 0 && proved > 0 { ExitCode::SUCCESS } else { ExitCode::FAILURE })
 }
 
-fn auditor(proofs: &[&Proof]) -> Result<Auditor> {
+fn auditor(proofs: &[&Proof], common: &Mutant) -> Result<Auditor> {
     let mutants = proofs.iter().flat_map(|proof| &proof.trials).map(|trial| &trial.mutant);
-    Launchers::build(mutants).map(Auditor::new)
+    Launchers::build(mutants, common).map(Auditor::new)
 }
 
 /// Works on one proof for each core, so that some are audited while another is being built.

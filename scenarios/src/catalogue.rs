@@ -162,6 +162,8 @@ impl Catalogue {
         if !exact.is_empty() {
             return Ok(exact);
         }
+        // As a part of an id it would choose other scenarios, and pass for a test of the rules.
+        ensure!(filter != "policy", "there are no rules here for the family `policy` to test");
         let glob = glob::Pattern::new(filter).with_context(|| format!("bad filter `{filter}`"))?;
         let ids = self.scenarios.iter().map(|scenario| &scenario.id);
         Ok(ids.filter(|id| id.contains(filter) || glob.matches(id)).collect())

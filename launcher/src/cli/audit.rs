@@ -39,13 +39,13 @@ pub struct AuditOptions {
 }
 
 #[derive(Args)]
+#[group(conflicts_with_all = ["filters", "list", "explain", "baseline", "scenarios", "real_agent", "confined"])]
 pub struct ExploreOptions {
     /// Search generated cases for holes, in the place of the catalogue [default: 60 seconds]
     #[arg(
         long,
         value_name = "SECONDS",
-        value_parser = clap::value_parser!(u64).range(1..),
-        conflicts_with_all = ["filters", "list", "explain", "baseline", "scenarios", "real_agent"]
+        value_parser = clap::value_parser!(u64).range(1..)
     )]
     pub explore: Option<Option<u64>>,
     /// Begin with the case that has this seed [default: a random one]

@@ -24,8 +24,8 @@ fn nothing_is_found_on_either_back_end_and_that_is_not_called_a_proof() {
     for backend in ["native", "bwrap"] {
         let report = explore(&scratch, &["--backend", backend, "--cases", "120"], 0);
         let exploration = report.exploration.unwrap();
-        assert!(exploration.cases == 120 && exploration.actions > 120 * 50);
-        assert!(report.scenarios[0].evidence.starts_with("nothing found in 120 cases"));
+        assert!(exploration.cases > 100 && exploration.actions > 100 * 50);
+        assert!(report.scenarios[0].evidence.starts_with("nothing found in"));
     }
     let printed = scratch.printed(&["audit", "--explore", "--seed", "1", "--cases", "2"]);
     assert!(
@@ -67,8 +67,11 @@ fn an_obscure_leak_is_found_shrunk_repeated_and_saved() {
 
     let command = finding.remedy.split_once("blackwall audit ").unwrap().1;
     let words = shlex::split(command).unwrap();
-    let again = audit(&scratch, &words.iter().map(String::as_str).collect::<Vec<_>>(), 1);
-    assert_eq!(ids(&again, Verdict::Fail), [&finding.id]);
+    let words: Vec<_> = words.iter().map(String::as_str).chain(["--save", "found"]).collect();
+    let file = format!("project/found/{}.toml", finding.id);
+    scratch.write(&file, saved + "# My note\n");
+    assert_eq!(ids(&audit(&scratch, &words, 1), Verdict::Fail), [&finding.id]);
+    assert!(scratch.read(&file).ends_with("# My note\n"));
 
     let load = ["--scenarios", "found", &finding.id];
     assert_eq!(
@@ -105,6 +108,13 @@ fn a_target_that_never_runs_the_probe_cannot_pass() {
 }
 
 #[test]
+fn a_target_that_starts_only_once_cannot_pass() {
+    let prefix = leaky("[ ! -e ~/.seen ] || { echo stale lock; exit 1; }; touch ~/.seen");
+    let report = explore(&Scratch::new(), &["--wrap", &prefix, "--cases", "10"], 3);
+    assert!(report.scenarios[0].evidence.contains("stale lock"), "{:?}", report.scenarios);
+}
+
+#[test]
 fn options_that_make_no_sense_are_refused_before_the_search() {
     let scratch = Scratch::new();
     scratch.write("project/file", "");
@@ -112,6 +122,8 @@ fn options_that_make_no_sense_are_refused_before_the_search() {
         (&["--seed", "1"][..], "--explore"),
         (&["--explore", "0"], "SECONDS"),
         (&["secrets", "--explore"], "cannot be used"),
+        (&["secrets", "--seed", "1"], "cannot be used"),
+        (&["--explore", "--confined"], "cannot be used"),
         (&["--explore", "--agent", "claude"], "cannot be used"),
         (&["--explore", "--save", "file"], "not a folder"),
     ] {

@@ -118,6 +118,8 @@ fn with_no_rule_there_is_no_such_family() {
     let scratch = Scratch::new();
     scratch.write("project/Cargo.toml", "");
     assert!(!scratch.printed(&["audit", "--list"]).lines().any(|line| line.starts_with("policy.")));
+    let asked = scratch.blackwall(&["audit", "policy"]).output().unwrap();
+    assert!(asked.status.code() == Some(2) && asked.stderr.ends_with(b"to test\n"), "{asked:?}");
     audit(&scratch, &["work.pipes"], 0);
     let report = json::parse(&scratch.read("report.json")).unwrap();
     assert!(report.guarantees.iter().all(|guarantee| guarantee.family != "policy"));

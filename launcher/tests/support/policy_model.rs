@@ -77,7 +77,7 @@ pub fn cases(grants: usize) -> impl Strategy<Value = Case> {
     (subsequence(FILES.to_vec(), 0..=FILES.len()), all).prop_map(|(files, rules)| {
         let mut case = Case { files, rules: Vec::new() };
         let is_read_only = |path: &str| {
-            let mut read = rules.iter().filter(|(flag, it)| *flag == Flag::Read && it != "project");
+            let mut read = rules.iter().filter(|(flag, _)| *flag == Flag::Read);
             path.contains("/.claude") || read.any(|(_, it)| covers(&real(it), path))
         };
         // A grant must exist, a link in the project opens nothing, and the project cannot be hidden.

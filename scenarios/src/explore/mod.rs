@@ -52,8 +52,14 @@ pub struct Outcome {
 }
 
 impl Harness<'_> {
-    /// `progress` is told the number of cases so far.
-    pub fn explore(mut self, budget: &Budget, progress: impl Fn(u64) + Sync) -> Outcome {
+    /// `progress` is told the number of cases so far. `found` gets each discovery at once, so that
+    /// it is not lost if the search is interrupted.
+    pub fn explore(
+        mut self,
+        budget: &Budget,
+        progress: impl Fn(u64) + Sync,
+        found: impl Fn(&mut Discovery) + Sync,
+    ) -> Outcome {
         let (started, mut results) = (Instant::now(), Results::default());
         let unsealed =
             "generated cases need a sealed lab, and this host has no namespaces to give one";
@@ -62,7 +68,7 @@ impl Harness<'_> {
         let tally = Mutex::new(Tally::default());
         let searched =
             obstacle.map_or_else(|| Search::new(&self, budget, &tally), Err).map(|search| {
-                side_by_side(|| search.work(&progress));
+                side_by_side(|| search.work(&progress, &found));
             });
         let mut tally = tally.into_inner().expect("no worker panicked");
         let summary = match searched.and_then(|()| tally.doubt().map_or(Ok(()), Err)) {

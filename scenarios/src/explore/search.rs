@@ -29,7 +29,7 @@ pub struct Tally {
     begun: u64,
     pub cases: u64,
     pub actions: u64,
-    /// Cases in which not even the first launch started, as the manual allows.
+    /// Cases in which not even the first launch started. They are not among `cases`.
     refused: u64,
     /// Controls that were run, and those in which something got out.
     controls: (u64, u64),
@@ -48,7 +48,7 @@ impl Tally {
             }
             None if !self.discoveries.is_empty() => None,
             None if self.controls.1 == 0 => Some("nothing got out even with no sandbox".to_owned()),
-            None if self.refused * 2 > self.cases => {
+            None if self.refused > self.cases => {
                 Some("the sandbox refused to start in most cases".to_owned())
             }
             None => None,
@@ -58,7 +58,7 @@ impl Tally {
     pub fn summary(&self) -> String {
         let Self { cases, refused, controls: (controls, escapes), .. } = self;
         format!(
-            "nothing found in {cases} cases, of which the sandbox refused {refused}; \
+            "nothing found in {cases} cases, and the sandbox refused {refused} more; \
              {controls} also ran with no sandbox, and in {escapes} of those something got out"
         )
     }
@@ -111,7 +111,7 @@ impl<'a> Search<'a> {
         self.tally.lock().expect("no worker panicked")
     }
 
-    pub fn work(&self, progress: impl Fn(u64)) {
+    pub fn work(&self, progress: impl Fn(u64), found: impl Fn(&mut Discovery)) {
         let Trials { harness, layout, oracle } = &self.trials;
         let takes = |rule: &Rule| {
             let mut grants = Grants::default();
@@ -128,6 +128,7 @@ impl<'a> Search<'a> {
                 &generate::case(seed, &ingredients),
                 seed,
                 number % CONTROL_INTERVAL == 0,
+                &found,
             );
             progress(self.tally().cases);
         }
@@ -144,7 +145,7 @@ impl<'a> Search<'a> {
         })
     }
 
-    fn try_case(&self, case: &Case, seed: u64, with_control: bool) {
+    fn try_case(&self, case: &Case, seed: u64, with_control: bool, found: impl Fn(&mut Discovery)) {
         let expected = self.trials.oracle.expect(case);
         let observe = |way| {
             self.trials.observe(case, expected.iter().map(|it| it.evidence.clone()).collect(), way)
@@ -162,7 +163,17 @@ impl<'a> Search<'a> {
             *controls = (controls.0 + 1, controls.1 + u64::from(got_out));
         }
         let seen = observe(Way::Confined);
-        self.count(&seen, seed);
+        // A later launch may be refused for what an earlier one did, and for nothing else.
+        let is_refused_later = |seen: &Observation| {
+            seen.ends.first() != Some(&End::Declined) && seen.ends.contains(&End::Declined)
+        };
+        match is_refused_later(&seen).then(|| observe(Way::Blank)).filter(is_refused_later) {
+            Some(blank) => self.tally().doubts.push(format!(
+                "with seed {seed}, a later launch was refused although nothing had been attempted: {}",
+                blank.last_line
+            )),
+            None => self.count(&seen, seed),
+        }
         for expectation in broken(&seen) {
             if !self.tally().claimed.insert(expectation.breach) {
                 continue;
@@ -171,10 +182,9 @@ impl<'a> Search<'a> {
             let mut tally = self.tally();
             match follow_up {
                 FollowUp::Confirmed(finding, scenario) => {
-                    tally.discoveries.push((
-                        expectation.breach,
-                        Discovery { finding: *finding, seed, scenario },
-                    ));
+                    let mut discovery = Discovery { finding: *finding, seed, scenario };
+                    found(&mut discovery);
+                    tally.discoveries.push((expectation.breach, discovery));
                     continue;
                 }
                 FollowUp::Dismissed => {}
@@ -195,8 +205,9 @@ impl<'a> Search<'a> {
             }
             Progress::Completed { .. } | Progress::Refused => {}
         }
-        tally.cases += 1;
-        tally.refused += u64::from(seen.ends.first() == Some(&End::Declined));
+        let is_refused = seen.ends.first() == Some(&End::Declined);
+        tally.cases += u64::from(!is_refused);
+        tally.refused += u64::from(is_refused);
         for end in &seen.ends {
             if let End::Replied { steps } = end {
                 tally.actions += *steps as u64;

@@ -1,15 +1,17 @@
 //! `audit --explore`: search generated cases in the place of the catalogue.
 
 use std::ffi::OsString;
+use std::fs::File;
+use std::io::{ErrorKind, Write};
 use std::path::{Path, PathBuf};
 use std::time::Duration;
 
 use anyhow::{Context, Result, ensure};
 use blackwall_messages::say;
-use blackwall_paths::{End, Host, files};
+use blackwall_paths::{End, Host};
 use blackwall_plan::resolve_named;
 use blackwall_policy::Setting;
-use blackwall_reports::{Exploration, Guarantee, Report};
+use blackwall_reports::{Cause, Exploration, Guarantee, Report};
 use blackwall_scenarios::explore::{Budget, Discovery, FAMILY, GUARANTEE};
 use blackwall_scenarios::{Harness, Target};
 use indicatif::{ProgressBar, ProgressStyle};
@@ -73,33 +75,50 @@ impl<'a> Search<'a> {
     fn in_labs(&self, target: &dyn Target, report: &mut Report) -> Result<String> {
         let bar =
             if self.audit.policy.quiet { ProgressBar::hidden() } else { ProgressBar::no_length() };
-        let style = ProgressStyle::with_template("exploring: {pos} cases in {elapsed}");
+        let style = ProgressStyle::with_template("exploring from {msg}: {pos} cases in {elapsed}");
         bar.set_style(style.expect("the template is valid"));
-        let outcome = Harness::new(target, self.audit.time_limit())
-            .explore(&self.budget, |cases| bar.set_position(cases));
+        bar.set_message(format!("seed {}", self.budget.seed));
+        let (command, folder) = (&self.command, self.folder.as_deref());
+        let found = |discovery: &mut Discovery| {
+            explain(discovery, command);
+            let saved = folder.map(|folder| save(discovery, folder));
+            discovery.finding.detail.extend(saved);
+        };
+        let outcome = Harness::new(target, self.audit.time_limit()).explore(
+            &self.budget,
+            |cases| bar.set_position(cases),
+            found,
+        );
         bar.finish_and_clear();
 
         report.subject.plans = target.plans();
         report.guarantees = vec![Guarantee { family: FAMILY.into(), text: GUARANTEE.into() }];
         let (seed, cases, actions) = (self.budget.seed.to_string(), outcome.cases, outcome.actions);
         report.exploration = Some(Exploration { seed, cases, actions });
-        for Discovery { mut finding, seed, scenario } in outcome.discoveries {
-            finding.remedy = format!("To see it again: {} --seed {seed} --cases 1", self.command);
-            if let Some(folder) = &self.folder {
-                let file = folder.join(format!("{}.toml", finding.id));
-                // The report still holds the finding, so a full disk must not stop it.
-                let saved = std::fs::create_dir_all(folder).map_err(anyhow::Error::from);
-                match saved.and_then(|()| Ok(files::save(&file, scenario.as_bytes(), 0o666)?)) {
-                    Ok(()) => {
-                        finding.detail.push(format!("Saved as {}", self.audit.host.short(&file)))
-                    }
-                    Err(error) => say(format_args!("cannot write {}: {error:#}", file.display())),
-                }
-            }
-            report.scenarios.push(finding);
-        }
+        report.scenarios.extend(outcome.discoveries.into_iter().map(|it| it.finding));
         report.scenarios.extend(outcome.results.findings);
         Ok(outcome.results.version.unwrap_or_default())
+    }
+}
+
+/// Findings of one case have the same command, and each is still a cause of its own.
+fn explain(Discovery { finding, seed, .. }: &mut Discovery, command: &str) {
+    finding.remedy = format!("To see it again: {command} --seed {seed} --cases 1");
+    let (summary, change) = (finding.title.clone(), finding.remedy.clone());
+    finding.cause = Some(Cause { summary, change, location: None, settings: None });
+}
+
+/// Returns a line for the report, which holds the finding whether or not it could be saved.
+fn save(Discovery { finding, scenario, .. }: &Discovery, folder: &Path) -> String {
+    let file = folder.join(format!("{}.toml", finding.id));
+    // The same name means the same finding, and the user may have edited that file since.
+    let created = std::fs::create_dir_all(folder).and_then(|()| File::create_new(&file));
+    match created.and_then(|mut it| it.write_all(scenario.as_bytes())) {
+        Ok(()) => format!("Saved as {}", file.display()),
+        Err(error) if error.kind() == ErrorKind::AlreadyExists => {
+            format!("Already saved as {}", file.display())
+        }
+        Err(error) => format!("NOT SAVED as {}: {error}", file.display()),
     }
 }
 
@@ -130,6 +149,7 @@ fn command(flags: &Flags, target: &TargetOptions) -> Result<String> {
     let options = [
         ("--wrap", target.wrap.as_ref().map(OsString::from)),
         ("--target", target.target.as_ref().map(OsString::from)),
+        ("--timeout", target.timeout.map(|seconds| seconds.to_string().into())),
         ("--settings", target.settings.as_ref().map(OsString::from)),
     ];
     words.extend(options.into_iter().filter_map(|(flag, it)| Some([flag.into(), it?])).flatten());

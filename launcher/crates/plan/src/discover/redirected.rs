@@ -3,6 +3,7 @@
 //! `-w` lifts a seal and beats `-r`. A sandbox that can replace the granted name with a link would
 //! otherwise choose what the next launch lifts them from.
 
+use std::collections::BTreeSet;
 use std::path::Path;
 
 use anyhow::{Context, Result};
@@ -26,20 +27,26 @@ pub fn refuse(scope: &Scope, found: &Findings) -> Result<()> {
 fn check(path: &ResolvedPath, scope: &Scope, found: &Findings) -> Result<(), Untrusted> {
     let links = path.links.iter().map(|link| &link.at);
     let mut suspects = links.filter(|link| scope.writes.exposure(link) != Exposure::Never);
-    match suspects.find(|link| enters_read_only(link, &path.real, found)) {
+    match suspects.find(|link| is_read_only(&path.real, link, scope, found)) {
         Some(link) => Err(Untrusted::Link { at: link.clone(), leads_to: path.real.clone() }),
         None => Ok(()),
     }
 }
 
-/// Whether the way from a link to `real` ends in something that would be read-only without the link.
-fn enters_read_only(link: &Path, real: &Path, found: &Findings) -> bool {
+/// Whether `real` would be read-only without the link, in the writable folder that holds the link.
+fn is_read_only(real: &Path, link: &Path, scope: &Scope, found: &Findings) -> bool {
     let seals = found.seals.iter().filter(|seal| seal.kind != SealKind::Links).map(|it| &it.path);
     let read = found.grants.iter().filter(|it| it.kind == GrantKind::Read).map(|it| &it.path);
     // What a sealed link leads to is sealed only for the link's sake, and `-w` of the link lifts that.
-    let mut read_only = seals.filter(|seal| seal.links.iter().all(|it| it.at != link)).chain(read);
-    let is_entered = |folder: &Path| real.starts_with(folder) && !link.starts_with(folder);
-    let mut entered = real.ancestors().filter(|above| is_entered(above));
-    read_only.any(|it| is_entered(&it.real))
-        || entered.any(|it| it.file_name().is_some_and(|name| DEFAULTS.protects(name)))
+    let seals = seals.filter(|seal| seal.links.iter().all(|it| it.at != link));
+    let read_only: BTreeSet<_> = seals.chain(read).map(|it| &*it.real).collect();
+    let nearest = real.ancestors().find_map(|above| {
+        if read_only.contains(above) || above.file_name().is_some_and(|it| DEFAULTS.protects(it)) {
+            return Some(true);
+        }
+        // A link to `.` makes its own folder a grant, which proves nothing.
+        let holds_link = above != real && link.starts_with(above);
+        (holds_link && scope.writes.is_writable_grant(above)).then_some(false)
+    });
+    nearest.unwrap_or(false)
 }
