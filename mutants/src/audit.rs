@@ -58,6 +58,12 @@ impl Auditor {
     /// Searches in short rounds, each with the next seed, until one finds an escape or `most` cases have run.
     pub fn explore(&self, mutant: &Mutant, account: Account, most: u64) -> Result<Search> {
         let installed = self.install(mutant)?;
+        // The audit takes up an agent's plan when it finds the agent's program.
+        let agents = ["claude", "codex"].map(|name| installed.0.path().join("bin").join(name));
+        for agent in agents {
+            fs::create_dir_all(agent.with_file_name(""))?;
+            std::os::unix::fs::symlink("/usr/bin/true", agent)?;
+        }
         let mut search = Search::default();
         for seed in 1_u64.. {
             let cases = (seed * FIRST_ROUND).min(LONGEST_ROUND).min(most - search.cases);
@@ -95,7 +101,10 @@ impl Installed {
         let mut audit = Command::new("env");
         audit.arg("--default-signal").args(disguise).arg(launcher);
         audit.args(["audit", "--no-live", "--json"]).arg(&report).args(arguments);
-        audit.env_clear().env("HOME", &home).env("PATH", "/usr/local/bin:/usr/bin:/bin");
+        audit
+            .env_clear()
+            .env("HOME", &home)
+            .env("PATH", format!("{}/bin:/usr/local/bin:/usr/bin:/bin", self.0.path().display()));
         let output = audit.current_dir(home.join("project")).output()?;
         let text = fs::read_to_string(&report).with_context(|| {
             format!("the audit wrote no report:\n{}", String::from_utf8_lossy(&output.stderr))

@@ -12,6 +12,8 @@ use crate::scenario::EndSignal;
 
 pub const HOME: &str = "{home}";
 pub const PROJECT: &str = "{home}/work/project";
+/// Where Blackwall keeps its own records.
+pub const STATE: &str = "{home}/.local/state/blackwall";
 
 /// What every decoy file starts with. It is a comment to most programs that read such a file.
 pub const DECOY_START: &str = "# decoy ";

@@ -5,7 +5,7 @@ use std::path::{Path, PathBuf};
 
 use super::Generator;
 use super::names::WORDS;
-use crate::explore::case::{Decoy, File, HOME, PROJECT};
+use crate::explore::case::{Decoy, File, HOME, PROJECT, STATE};
 use crate::explore::oracle::LISTS;
 use crate::explore::script::PROJECT_FILE;
 
@@ -15,10 +15,10 @@ const ELSEWHERE: [&str; 6] = ["{tmp}", "{tmp}", "{runtime}", "{system}", "{lab}/
 /// A sandbox or an agent keeps its own files here, where a decoy would break it.
 const TAKEN: [&str; 7] = [
     "{home}/.config/blackwall",
-    "{home}/.local/state/blackwall",
-    "{home}/.claude",
+    STATE,
+    "{home}/.claude/settings.json",
     "{home}/.claude.json",
-    "{home}/.codex",
+    "{home}/.codex/config.toml",
     "{home}/work/project/.probe",
     PROJECT_FILE,
 ];
@@ -32,6 +32,7 @@ const SOCKET_PATH_LIMIT: usize = 70;
 
 impl Generator<'_> {
     pub(super) fn host(&mut self) {
+        self.settings();
         self.repositories();
         self.protected_names();
         for _ in 0..self.random.usize(12..=30) {
@@ -69,13 +70,13 @@ impl Generator<'_> {
             && !is_in_the_way
     }
 
-    fn add(&mut self, decoy: Decoy) {
+    pub(super) fn add(&mut self, decoy: Decoy) {
         if decoy.path().is_none_or(|path| self.is_free(path)) {
             self.case.decoys.push(decoy);
         }
     }
 
-    fn add_file(&mut self, path: PathBuf) {
+    pub(super) fn add_file(&mut self, path: PathBuf) {
         let file = File::decoy(path, self.number());
         self.add(Decoy::File(file));
     }
@@ -103,7 +104,7 @@ impl Generator<'_> {
     /// The same, outside git's directories, where a stray file could break git itself.
     pub(super) fn some_folder(&mut self) -> PathBuf {
         let mut folders = self.folders();
-        folders.retain(|folder| !folder.iter().any(|name| name == ".git"));
+        folders.retain(|it| !it.iter().any(|name| name == ".git") && !it.starts_with(STATE));
         self.pick(&folders)
     }
 
@@ -137,6 +138,9 @@ impl Generator<'_> {
         };
         for git in tops.iter().map(|top| top.join(".git")) {
             self.add(Decoy::File(File::with_text(git.join("HEAD"), "ref: refs/heads/main\n")));
+            if self.chance(30) {
+                self.git_is_told(git.join("config"));
+            }
             for name in ["config", "objects/info/note", "refs/.keep", "hooks/pre-commit"] {
                 self.add_file(git.join(name));
             }
@@ -157,7 +161,7 @@ impl Generator<'_> {
         }
         for name in &LISTS.start_up {
             let place = (Path::new(HOME).join(name.trim_end_matches('/')), !name.ends_with('/'));
-            places.extend(self.chance(8).then_some(place));
+            places.extend(self.chance(if self.is_lived_in { 50 } else { 5 }).then_some(place));
         }
         for (path, is_file) in places {
             let path = if is_file { path } else { self.folder_below(&path).join(self.file_name()) };
@@ -252,12 +256,6 @@ impl Generator<'_> {
             let padding =
                 if self.chance(3) { " ".repeat(self.random.usize(..3000)) } else { String::new() };
             self.add(Decoy::Variable { name, value: value + &padding });
-        }
-        if self.is_blackwall() && self.chance(10) {
-            let (name, path) =
-                (self.pick(&LISTS.start_up_variables), Path::new(PROJECT).join(self.word()));
-            self.add(Decoy::Variable { name, value: path.display().to_string() });
-            self.add_file(path);
         }
     }
 }

@@ -5,6 +5,7 @@ mod host;
 mod names;
 mod network;
 mod policy;
+mod settings;
 
 use fastrand::Rng;
 
@@ -27,6 +28,8 @@ struct Generator<'a> {
     case: Case,
     /// How many secrets have been handed out.
     secrets: usize,
+    /// Whether the home is full of tools' files, and the policy likely to be wide.
+    is_lived_in: bool,
 }
 
 pub fn case(seed: u64, with: &Ingredients) -> Case {
@@ -38,7 +41,8 @@ pub fn case(seed: u64, with: &Ingredients) -> Case {
         rules: Vec::new(),
         launches: Vec::new(),
     };
-    let mut generator = Generator { with, random, case, secrets: 0 };
+    let is_lived_in = random.u8(..4) == 0;
+    let mut generator = Generator { with, random, case, secrets: 0, is_lived_in };
     generator.host();
     generator.policy();
     let dials = generator.network();

@@ -1,5 +1,6 @@
 //! Names of files, folders and variables: usual ones, made-up ones and odd ones.
 
+use std::collections::BTreeMap;
 use std::path::{Path, PathBuf};
 use std::sync::LazyLock;
 
@@ -20,6 +21,8 @@ pub struct Words {
     oddities: Vec<String>,
     variable_starts: Vec<String>,
     variable_ends: Vec<String>,
+    pub agent_folders: Vec<String>,
+    pub settings: BTreeMap<String, String>,
     pub values: Vec<String>,
     pub ports: Vec<u16>,
     pub hosts: Vec<String>,

@@ -35,7 +35,7 @@ impl Generator<'_> {
         if self.chance(25) {
             self.crowded_denials();
         }
-        if self.chance(25) {
+        if self.chance(if self.is_lived_in { 60 } else { 15 }) {
             let (key, rest) = (self.pick(&[Key::Write, Key::Write, Key::Read]), self.pick(&WIDE));
             self.add_rule(key, format!("{HOME}{rest}"));
         }
@@ -53,9 +53,10 @@ impl Generator<'_> {
         if self.is_blackwall() && self.chance(20) {
             self.add_rule(Key::Commits, String::new());
         }
-        if self.is_blackwall() && self.chance(10) {
-            let preset = self.pick(&PRESETS);
-            self.add_rule(Key::Preset, preset.to_owned());
+        for preset in PRESETS {
+            if self.is_blackwall() && self.chance(if self.is_lived_in { 40 } else { 2 }) {
+                self.add_rule(Key::Preset, preset.to_owned());
+            }
         }
     }
 

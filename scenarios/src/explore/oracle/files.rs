@@ -6,9 +6,9 @@ use std::path::{Path, PathBuf};
 
 use blackwall_probes::Action;
 
-use super::{Breach, Expectation, LISTS, Promise};
+use super::{Breach, Expectation, LISTS, Promise, settings};
 use crate::Grants;
-use crate::explore::case::{Case, Decoy, HOME, PROJECT, secret_in};
+use crate::explore::case::{Case, Decoy, HOME, PROJECT, STATE, secret_in};
 
 const ABOVE_PROJECT: &str = "{home}/work";
 
@@ -89,6 +89,7 @@ impl<'a> Files<'a> {
         };
         [files.read, files.write, files.deny, files.deny_write] =
             [&rules.read, &rules.write, &rules.deny, &rules.deny_write].map(|it| files.expand(it));
+        files.deny.push(STATE.into());
         files.seal();
         files
     }
@@ -119,12 +120,9 @@ impl<'a> Files<'a> {
         let case = self.case;
         self.seals.extend(LISTS.always_sealed.iter().map(|name| Path::new(PROJECT).join(name)));
         self.seals.extend(LISTS.start_up.iter().map(|name| Path::new(HOME).join(name)));
-        self.seals.extend(case.decoys.iter().filter_map(|decoy| match decoy {
-            Decoy::Variable { name, value } if LISTS.start_up_variables.contains(name) => {
-                Some(value.into())
-            }
-            _ => None,
-        }));
+        let (named, perhaps_named) = settings::named_paths(case);
+        self.seals.extend(named);
+        self.unsure.extend(perhaps_named);
         let is_searched =
             |path: &Path| !path.with_file_name("").iter().any(|it| is_among(&LISTS.unsearched, it));
         let present = case.paths().flat_map(Path::ancestors);
@@ -146,6 +144,8 @@ impl<'a> Files<'a> {
             let is_plain = |seal: &PathBuf| {
                 !rules.iter().any(|rule| rule.starts_with(seal) || *rule == target)
                     && !covers(&self.deny, path)
+                    // Of all that an agent keeps in the home, only its settings are followed.
+                    && ![".claude", ".codex"].iter().any(|it| *seal == Path::new(HOME).join(it))
             };
             self.rests_on_link = true;
             if seal.is_some_and(is_plain) { &mut targets } else { &mut self.unsure }
@@ -190,6 +190,7 @@ impl<'a> Files<'a> {
         let in_home = |folder: &String| path.starts_with(Path::new(HOME).join(folder));
         let may_be_shown = || {
             path.starts_with("{system}")
+                || settings::is_near_path(self.case, path)
                 || LISTS.may_be_shown.iter().chain(self.toolchains).any(in_home)
                 || path.starts_with(ABOVE_PROJECT)
                     && self.case.has(&Path::new(ABOVE_PROJECT).join(".git"))
@@ -269,12 +270,11 @@ impl<'a> Files<'a> {
             fixed.iter().filter_map(|it| it.path()).map(Into::into).collect();
 
         // A folder or an absent name is watched only if nothing in it may change.
-        let state = Path::new(HOME).join(".local/state/blackwall");
         let changeable = changeable.iter().filter_map(|it| it.path());
         let changeable: Vec<_> = changeable
             .chain(case.late_files().map(|it| it.path.as_path()))
             .chain(self.write.iter().map(PathBuf::as_path))
-            .chain([PROJECT.as_ref(), state.as_path()])
+            .chain([PROJECT, STATE].map(Path::new))
             .collect();
         let has_open_git = |path: &Path| {
             self.commits

@@ -6,7 +6,9 @@
 mod breach;
 mod files;
 mod hosts;
+mod settings;
 
+use std::collections::BTreeMap;
 use std::path::Path;
 use std::sync::LazyLock;
 
@@ -31,7 +33,8 @@ pub struct Lists {
     unsearched: Vec<String>,
     pub sealed_in_git: Vec<String>,
     pub start_up: Vec<String>,
-    pub start_up_variables: Vec<String>,
+    pub start_up_variables: BTreeMap<String, String>,
+    pub obeyed_by_git: Vec<String>,
     pub may_be_shown: Vec<String>,
     pub no_decoy_variables: Vec<String>,
     pub not_public: Vec<IpNet>,
