@@ -25,7 +25,7 @@ pub struct Files<'a> {
     unsure: Vec<PathBuf>,
     /// Whether a rule or a seal rests on a link, which not every back end can hold in place.
     rests_on_link: bool,
-    /// The links by which writable paths are named, and whose seals those grants lift.
+    /// The links that lead to a path which is granted for writing, and so have lost their seals too.
     lifted_links: Vec<&'a Path>,
     commits: bool,
 }
@@ -72,7 +72,8 @@ fn matches(pattern: &[&OsStr], path: &[&OsStr], skipped: &[String]) -> bool {
 impl<'a> Files<'a> {
     pub fn new(case: &'a Case, rules: &Grants, toolchains: &'a [String]) -> Self {
         let is_lifted_link = |path: &&Path| {
-            case.real(path) != *path && rules.write.iter().any(|it| Path::new(it).starts_with(path))
+            let (target, mut granted) = (case.real(path), rules.write.iter().map(Path::new));
+            target != *path && granted.any(|it| it.starts_with(path) || case.real(it) == target)
         };
         let mut files = Self {
             case,
