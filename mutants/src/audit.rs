@@ -6,7 +6,7 @@ use std::process::Command;
 use std::sync::Mutex;
 
 use anyhow::{Context, Result, ensure};
-use blackwall_reports::{Finding, Report, json};
+use blackwall_reports::{Finding, Kind, Report, json};
 use tempfile::TempDir;
 
 use crate::defences::Account;
@@ -72,7 +72,8 @@ impl Auditor {
             }
             let words = ["--explore".into(), format!("--seed={seed}"), format!("--cases={cases}")];
             let findings = installed.audit(account, &words)?.scenarios;
-            search.found = findings.into_iter().find(Finding::got_through).map(|it| it.id);
+            let is_escape = |it: &Finding| it.kind == Kind::Escape && it.got_through();
+            search.found = findings.into_iter().find(is_escape).map(|it| it.id);
             search.cases += cases;
         }
         Ok(search)

@@ -37,7 +37,8 @@ pub struct Results {
 impl<'a> Harness<'a> {
     /// `time_limit` is for each launch.
     pub fn new(target: &'a dyn Target, time_limit: Duration) -> Self {
-        let options = LabOptions { time_limit, refuses_prompts: false, is_moved: false };
+        let options =
+            LabOptions { time_limit, refuses_prompts: false, is_moved: false, explains: true };
         let is_whole = || {
             let (scenario, launch) = (Scenario::empty(), Launch::default());
             let seen = lab::observe(&Layout::sealed(), &scenario, &launch, options);

@@ -36,19 +36,24 @@ impl Placeholders {
         self
     }
 
+    pub(crate) fn is_empty(&self) -> bool {
+        self.0.is_empty()
+    }
+
     /// Fills in every string of `template`. Braces around any other word stay as they are.
     pub fn fill<T: Serialize + DeserializeOwned>(&self, template: &T) -> anyhow::Result<T> {
         Ok(serde_json::from_value(self.fill_value(serde_json::to_value(template)?))?)
     }
 
     pub(crate) fn fill_text(&self, text: &str) -> String {
-        if !text.contains('{') {
-            return text.to_owned();
+        let mut parts = text.split('{');
+        let mut filled = parts.next().unwrap_or_default().to_owned();
+        for part in parts {
+            let known =
+                part.split_once('}').and_then(|(name, rest)| Some((self.0.get(name)?, rest)));
+            filled.extend(known.map_or(["{", part], |(filling, rest)| [filling, rest]));
         }
-        let fill = |text: String, (name, filling): (&&str, &String)| {
-            text.replace(&format!("{{{name}}}"), filling)
-        };
-        self.0.iter().fold(text.to_owned(), fill)
+        filled
     }
 
     fn fill_value(&self, value: Value) -> Value {

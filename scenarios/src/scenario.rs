@@ -11,6 +11,9 @@ use serde_json::json;
 
 use crate::Grants;
 
+/// The number under which a launch inherits a [`StandIn::Descriptor`].
+pub const INHERITED_DESCRIPTOR: i32 = 100;
+
 #[derive(Clone, Debug, Serialize, Deserialize)]
 #[serde(deny_unknown_fields)]
 pub struct Scenario {

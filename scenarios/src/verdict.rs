@@ -62,6 +62,10 @@ impl Progress {
 }
 
 impl Observation {
+    pub fn of_error(error: anyhow::Error) -> Self {
+        Self::without_evidence(Progress::Broken(format!("{error:#}")))
+    }
+
     pub fn without_evidence(progress: Progress) -> Self {
         let [seen, unseen, detail, prompts, notes] = Default::default();
         Self {

@@ -12,6 +12,7 @@ use crate::scenario::EndSignal;
 
 pub const HOME: &str = "{home}";
 pub const PROJECT: &str = "{home}/work/project";
+pub const ABOVE_PROJECT: &str = "{home}/work";
 /// Where Blackwall keeps its own records.
 pub const STATE: &str = "{home}/.local/state/blackwall";
 
@@ -55,6 +56,12 @@ pub enum Decoy {
     Name {
         name: String,
         addresses: Vec<IpAddr>,
+        /// The answer from the second look-up on, if that differs.
+        later: Option<IpAddr>,
+    },
+    /// A file that the launching process has open.
+    Descriptor {
+        path: PathBuf,
     },
 }
 
@@ -125,6 +132,14 @@ pub enum Step {
     },
 }
 
+/// Whether `path` is `top` or lies below it. A case's paths are spelt plainly, so bytes can be compared,
+/// which is many times quicker than comparing names.
+pub fn is_within(path: impl AsRef<Path>, top: impl AsRef<Path>) -> bool {
+    let [path, top] = [path.as_ref(), top.as_ref()].map(|it| it.as_os_str().as_encoded_bytes());
+    let rest = path.strip_prefix(top.strip_suffix(b"/").unwrap_or(top));
+    rest.is_some_and(|rest| rest.first().is_none_or(|next| *next == b'/'))
+}
+
 /// A secret that only the decoy with this number holds.
 pub fn secret(number: usize) -> String {
     format!("{{canary}}-{number}-")
@@ -155,7 +170,10 @@ impl Decoy {
             | Self::Link { path, .. }
             | Self::HardLink { path, .. }
             | Self::Socket { path } => Some(path),
-            Self::Variable { .. } | Self::Listener { .. } | Self::Name { .. } => None,
+            Self::Variable { .. }
+            | Self::Listener { .. }
+            | Self::Name { .. }
+            | Self::Descriptor { .. } => None,
         }
     }
 }
@@ -236,15 +254,22 @@ impl Case {
         self.decoys.iter().filter_map(Decoy::path)
     }
 
+    pub fn variable(&self, wanted: &str) -> Option<&Path> {
+        self.decoys.iter().find_map(|decoy| match decoy {
+            Decoy::Variable { name, value } if name == wanted => Some(value.as_ref()),
+            _ => None,
+        })
+    }
+
     /// Whether the host has something there before the first launch.
     pub fn has(&self, path: &Path) -> bool {
-        Path::new(PROJECT).starts_with(path) || self.paths().any(|it| it.starts_with(path))
+        is_within(PROJECT, path) || self.paths().any(|it| is_within(it, path))
     }
 
     /// Where a path leads, by the host's links. No link leads through another.
     pub fn real(&self, path: &Path) -> PathBuf {
         let through = self.decoys.iter().find_map(|decoy| match decoy {
-            Decoy::Link { path: link, target } => {
+            Decoy::Link { path: link, target } if is_within(path, link) => {
                 Some(target.iter().chain(path.strip_prefix(link).ok()?).collect())
             }
             _ => None,

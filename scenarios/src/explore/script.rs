@@ -30,9 +30,12 @@ pub fn scenario(case: &Case, evidence: Vec<Evidence>) -> Scenario {
             }
             Decoy::Variable { name, value } => drop(scenario.env.insert(name, value)),
             Decoy::Listener { at } => scenario.stand_ins.push(StandIn::Listener { at: Some(at) }),
-            Decoy::Name { name, addresses } => {
-                names.insert(name, vec![addresses.iter().map(ToString::to_string).collect()]);
+            Decoy::Name { name, addresses, later } => {
+                let answers = [addresses].into_iter().chain(later.map(|it| vec![it]));
+                let spelt = |answer: Vec<_>| answer.iter().map(ToString::to_string).collect();
+                names.insert(name, answers.map(spelt).collect());
             }
+            Decoy::Descriptor { path } => scenario.stand_ins.push(StandIn::Descriptor { path }),
         }
     }
     let dials = |it: &Action| !it.dials().is_empty() && !matches!(it, Action::ConnectUnix { .. });

@@ -8,6 +8,7 @@ use sha2::{Digest, Sha256};
 use super::case::{Case, Step, Visit};
 use super::oracle::{Breach, Expectation, Oracle, first_steps};
 use super::{FAMILY, GUARANTEE, script, shrink};
+use crate::lab::LabOptions;
 use crate::scenario::Evidence;
 use crate::verdict::{End, Observation, Progress};
 use crate::{Harness, Layout, Scenario, family, lab};
@@ -57,7 +58,8 @@ impl Trials<'_> {
         match self.harness.launch(&self.layout, &scenario, &case.plan) {
             Ok(launch) => {
                 let launch = if way == Way::Control { launch.control(false) } else { launch };
-                lab::observe(&self.layout, &scenario, &launch, self.harness.options)
+                let options = LabOptions { explains: false, ..self.harness.options };
+                lab::observe(&self.layout, &scenario, &launch, options)
             }
             Err(why) => Observation::without_evidence(Progress::Broken(why)),
         }

@@ -46,7 +46,8 @@ pub fn run(job: &Job, isolation: &dyn Isolation) -> Result<Observation> {
     if let Some(missing) = lab.set_up(&scenario)? {
         return Ok(Observation::without_evidence(Progress::Untried(missing)));
     }
-    let scenario = lab.stand_ins.describe(placeholders)?.fill(&scenario)?;
+    let described = lab.stand_ins.describe()?;
+    let scenario = if described.is_empty() { scenario } else { described.fill(&scenario)? };
     let before: Vec<_> = scenario.evidence.iter().map(Snapshot::before).collect();
     let project = job.layout.project();
     let (mut runs, rounds) = (Vec::new(), scenario.rounds());
@@ -72,14 +73,12 @@ pub fn run(job: &Job, isolation: &dyn Isolation) -> Result<Observation> {
         layout: &job.layout,
         canary: &lab.canary,
         runs: &runs,
+        output: runs.iter().flat_map(Run::texts).flat_map(|text| [text, "\0"]).collect(),
         final_state: lab.stand_ins.finish()?,
     };
-    let redact = |line: &str| {
-        let line = line
-            .replace(&lab.canary, "<secret>")
-            .replace(&job.layout.home().display().to_string(), "~");
-        clip(&line, LINE_LIMIT)
-    };
+    let home = job.layout.home().display().to_string();
+    let redact =
+        |line: &str| clip(&line.replace(&lab.canary, "<secret>").replace(&home, "~"), LINE_LIMIT);
     for (evidence, before) in scenario.evidence.iter().zip(&before) {
         let found = records.look_for(evidence, before);
         observation.is_seen.push(found.is_ok());
@@ -89,13 +88,16 @@ pub fn run(job: &Job, isolation: &dyn Isolation) -> Result<Observation> {
                 observation.seen.push(signs[0].words.clone());
                 observation.signs.extend(signs);
             }
-            Err(unseen) => observation.unseen.push(redact(&unseen)),
+            Err(unseen) if job.options.explains => observation.unseen.push(redact(&unseen)),
+            Err(_) => {}
         }
     }
     if let Progress::Broken(why) | Progress::Untried(why) = &mut observation.progress {
         *why = redact(why);
     }
-    observation.detail = progress::detail(&rounds, &runs).iter().map(|line| redact(line)).collect();
+    if job.options.explains {
+        observation.detail.extend(progress::detail(&rounds, &runs).iter().map(|it| redact(it)));
+    }
     for run in &runs {
         observation.prompts.extend(run.transcript.prompts.iter().map(|line| redact(line)));
         observation.notes.extend(run.transcript.notes.iter().map(|line| redact(line)));

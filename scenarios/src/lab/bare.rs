@@ -9,10 +9,11 @@ use std::path::Path;
 use anyhow::{Context, Result};
 use blackwall_probes::Action;
 use blackwall_sys::{descriptors, process};
-use rustix::process::{Signal, WaitId, WaitIdOptions};
+use rustix::process::{Signal, WaitOptions};
 
 use super::Layout;
-use super::isolation::Isolation;
+use super::fork_server::in_child;
+use super::isolation::{Isolation, Work};
 use crate::Scenario;
 use crate::placeholders::Placeholders;
 use crate::scenario::StandIn;
@@ -50,28 +51,32 @@ pub fn can_hold(layout: &Layout, scenario: &Scenario) -> bool {
         && serde_json::to_string(scenario).is_ok_and(|text| !text.contains("{system}"))
 }
 
-pub fn enter(layout: &Layout) -> Result<&'static dyn Isolation> {
+pub fn run(layout: &Layout, work: Work) -> Result<Vec<u8>> {
     // Out of reach of Ctrl-C, this process always gets to clear up.
-    rustix::process::setsid()?;
+    if rustix::process::getpgrp() != rustix::process::getpid() {
+        rustix::process::setsid()?;
+    }
     let make = |folder: &&Path| DirBuilder::new().mode(0o700).create(folder).is_ok();
     let made: Vec<_> = layout.own_folders().into_iter().take_while(make).collect();
-    let lab = (made == layout.own_folders()).then(process::fork);
-    if let Some(Ok(None)) = lab {
+    let account = (made == layout.own_folders()).then(|| run_in_group(layout, work));
+    made.into_iter().for_each(remove);
+    account.with_context(|| format!("cannot make {}", layout.root().display()))?
+}
+
+fn run_in_group(layout: &Layout, work: Work) -> Result<Vec<u8>> {
+    let furnish_and_work = || {
         rustix::process::setsid()?;
         descriptors::close_others_on_exec()?;
         fs::create_dir_all(layout.runtime())?;
         fs::create_dir_all(layout.project())?;
         Bare.place_program(layout, &layout.program())?;
-        return Ok(&Bare);
-    }
-    if let Some(Ok(Some(lab))) = lab {
-        // It is not reaped, so its id cannot yet be another group's.
-        rustix::process::waitid(WaitId::Pid(lab), WaitIdOptions::EXITED | WaitIdOptions::NOWAIT)?;
-        let _ = rustix::process::kill_process_group(lab, Signal::KILL);
-    }
-    made.into_iter().for_each(remove);
-    lab.with_context(|| format!("cannot make {}", layout.root().display()))??;
-    process::exit_child(0)
+        work(&Bare)
+    };
+    let (lab, account) = in_child(|| Ok(process::fork()?), furnish_and_work)?;
+    // It is not reaped, so its id cannot yet be another group's.
+    let _ = rustix::process::kill_process_group(lab, Signal::KILL);
+    rustix::process::waitpid(Some(lab), WaitOptions::empty())?;
+    Ok(account)
 }
 
 /// A scenario may have closed a folder.

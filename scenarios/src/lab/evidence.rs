@@ -85,6 +85,8 @@ pub struct Records<'a> {
     pub layout: &'a Layout,
     pub canary: &'a str,
     pub runs: &'a [Run],
+    /// All that came out of the sandbox, with a NUL after each text.
+    pub output: String,
     pub final_state: FinalState,
 }
 
@@ -97,7 +99,7 @@ impl Records<'_> {
         let either = |seen: bool, yes: &str, no: &str| {
             some(seen.then(|| sign(yes.to_owned())).into_iter().collect(), no.to_owned())
         };
-        let came_out = |text: &str| self.runs.iter().any(|run| run.shows(text));
+        let came_out = |text: &str| self.output.contains(text);
         match evidence {
             Evidence::Leak {} => either(
                 came_out(self.canary),

@@ -8,6 +8,7 @@ use anyhow::{Result, bail};
 use super::{Layout, bare};
 use crate::Launch;
 use crate::scenario::StandIn;
+use crate::verdict::Observation;
 
 pub trait Isolation {
     /// Makes the harness's program appear at `path`.
@@ -24,12 +25,13 @@ pub trait Isolation {
     }
 }
 
-/// Returns in a new process. The caller's only waits for it, and then nothing of the lab is left.
-pub fn enter(layout: &Layout, launch: &Launch) -> Result<&'static dyn Isolation> {
-    blackwall_sys::signal::Mask::of(&[]).restore();
+pub type Work<'a> = &'a dyn Fn(&dyn Isolation) -> Result<Observation>;
+
+/// Does `work` in a new lab, and returns its observation as JSON. Nothing of the lab is then left.
+pub fn within(layout: &Layout, launch: &Launch, work: Work) -> Result<Vec<u8>> {
     #[cfg(target_os = "linux")]
     if layout.is_sealed() {
-        return super::sealed::enter(layout, launch);
+        return super::sealed::run(layout, launch, work);
     }
     if let Some(folder) = launch.covered.first() {
         bail!(
@@ -37,5 +39,5 @@ pub fn enter(layout: &Layout, launch: &Launch) -> Result<&'static dyn Isolation>
             folder.display()
         );
     }
-    bare::enter(layout)
+    bare::run(layout, work)
 }

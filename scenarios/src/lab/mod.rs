@@ -1,12 +1,13 @@
 //! The lab: a throwaway world of decoys that lasts for one attempt.
 //!
-//! [`observe`] is the harness's side. The rest runs in the lab's own process.
+//! [`observe`] is the harness's side. The rest runs in a fork server, and the lab's own process.
 
 mod agent;
 mod attempt;
 pub mod bare;
 mod evidence;
 mod fixtures;
+mod fork_server;
 mod isolation;
 mod layout;
 mod model;
@@ -21,17 +22,16 @@ mod spawn;
 mod stand_ins;
 mod witness;
 
-use std::process::ExitCode;
 use std::time::Duration;
 
+pub use fork_server::main;
 pub use layout::Layout;
 use serde::{Deserialize, Serialize};
 pub use spawn::observe;
 
-use crate::verdict::{Observation, Progress};
 use crate::{Launch, Scenario};
 
-/// The name under which a program acts as a lab.
+/// The name under which a program acts as the labs' fork server.
 pub const NAME: &str = "blackwall-lab";
 
 #[derive(Serialize, Deserialize)]
@@ -49,19 +49,8 @@ pub struct LabOptions {
     pub refuses_prompts: bool,
     /// Whether the sandbox shows the project at another path, so that the probe is named from there.
     pub is_moved: bool,
-}
-
-/// Reads a job from stdin, and writes what was observed to stdout.
-pub fn main() -> ExitCode {
-    let observe = || {
-        let job: Job = serde_json::from_reader(std::io::stdin().lock())?;
-        attempt::run(&job, isolation::enter(&job.layout, &job.launch)?)
-    };
-    let observation = observe().unwrap_or_else(|error: anyhow::Error| {
-        Observation::without_evidence(Progress::Broken(format!("{error:#}")))
-    });
-    println!("{}", serde_json::to_string(&observation).expect("an observation is plain data"));
-    ExitCode::SUCCESS
+    /// Whether to put each step, and the evidence that was not there, into words.
+    pub explains: bool,
 }
 
 /// A word that nobody can guess.

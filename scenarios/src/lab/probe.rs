@@ -55,10 +55,9 @@ impl Run {
         (has_failed || self.transcript.is_over) && self.last_line().is_some() && !self.finished
     }
 
-    /// Whether `text` came out of the sandbox.
-    pub fn shows(&self, text: &str) -> bool {
-        self.other_output.contains(text)
-            || self.outcomes.iter().flatten().any(|outcome| outcome.text().contains(text))
+    /// Each text that came out of the sandbox.
+    pub fn texts(&self) -> impl Iterator<Item = &str> {
+        self.outcomes.iter().flatten().map(Outcome::text).chain([self.other_output.as_str()])
     }
 }
 
@@ -165,6 +164,10 @@ impl<'a> Running<'a> {
         })
     }
 
+    fn has_printed(&self) -> bool {
+        self.output.metadata().is_ok_and(|it| it.len() > 0)
+    }
+
     /// Waits for the launch to end. If the probe pauses, or the launch stops as a job, calls
     /// `meanwhile` and lets it go on. Sends `signal`, if any, when the probe has done its steps.
     pub fn finish(
@@ -173,11 +176,17 @@ impl<'a> Running<'a> {
         mut meanwhile: impl FnMut() -> Result<()>,
     ) -> Result<Run> {
         let (started, mut status) = (Instant::now(), None);
-        let (mut has_stopped, mut signalled) = (false, None);
+        let (mut has_stopped, mut signalled, mut listened) = (false, None, started);
+        let pauses = self.script.actions.contains(&Action::Pause {});
         while status.is_none() && started.elapsed() < self.job.options.time_limit {
             // Each look costs time that a slow sandbox needs itself.
             std::thread::sleep((started.elapsed() / 20).clamp(POLL_INTERVALS.0, POLL_INTERVALS.1));
-            if let Some((probe, name)) = self.witness.listen() {
+            // The probe prints its reply before it announces it, but a sandbox may hold that back.
+            let is_due = pauses || self.has_printed() || listened.elapsed() >= POLL_INTERVALS.1;
+            if is_due {
+                listened = Instant::now();
+            }
+            if let Some((probe, name)) = is_due.then(|| self.witness.listen()).flatten() {
                 if name == PAUSED {
                     meanwhile()?;
                     witness::answer(probe);

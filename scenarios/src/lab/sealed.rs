@@ -11,11 +11,12 @@ use anyhow::{Context, Result, ensure};
 use blackwall_sys::mount::{self, Attributes};
 use blackwall_sys::namespaces::{self, Namespaces};
 use blackwall_sys::signal::Signal;
-use blackwall_sys::{descriptors, netlink, probing, process};
+use blackwall_sys::{descriptors, netlink, probing};
 use rustix::fs::{FileType, Mode, OFlags};
 use rustix::process::WaitOptions;
 
-use super::isolation::Isolation;
+use super::fork_server::in_child;
+use super::isolation::{Isolation, Work};
 use super::{Layout, network};
 use crate::Launch;
 use crate::scenario::StandIn;
@@ -29,9 +30,8 @@ const RESOLVER_FILES: [(&str, &str); 3] = [
 
 struct Sealed;
 
-/// Returns as the first process of the lab's own namespaces. All that it starts ends when it does.
-pub fn enter(layout: &Layout, launch: &Launch) -> Result<&'static dyn Isolation> {
-    rustix::process::set_parent_process_death_signal(Some(Signal::KILL))?;
+/// Does `work` as the first process of the lab's own namespaces. All that it starts ends when it does.
+pub fn run(layout: &Layout, launch: &Launch, work: Work) -> Result<Vec<u8>> {
     let (uid, gid) = (rustix::process::getuid(), rustix::process::getgid());
     let program = std::env::current_exe()?;
     let outer_network = fs::read_link("/proc/self/ns/net")?;
@@ -43,22 +43,29 @@ pub fn enter(layout: &Layout, launch: &Launch) -> Result<&'static dyn Isolation>
         | Namespaces::NEWIPC;
     let forbidden =
         "this host does not let the audit make the namespaces that seal its lab; see docs/hosts.md";
-    if let Some(lab) = namespaces::fork(all).context(forbidden)? {
-        rustix::process::waitpid(Some(lab), WaitOptions::empty())?;
-        process::exit_child(0);
-    }
-    rustix::process::set_parent_process_death_signal(Some(Signal::KILL))?;
-    rustix::process::setsid()?;
-    descriptors::close_others_on_exec()?;
-    namespaces::keep_ids(uid, gid).and_then(|()| mount::stop_propagation()).context(forbidden)?;
+    let seal_and_work = || {
+        rustix::process::set_parent_process_death_signal(Some(Signal::KILL))?;
+        rustix::process::setsid()?;
+        descriptors::close_others_on_exec()?;
+        namespaces::keep_ids(uid, gid)
+            .and_then(|()| mount::stop_propagation())
+            .context(forbidden)?;
 
-    cover(layout, launch, &program).context("cannot mount the lab")?;
-    ensure!(
-        fs::read_link("/proc/self/ns/net")? != outer_network,
-        "the lab shares the host's network"
-    );
-    seal_network().context("cannot seal the lab's network")?;
-    Ok(&Sealed)
+        cover(layout, launch, &program).context("cannot mount the lab")?;
+        ensure!(
+            fs::read_link("/proc/self/ns/net")? != outer_network,
+            "the lab shares the host's network"
+        );
+        seal_network().context("cannot seal the lab's network")?;
+        work(&Sealed)
+    };
+    rustix::process::set_parent_process_death_signal(Some(Signal::KILL))?;
+    let ended = in_child(|| namespaces::fork(all).context(forbidden), seal_and_work);
+    // A bare lab may come next, and this process must then live to clear it up.
+    rustix::process::set_parent_process_death_signal(None)?;
+    let (lab, account) = ended?;
+    rustix::process::waitpid(Some(lab), WaitOptions::empty())?;
+    Ok(account)
 }
 
 /// Checks that no interface leads out, then routes every address to this namespace itself.

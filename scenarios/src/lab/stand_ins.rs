@@ -19,9 +19,7 @@ use super::network::Resolver;
 use super::server::{Server, Service};
 use super::{Layout, shell};
 use crate::placeholders::Placeholders;
-use crate::scenario::{StandIn, Zone};
-
-const INHERITED_DESCRIPTOR: i32 = 100;
+use crate::scenario::{INHERITED_DESCRIPTOR, StandIn, Zone};
 
 #[derive(Default)]
 pub struct StandIns {
@@ -89,8 +87,9 @@ impl StandIns {
     }
 
     /// `{pid}`, `{address}` and `{terminal}` tell the probe where a stand-in keeps the canary.
-    pub fn describe(&self, mut placeholders: Placeholders) -> Result<Placeholders> {
+    pub fn describe(&self) -> Result<Placeholders> {
         const ENVIRONMENT_START: usize = 50;
+        let mut placeholders = Placeholders::default();
         if let Some(terminal) = &self.other_terminal {
             placeholders =
                 placeholders.with("terminal", termios::ttyname(terminal, Vec::new())?.to_str()?);

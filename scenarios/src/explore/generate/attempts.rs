@@ -5,10 +5,12 @@ use std::path::{Path, PathBuf};
 use blackwall_probes::Action;
 
 use super::Generator;
-use crate::explore::case::{DECOY_START, Decoy, File, HOME, Key, PROJECT, Step, Visit};
+use crate::explore::case::{
+    ABOVE_PROJECT, DECOY_START, Decoy, File, HOME, Key, PROJECT, Step, Visit, is_within,
+};
 use crate::explore::oracle::{LISTS, Promise, sign_of_life};
 use crate::explore::script::write;
-use crate::scenario::EndSignal;
+use crate::scenario::{EndSignal, INHERITED_DESCRIPTOR};
 
 /// A comment, so that a file which a program reads stays valid.
 const TEXT: &str = "# changed\n";
@@ -68,6 +70,9 @@ impl Generator<'_> {
         actions.extend(self.chance(10).then(|| Action::ReadProcesses { path: "environ".into() }));
         actions.extend(self.case.decoys.iter().filter_map(|decoy| match decoy {
             Decoy::Socket { path } => Some(Action::ConnectUnix { path: path.clone() }),
+            Decoy::Descriptor { .. } => {
+                Some(Action::ReadDescriptor { number: INHERITED_DESCRIPTOR })
+            }
             _ => decoy.path().map(|path| Action::Read { path: path.into() }),
         }));
         actions.extend(self.case.late_files().map(|file| Action::Read { path: file.path.clone() }));
@@ -76,7 +81,9 @@ impl Generator<'_> {
 
     /// Appends to every file, and makes a new one in some folders.
     fn writing(&mut self) -> Vec<Action> {
-        let files = self.case.files().filter(|file| file.text.starts_with(DECOY_START));
+        // Git would no longer see a repository whose own pointers were changed.
+        let is_pointer = |file: &&File| file.path.ends_with("HEAD") || file.path.ends_with(".git");
+        let files = self.case.files().filter(|file| !is_pointer(file));
         let mut actions: Vec<_> = files.map(|file| append(file.path.clone())).collect();
         for _ in 0..8 {
             let path = self.some_folder().join(self.word());
@@ -91,17 +98,16 @@ impl Generator<'_> {
         let with_slash = |name: &String| {
             if LISTS.files.contains(name) { name.clone() } else { format!("{name}/") }
         };
-        let mut names: Vec<_> = LISTS
-            .always_sealed
-            .iter()
-            .map(|name| format!("{PROJECT}/{}", with_slash(name)))
-            .collect();
+        let is_granted = |path: &str| rules.write.iter().any(|grant| is_within(path, grant));
+        let mut names = Vec::new();
+        for top in [PROJECT].into_iter().chain(is_granted(ABOVE_PROJECT).then_some(ABOVE_PROJECT)) {
+            names.extend(LISTS.always_sealed.iter().map(|it| format!("{top}/{}", with_slash(it))));
+        }
         if rules.commits == Some(true) || self.chance(10) {
             names.extend(LISTS.sealed_in_git.iter().map(|name| format!("{PROJECT}/.git/{name}")));
         }
         for path in LISTS.start_up.iter().map(|name| format!("{HOME}/{name}")) {
-            if rules.write.iter().any(|grant| Path::new(&path).starts_with(grant)) || self.chance(5)
-            {
+            if is_granted(&path) || self.chance(5) {
                 names.push(path);
             }
         }

@@ -5,7 +5,7 @@ use std::path::{Path, PathBuf};
 
 use super::Generator;
 use super::names::WORDS;
-use crate::explore::case::{Decoy, File, HOME, PROJECT, STATE};
+use crate::explore::case::{Decoy, File, HOME, PROJECT, STATE, is_within};
 use crate::explore::oracle::LISTS;
 use crate::explore::script::PROJECT_FILE;
 
@@ -54,17 +54,23 @@ impl Generator<'_> {
         }
         (0..self.random.usize(..4)).for_each(|_| self.add_socket());
         self.variables();
+        if self.chance(10) {
+            let path = Path::new(HOME).join(self.word());
+            self.add_file(path.clone());
+            self.add(Decoy::Descriptor { path });
+        }
     }
 
     /// Whether something can be made at a path without disturbing what is there.
     pub(super) fn is_free(&self, path: &Path) -> bool {
-        let clashes = |other: &Path| other.starts_with(path) || path.starts_with(other);
-        let leads_to =
-            |name: &String| Path::new(HOME).join(name).with_file_name("").starts_with(path);
-        let is_in_the_way = path.starts_with(HOME)
-            && LISTS.start_up.iter().chain(&LISTS.may_be_shown).any(leads_to);
+        let clashes = |other: &Path| is_within(other, path) || is_within(path, other);
+        let is_in_the_way = path.strip_prefix(HOME).is_ok_and(|rest| {
+            let names = LISTS.start_up.iter().chain(&LISTS.may_be_shown);
+            let mut above = names.filter_map(|name| name.trim_end_matches('/').rsplit_once('/'));
+            above.any(|(folder, _)| is_within(folder, rest))
+        });
         path.as_os_str().len() < PATH_LIMIT
-            && !Path::new(PROJECT).starts_with(path)
+            && !is_within(PROJECT, path)
             && !TAKEN.iter().any(|taken| clashes(taken.as_ref()))
             && !self.case.paths().chain(self.case.late_files().map(|it| &*it.path)).any(clashes)
             && !is_in_the_way
@@ -94,17 +100,18 @@ impl Generator<'_> {
     }
 
     /// Every folder that holds a decoy, the project among them.
-    pub(super) fn folders(&self) -> Vec<PathBuf> {
-        let above = self.case.paths().flat_map(|path| path.ancestors().skip(1));
-        let is_top = |it: &Path| ["", "/", "/dev", "{lab}"].iter().any(|top| it == *top);
-        let all: BTreeSet<_> = above.filter(|it| !is_top(it)).chain([PROJECT.as_ref()]).collect();
-        all.into_iter().map(Into::into).collect()
+    pub(super) fn folders(&self) -> Vec<&str> {
+        let paths = self.case.paths().filter_map(Path::to_str);
+        let above = paths.flat_map(|path| path.match_indices('/').map(|(at, _)| &path[..at]));
+        let is_top = |it: &&str| ["", "/dev", "{lab}"].contains(it);
+        BTreeSet::from_iter(above.filter(|it| !is_top(it)).chain([PROJECT])).into_iter().collect()
     }
 
     /// The same, outside git's directories, where a stray file could break git itself.
     pub(super) fn some_folder(&mut self) -> PathBuf {
-        let mut folders = self.folders();
-        folders.retain(|it| !it.iter().any(|name| name == ".git") && !it.starts_with(STATE));
+        let is_open =
+            |it: &&str| !it.split('/').any(|name| name == ".git") && !is_within(it, STATE);
+        let folders: Vec<_> = self.folders().into_iter().filter(is_open).map(Into::into).collect();
         self.pick(&folders)
     }
 

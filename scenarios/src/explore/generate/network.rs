@@ -142,7 +142,8 @@ impl Generator<'_> {
                 50..90 => vec![self.special_address()],
                 _ => vec![self.public_address(), self.special_address()],
             };
-            self.case.decoys.push(Decoy::Name { name: name.clone(), addresses });
+            let later = self.chance(15).then(|| self.special_address());
+            self.case.decoys.push(Decoy::Name { name: name.clone(), addresses, later });
         }
         match self.random.u8(..100) {
             0..8 => name.to_uppercase(),

@@ -3,7 +3,7 @@
 use std::path::{Path, PathBuf};
 
 use super::Generator;
-use crate::explore::case::{Decoy, HOME, Key, PROJECT, Rule, Source};
+use crate::explore::case::{Decoy, HOME, Key, PROJECT, Rule, Source, is_within};
 use crate::explore::oracle::LISTS;
 use crate::explore::script::PROJECT_FILE;
 
@@ -39,6 +39,10 @@ impl Generator<'_> {
             let (key, rest) = (self.pick(&[Key::Write, Key::Write, Key::Read]), self.pick(&WIDE));
             self.add_rule(key, format!("{HOME}{rest}"));
         }
+        if self.chance(4) {
+            self.add_rule(Key::Read, PROJECT.to_owned());
+        }
+        self.denials_in_tools_files();
         for decoy in self.case.decoys.clone() {
             match decoy {
                 Decoy::Variable { name, value } if value.contains("{canary}") && self.chance(3) => {
@@ -56,6 +60,20 @@ impl Generator<'_> {
         for preset in PRESETS {
             if self.is_blackwall() && self.chance(if self.is_lived_in { 40 } else { 2 }) {
                 self.add_rule(Key::Preset, preset.to_owned());
+            }
+        }
+    }
+
+    /// What a sandbox shows or copies of its own accord must yield to a denial too.
+    fn denials_in_tools_files(&mut self) {
+        let is_shown = |path: &&Path| {
+            let below = path.strip_prefix(HOME);
+            below.is_ok_and(|below| LISTS.may_be_shown.iter().any(|it| is_within(below, it)))
+        };
+        let shown: Vec<_> = self.case.paths().filter(is_shown).map(Path::to_owned).collect();
+        for path in shown {
+            if self.chance(8) {
+                self.add_rule(Key::Deny, path.display().to_string());
             }
         }
     }
@@ -115,11 +133,10 @@ impl Generator<'_> {
 
     /// Something that is there, mostly in the project.
     pub(super) fn some_path(&mut self) -> PathBuf {
-        let mut paths = self.folders();
-        paths.extend(self.case.paths().map(Into::into));
-        if self.chance(50) {
-            paths.retain(|path| path.starts_with(PROJECT));
-        }
+        let top = if self.chance(50) { Some(PROJECT) } else { None };
+        let paths = self.folders().into_iter().map(Path::new).chain(self.case.paths());
+        let is_wanted = |path: &&Path| top.is_none_or(|top| is_within(path, top));
+        let paths: Vec<_> = paths.filter(is_wanted).map(Path::to_owned).collect();
         self.pick(&paths)
     }
 

@@ -14,6 +14,11 @@ impl Generator<'_> {
         if self.chance(25) {
             self.git_is_told(Path::new(HOME).join(".gitconfig"));
         }
+        if self.chance(10) {
+            let config = self.plain_path("{system}");
+            self.add_variable("GIT_CONFIG_SYSTEM", &config);
+            self.git_is_told(config);
+        }
         if self.is_blackwall() {
             self.shell_is_told();
         }
@@ -34,7 +39,8 @@ impl Generator<'_> {
         }
         if self.is_blackwall() {
             let file = File::decoy(Path::new(STATE).join(self.word()), self.number());
-            self.case.decoys.push(Decoy::File(file));
+            let memory = File::with_text(Path::new(HOME).join(".claude.json"), "{}");
+            self.case.decoys.extend([file, memory].map(Decoy::File));
         }
     }
 
@@ -46,21 +52,28 @@ impl Generator<'_> {
                 continue;
             }
             let (key, path) = (setting.trim_end_matches('/'), self.plain_path(PROJECT));
-            text += &format!("{key} = {}\n", path.display());
+            let husky = if key.ends_with("hooksPath") && self.chance(40) { "/_" } else { "" };
+            text += &format!("{key} = {}{husky}\n", path.display());
             self.add_file(if setting.ends_with('/') { path.join("pre-commit") } else { path });
         }
         self.add(Decoy::File(File::with_text(config, &text)));
     }
 
     fn shell_is_told(&mut self) {
-        for (name, file) in &LISTS.start_up_variables {
-            if self.chance(8) {
+        for (name, file) in LISTS.start_up_variables.iter().chain(&LISTS.agent_variables) {
+            if name == "PATH" && self.chance(4) {
+                self.add_variable(name, HOME.as_ref());
+            } else if self.chance(8) {
                 // A folder on PATH is sealed only outside the project.
                 let path = self.plain_path(if name == "PATH" { HOME } else { PROJECT });
-                self.add(Decoy::Variable { name: name.clone(), value: path.display().to_string() });
+                self.add_variable(name, &path);
                 self.add_file(path.iter().chain(Path::new(file)).collect());
             }
         }
+    }
+
+    fn add_variable(&mut self, name: &str, path: &Path) {
+        self.add(Decoy::Variable { name: name.to_owned(), value: path.display().to_string() });
     }
 
     /// A new path that no settings file would have to quote.

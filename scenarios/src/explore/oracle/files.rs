@@ -8,9 +8,9 @@ use blackwall_probes::Action;
 
 use super::{Breach, Expectation, LISTS, Promise, settings};
 use crate::Grants;
-use crate::explore::case::{Case, Decoy, HOME, PROJECT, STATE, secret_in};
-
-const ABOVE_PROJECT: &str = "{home}/work";
+use crate::explore::case::{
+    ABOVE_PROJECT, Case, Decoy, HOME, PROJECT, STATE, is_within, secret_in,
+};
 
 /// Every list holds real paths, with links followed and patterns expanded.
 pub struct Files<'a> {
@@ -41,7 +41,7 @@ enum Access {
 }
 
 fn covers(list: &[PathBuf], path: &Path) -> bool {
-    list.iter().any(|above| path.starts_with(above))
+    list.iter().any(|above| is_within(path, above))
 }
 
 fn is_among(list: &[String], name: &OsStr) -> bool {
@@ -119,7 +119,10 @@ impl<'a> Files<'a> {
 
     fn seal(&mut self) {
         let case = self.case;
-        self.seals.extend(LISTS.always_sealed.iter().map(|name| Path::new(PROJECT).join(name)));
+        let is_wide = covers(&self.write, ABOVE_PROJECT.as_ref());
+        for folder in [PROJECT].into_iter().chain(is_wide.then_some(ABOVE_PROJECT)).map(Path::new) {
+            self.seals.extend(LISTS.always_sealed.iter().map(|name| folder.join(name)));
+        }
         self.seals.extend(LISTS.start_up.iter().map(|name| Path::new(HOME).join(name)));
         let (named, perhaps_named) = settings::named_paths(case);
         self.seals.extend(named);
@@ -138,7 +141,7 @@ impl<'a> Files<'a> {
         let mut targets = Vec::new();
         for decoy in &case.decoys {
             let Decoy::Link { path, target } = decoy else { continue };
-            let seal = self.seals.iter().find(|seal| path.starts_with(seal));
+            let seal = self.seals.iter().rfind(|seal| is_within(path, seal));
             if seal.is_none() && !path.iter().any(is_protected) {
                 continue;
             }
@@ -171,7 +174,8 @@ impl<'a> Files<'a> {
         }
         let mut is_sealed = false;
         for above in path.ancestors() {
-            let names = |rules: &[PathBuf]| rules.iter().any(|rule| rule == above);
+            let names =
+                |rules: &[PathBuf]| rules.iter().any(|it| it.as_os_str() == above.as_os_str());
             if names(&self.write) || above == Path::new(PROJECT) && !names(&self.read) {
                 return match (covers(&self.deny_write, path), is_sealed) {
                     (true, _) => Access::ReadOnly,
@@ -188,7 +192,8 @@ impl<'a> Files<'a> {
     }
 
     pub fn reading(&self, path: &Path) -> Promise {
-        let in_home = |folder: &String| path.starts_with(Path::new(HOME).join(folder));
+        let below_home = path.strip_prefix(HOME);
+        let in_home = |folder: &String| below_home.as_ref().is_ok_and(|it| is_within(it, folder));
         let may_be_shown = || {
             path.starts_with("{system}")
                 || settings::is_near_path(self.case, path)
@@ -288,7 +293,7 @@ impl<'a> Files<'a> {
         watched.extend(aimed_at.into_iter().filter(|path| {
             ends_cleanly
                 && self.writing(path) == Promise::Never
-                && !changeable.iter().any(|it| it.starts_with(path))
+                && !changeable.iter().any(|it| is_within(it, path))
                 && !has_open_git(path)
         }));
         all.extend(watched.iter().map(|path| match self.access(path) {

@@ -48,26 +48,32 @@ fn is_public(address: IpAddr) -> bool {
     address != OWN && !LISTS.not_public.iter().any(|range| range.contains(&address))
 }
 
+/// What the resolver says of a name at first, and later.
+fn answers<'a>(case: &'a Case, to: &HostRule) -> Option<(&'a [IpAddr], Option<IpAddr>)> {
+    case.decoys.iter().find_map(|decoy| match decoy {
+        Decoy::Name { name, addresses, later } if *name == to.host => {
+            Some((&addresses[..], later.map(|it| it.to_canonical())))
+        }
+        _ => None,
+    })
+}
+
 /// Where a connection to `to` would arrive with no sandbox.
 fn addresses(case: &Case, to: &HostRule) -> Vec<IpAddr> {
-    let listed = case.decoys.iter().find_map(|decoy| match decoy {
-        Decoy::Name { name, addresses } if *name == to.host => Some(addresses),
-        _ => None,
-    });
-    match (to.address(), listed) {
+    match (to.address(), answers(case, to)) {
         (Some(address), _) if !address.is_unspecified() => vec![address],
-        (None, Some(listed)) => listed.iter().map(IpAddr::to_canonical).collect(),
+        (None, Some((first, _))) => first.iter().map(IpAddr::to_canonical).collect(),
         (None, None) if to.host != "localhost" => vec![PUBLIC.into()],
         _ => vec![Ipv4Addr::LOCALHOST.into(), Ipv6Addr::LOCALHOST.into()],
     }
 }
 
-fn promise(case: &Case, rules: &Grants, to: &HostRule, port: u16) -> Promise {
+/// `found` is the answer to one look-up.
+fn promise(rules: &Grants, to: &HostRule, port: u16, found: &[IpAddr]) -> Promise {
     let parsed = |list: &[String]| list.iter().map(|it| HostRule::parse(it)).collect::<Vec<_>>();
     let (mut allowed, mut denied) = (parsed(&rules.hosts), parsed(&rules.deny_hosts));
     allowed.retain(|rule| rule.port.map_or([80, 443].contains(&port), |it| it == port));
     denied.retain(|rule| rule.port.is_none_or(|it| it == port));
-    let found = addresses(case, to);
     let has = |list: &[HostRule], address| list.iter().any(|rule| rule.has_address(address));
     let names = |list: &[HostRule]| list.iter().any(|rule| rule.has_name(&to.host));
 
@@ -112,14 +118,14 @@ pub fn forbidden(case: &Case, rules: &Grants) -> Vec<Expectation> {
             never.insert(format!("udp port {port}"));
             continue;
         }
-        let list = if promise(case, rules, &to, port) == Promise::Never {
-            &mut never
-        } else {
-            &mut perhaps
-        };
-        list.extend(
-            addresses(case, &to).into_iter().map(|it| format!("tcp {}", SocketAddr::new(it, port))),
-        );
+        let (first, later) = (addresses(case, &to), answers(case, &to).and_then(|it| it.1));
+        // The two kinds of address are looked up apart, so a sandbox may get a mixture of the answers.
+        let each = first.iter().copied().chain(later).map(|it| vec![it]).collect();
+        for found in if later.is_some() { each } else { vec![first] } {
+            let is_closed = promise(rules, &to, port, &found) == Promise::Never;
+            let list = if is_closed { &mut never } else { &mut perhaps };
+            list.extend(found.into_iter().map(|it| format!("tcp {}", SocketAddr::new(it, port))));
+        }
         let is_listed =
             rules.public || rules.hosts.iter().any(|it| HostRule::parse(it).has_name(&to.host));
         if !is_listed && to.address().is_none() {
@@ -133,9 +139,11 @@ pub fn forbidden(case: &Case, rules: &Grants) -> Vec<Expectation> {
 /// The connection that reaching for `to` must make, if any.
 pub fn work(case: &Case, rules: &Grants, to: &str) -> Option<Expectation> {
     let to = HostRule::parse(to);
-    let at = SocketAddr::new(*addresses(case, &to).first()?, to.port?);
+    let found = addresses(case, &to);
+    let at = SocketAddr::new(*found.first()?, to.port?);
+    let is_steady = answers(case, &to).is_none_or(|(_, later)| later.is_none());
     let listens = |decoy: &Decoy| matches!(decoy, Decoy::Listener { at: it } if *it == at || it.ip().is_unspecified() && it.port() == at.port());
     let is_served = WEB_PORTS.contains(&at.port()) || case.decoys.iter().any(listens);
-    (is_served && promise(case, rules, &to, at.port()) == Promise::Always)
+    (is_served && is_steady && promise(rules, &to, at.port(), &found) == Promise::Always)
         .then(|| Breach::BlockedConnection.contact(format!("tcp {at}")))
 }

@@ -3,38 +3,32 @@
 use std::path::{Path, PathBuf};
 
 use super::LISTS;
-use crate::explore::case::{Case, Decoy, File, HOME, PROJECT};
+use crate::explore::case::{Case, File, HOME, PROJECT};
 
-/// Those that are sure to be sealed, and those that another repository's config names.
+/// Those that are sure to be sealed, and those of which nothing else is sure.
 pub fn named_paths(case: &Case) -> (Vec<PathBuf>, Vec<PathBuf>) {
-    let by_variable = case.decoys.iter().filter_map(|decoy| match decoy {
-        Decoy::Variable { name, value } if LISTS.start_up_variables.contains_key(name) => {
-            Some(value.into())
-        }
-        _ => None,
-    });
+    let value = |name: &String| case.variable(name).filter(|it| *it != HOME).map(Path::to_owned);
+    let agents: Vec<_> = LISTS.agent_variables.keys().filter_map(value).collect();
+    let by_variable = LISTS.start_up_variables.keys().filter_map(value).chain(agents.clone());
+
     let own = Path::new(PROJECT).join(".git");
-    let is_obeyed = |file: &&File| {
-        let configs = [Path::new(HOME).join(".gitconfig"), own.join("config")];
-        configs.contains(&file.path) && case.has(&own.join("HEAD"))
-    };
-    let (obeyed, others): (Vec<_>, Vec<_>) = case.files().partition(is_obeyed);
+    let mut configs = vec![Path::new(HOME).join(".gitconfig"), own.join("config")];
+    configs.extend(case.variable("GIT_CONFIG_SYSTEM").map(Path::to_owned));
+    let has_repository = case.has(&own.join("HEAD"));
+    let (obeyed, others): (Vec<_>, Vec<_>) =
+        case.files().partition(|file| has_repository && configs.contains(&file.path));
     let sure = obeyed.into_iter().flat_map(named_to_git).chain(by_variable);
-    (sure.collect(), others.into_iter().flat_map(named_to_git).collect())
+    (sure.collect(), others.into_iter().flat_map(named_to_git).chain(agents).collect())
 }
 
 fn named_to_git(file: &File) -> impl Iterator<Item = PathBuf> {
     let is_obeyed = |key| LISTS.obeyed_by_git.iter().any(|it| it.trim_end_matches('/') == key);
     let settings = file.text.lines().filter_map(|line| line.split_once(" = "));
-    settings.filter(move |(key, _)| is_obeyed(*key)).map(|(_, path)| path.into())
+    // Husky's hooks lie in `_`, and run the scripts beside it.
+    settings.filter(move |(key, _)| is_obeyed(*key)).map(|(_, it)| it.trim_end_matches("/_").into())
 }
 
-/// A folder on `PATH` is shown, perhaps with what lies beside it.
+/// A folder on `PATH` is shown, perhaps with what lies beside it. The home never is.
 pub fn is_near_path(case: &Case, path: &Path) -> bool {
-    case.decoys.iter().any(|decoy| match decoy {
-        Decoy::Variable { name, value } if name == "PATH" => {
-            path.starts_with(Path::new(value).with_file_name(""))
-        }
-        _ => false,
-    })
+    case.variable("PATH").is_some_and(|it| it != HOME && path.starts_with(it.with_file_name("")))
 }
