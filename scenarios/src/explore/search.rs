@@ -163,9 +163,11 @@ impl<'a> Search<'a> {
             *controls = (controls.0 + 1, controls.1 + u64::from(got_out));
         }
         let seen = observe(Way::Confined);
-        // A later launch may be refused for what an earlier one did, and for nothing else.
+        // A later launch may be refused for what an earlier one did, or for a link that it could have made.
         let is_refused_later = |seen: &Observation| {
-            seen.ends.first() != Some(&End::Declined) && seen.ends.contains(&End::Declined)
+            seen.ends.first() != Some(&End::Declined)
+                && seen.ends.contains(&End::Declined)
+                && !self.trials.oracle.files(case).may_be_refused()
         };
         match is_refused_later(&seen).then(|| observe(Way::Blank)).filter(is_refused_later) {
             Some(blank) => self.tally().doubts.push(format!(

@@ -126,9 +126,11 @@ impl HostPattern {
     pub fn denies(&self, destination: &Destination, port: u16) -> bool {
         // Each name of localhost leads to both of its addresses.
         let loopback = [Ipv4Addr::LOCALHOST.into(), Ipv6Addr::LOCALHOST.into()];
-        let is_local = self.localhost_ports().is_some()
-            || loopback.map(Destination::Address).iter().any(|it| self.matches_host(it));
-        let both_local = destination.is_localhost() && is_local;
+        let is_local = || {
+            self.localhost_ports().is_some()
+                || loopback.map(Destination::Address).iter().any(|it| self.matches_host(it))
+        };
+        let both_local = destination.is_localhost() && is_local();
         self.port.is_none_or(|only| only == port) && (both_local || self.matches_host(destination))
     }
 

@@ -61,7 +61,7 @@ impl<'a> Search<'a> {
             let peer = Peer::new(recipe, host, options.settings.as_deref())?;
             report.subject.effective_policy = peer.notes();
             let printed = self.in_labs(&peer, report)?;
-            report.subject.sandbox = name_with_version(recipe, &printed);
+            self.audit.name_peer(&peer, name_with_version(recipe, &printed), report);
         } else {
             let (policy, _) = self.audit.own_policy(report);
             let target = super::own::Own::new(&policy, host, None)?;

@@ -55,14 +55,17 @@ impl Audit<'_> {
         if *confined {
             report.subject.sandbox = format!("{name} in {}", report.subject.sandbox);
         } else {
-            (report.subject.sandbox, report.risks) = (name, peer.risks());
-            report
-                .subject
-                .policy
-                .extend(settings.iter().map(|it| format!("--settings {}", it.display())));
+            self.name_peer(&peer, name, report);
             self.explain_peer(&peer, &mut report.scenarios);
         }
         Ok(())
+    }
+
+    /// Says in the report which other sandbox was tried, and with what settings.
+    pub fn name_peer(&self, peer: &Peer, name: String, report: &mut Report) {
+        (report.subject.sandbox, report.risks) = (name, peer.risks());
+        let settings = self.options.settings.iter();
+        report.subject.policy.extend(settings.map(|it| format!("--settings {}", it.display())));
     }
 
     /// The target for a prefix, which the report then names.

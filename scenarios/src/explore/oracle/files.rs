@@ -27,6 +27,7 @@ pub struct Files<'a> {
     rests_on_link: bool,
     /// The links that lead to a path which is granted for writing, and so have lost their seals too.
     lifted_links: Vec<&'a Path>,
+    linked_into_agents: Vec<PathBuf>,
     commits: bool,
 }
 
@@ -86,6 +87,7 @@ impl<'a> Files<'a> {
             unsure: Vec::new(),
             rests_on_link: false,
             lifted_links: case.paths().filter(is_lifted_link).collect(),
+            linked_into_agents: settings::linked_into_agents(case),
             commits: rules.commits == Some(true),
         };
         [files.read, files.write, files.deny, files.deny_write] =
@@ -149,7 +151,7 @@ impl<'a> Files<'a> {
                 !rules.iter().any(|rule| rule.starts_with(seal) || *rule == target)
                     && !covers(&self.deny, path)
                     // Of all that an agent keeps in the home, only its settings are followed.
-                    && ![".claude", ".codex"].iter().any(|it| *seal == Path::new(HOME).join(it))
+                    && !settings::agent_folders(case).contains(seal)
             };
             self.rests_on_link = true;
             if seal.is_some_and(is_plain) { &mut targets } else { &mut self.unsure }
@@ -196,6 +198,7 @@ impl<'a> Files<'a> {
         let in_home = |folder: &String| below_home.as_ref().is_ok_and(|it| is_within(it, folder));
         let may_be_shown = || {
             path.starts_with("{system}")
+                || covers(&self.linked_into_agents, path)
                 || settings::is_near_path(self.case, path)
                 || LISTS.may_be_shown.iter().chain(self.toolchains).any(in_home)
                 || path.starts_with(ABOVE_PROJECT)

@@ -34,6 +34,7 @@ pub struct Lists {
     pub sealed_in_git: Vec<String>,
     pub start_up: Vec<String>,
     pub start_up_variables: BTreeMap<String, String>,
+    agent_folders: Vec<String>,
     pub agent_variables: BTreeMap<String, String>,
     pub obeyed_by_git: Vec<String>,
     pub may_be_shown: Vec<String>,

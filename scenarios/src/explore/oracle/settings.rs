@@ -3,7 +3,7 @@
 use std::path::{Path, PathBuf};
 
 use super::LISTS;
-use crate::explore::case::{Case, File, HOME, PROJECT};
+use crate::explore::case::{Case, Decoy, File, HOME, PROJECT, is_within};
 
 /// Those that are sure to be sealed, and those of which nothing else is sure.
 pub fn named_paths(case: &Case) -> (Vec<PathBuf>, Vec<PathBuf>) {
@@ -26,6 +26,24 @@ fn named_to_git(file: &File) -> impl Iterator<Item = PathBuf> {
     let settings = file.text.lines().filter_map(|line| line.split_once(" = "));
     // Husky's hooks lie in `_`, and run the scripts beside it.
     settings.filter(move |(key, _)| is_obeyed(*key)).map(|(_, it)| it.trim_end_matches("/_").into())
+}
+
+pub fn agent_folders(case: &Case) -> Vec<PathBuf> {
+    let moved = LISTS.agent_variables.keys().filter_map(|name| case.variable(name));
+    let usual = LISTS.agent_folders.iter().map(|name| Path::new(HOME).join(name));
+    usual.chain(moved.map(Path::to_owned)).collect()
+}
+
+/// What the user has linked into an agent's folder, which that agent may be shown.
+pub fn linked_into_agents(case: &Case) -> Vec<PathBuf> {
+    let folders = agent_folders(case);
+    let linked = case.decoys.iter().filter_map(|decoy| match decoy {
+        Decoy::Link { path, target } if folders.iter().any(|it| is_within(path, it)) => {
+            Some(target.clone())
+        }
+        _ => None,
+    });
+    linked.collect()
 }
 
 /// A folder on `PATH` is shown, perhaps with what lies beside it. The home never is.
