@@ -14,6 +14,8 @@ fn main() -> ExitCode {
     blackwall_sys::process::use_built_in_name_services();
     blackwall_scenarios::act_as_helper().or_else(blackwall_confine::act_as_helper).unwrap_or_else(
         || {
+            // A command that needs the host says by itself why there is none.
+            blackwall_paths::Host::current().iter().for_each(blackwall_plan::load_profiles);
             let status = match cli::parse(std::env::args_os().collect()) {
                 Ok(request) => commands::perform(request),
                 Err(status) => status,

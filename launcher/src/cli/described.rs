@@ -7,8 +7,9 @@ use super::{Command, Line};
 
 /// The grammar as it is described, with each agent as a subcommand.
 fn described() -> clap::Command {
-    let agents =
-        agent::names().map(|name| clap::Command::new(name).about("Run this agent in the sandbox"));
+    let agents = agent::names()
+        .filter(|name| !Command::has_subcommand(name))
+        .map(|name| clap::Command::new(name).about("Run this agent in the sandbox"));
     Command::augment_subcommands(Line::command()).subcommands(agents)
 }
 

@@ -57,6 +57,9 @@ pub struct Flags {
     /// Use an agent's plan
     #[arg(long = "as", value_name = "AGENT", value_parser = PossibleValuesParser::new(agent::names()))]
     pub agent: Option<String>,
+    /// Leave the agent's permission prompts on
+    #[arg(long)]
+    prompts: bool,
     /// Add the rules of a config file
     #[arg(long, value_name = "FILE")]
     pub config: Vec<PathBuf>,
@@ -91,6 +94,7 @@ impl Flags {
         self.agent = later.agent.or(self.agent);
         self.backend = later.backend.or(self.backend);
         self.share_loopback |= later.share_loopback;
+        self.prompts |= later.prompts;
         self.print |= later.print;
         self.quiet |= later.quiet;
         self
@@ -127,6 +131,7 @@ impl Flags {
             each(&self.git, Setting::Git),
             each(&self.presets.0, |name| Setting::Preset(name, true)),
             each(&self.agent, Setting::As),
+            each(self.prompts.then_some(&true), Setting::Prompts),
             each(self.quiet.then_some(&true), Setting::Quiet),
         ];
         let rule = |value: Setting| Rule { origin: Origin::Flag(value.flag()), value };

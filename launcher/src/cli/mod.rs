@@ -184,7 +184,9 @@ fn try_parse(words: &[OsString]) -> clap::error::Result<Request> {
     let matches = grammar.try_get_matches_from_mut(words)?;
     let flags = Flags::from_arg_matches(&matches)?;
     match matches.subcommand() {
-        Some((name, rest)) if agent::names().any(|agent| agent == name) => {
+        Some((name, rest))
+            if !Command::has_subcommand(name) && agent::names().any(|it| it == name) =>
+        {
             let arguments = rest.get_many("").into_iter().flatten().cloned().collect();
             Ok(Request { flags, command: Command::Agent { name: name.to_owned(), arguments } })
         }

@@ -6,7 +6,7 @@ use std::path::Path;
 use anyhow::{Context, Result};
 use blackwall_messages::print_lines;
 use blackwall_paths::files::remove_all;
-use blackwall_policy::agent;
+use blackwall_policy::agent::Profile;
 use blackwall_store::{Caches, IdleAgentFolder, State};
 
 use super::configure::outside;
@@ -41,7 +41,7 @@ pub fn run(options: &CleanOptions) -> Result<()> {
                 None => keep(&set)?,
             }
         }
-        let folders = agent::names().map(|name| project.join(name));
+        let folders = Profile::all().map(|profile| project.join(profile.state_name()));
         for folder in folders.filter(|it| options.history && it.exists()) {
             match IdleAgentFolder::claim(&folder)? {
                 Some(idle) => {

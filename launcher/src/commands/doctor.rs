@@ -41,7 +41,7 @@ pub fn run(flags: &Flags, json: bool) -> Result<u8> {
     let info = try_backends(&host, flags.backend, &mut checks);
     checks.extend(info.iter().flat_map(limits));
     checks.extend([state(&host), policy(&host, flags)]);
-    checks.extend(Profile::all().iter().map(|profile| agent(&host, profile)));
+    checks.extend(Profile::all().map(|profile| agent(&host, profile)));
 
     let works = checks.iter().all(|check| check.status != Status::Fail);
     let backend = info.map(|info| info.backend);
@@ -165,17 +165,17 @@ fn policy(host: &Host, flags: &Flags) -> Check {
     }
 }
 
-fn agent(host: &Host, profile: &Profile) -> Check {
+fn agent(host: &Host, profile: &'static Profile) -> Check {
     match find_program(host, &profile.program) {
-        Some(_) if host.uid == 0 && profile.refuses_root_without.is_some() => check(
-            profile.name,
+        Some(_) if host.uid == 0 && profile.permissions.refused_to_root_without.is_some() => check(
+            &profile.name,
             Status::Note,
             "it refuses to skip permissions as root; start it as an ordinary user",
         ),
-        Some(program) => check(profile.name, Status::Ok, program.resolved().real.display()),
+        Some(program) => check(&profile.name, Status::Ok, program.resolved().real.display()),
         None => Check {
-            fix: Some(profile.install.clone()),
-            ..check(profile.name, Status::Note, "not installed")
+            fix: profile.install.clone(),
+            ..check(&profile.name, Status::Note, "not installed")
         },
     }
 }

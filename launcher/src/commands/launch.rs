@@ -1,33 +1,81 @@
 //! `run`, `shell` and the agents.
 
 use std::ffi::OsString;
+use std::io::IsTerminal;
+use std::time::SystemTime;
 
 use anyhow::{Result, ensure};
 use blackwall_confine::seatbelt;
 use blackwall_messages::{print, say};
 use blackwall_paths::Host;
 use blackwall_plan::{Plan, Task};
-use blackwall_session::Session;
+use blackwall_policy::Policy;
+use blackwall_policy::agent::Profile;
+use blackwall_session::{Session, resume_arguments};
 
+use super::worktree::Worktree;
 use crate::cli::Flags;
 
-pub fn agent(mut flags: Flags, name: String, arguments: Vec<OsString>) -> Result<u8> {
+pub fn agent(mut flags: Flags, name: String, mut arguments: Vec<OsString>) -> Result<u8> {
     ensure!(
         flags.agent.as_ref().is_none_or(|other| *other == name),
         "{name} has its own plan; drop --as"
     );
-    flags.agent = Some(name);
-    run(&flags, &Task::Agent(arguments))
+    flags.agent = Some(name.clone());
+    let mut host = Host::current()?;
+    let mut policy = flags.load_policy(&host)?;
+    let profile = Profile::named(&name)?;
+    // All up to the agent's name starts the same sandbox again.
+    let typed = std::env::args_os().len() - arguments.len();
+    let mut again: Vec<_> =
+        ["blackwall".into()].into_iter().chain(std::env::args_os().take(typed).skip(1)).collect();
+    let mut folder = None;
+    if let Some(worktree) = Worktree::asked_for(profile, &mut arguments, &host)? {
+        ensure!(
+            !flags.print || worktree.exists(),
+            "--print makes no worktree, and {} does not exist yet",
+            worktree.path.display()
+        );
+        worktree.make(&host)?;
+        match worktree.arguments() {
+            Some(words) => again.extend(words),
+            None => folder = Some(host.quoted(&worktree.path)),
+        }
+        worktree.enter(&mut host, &mut policy);
+    }
+
+    let may_converse = profile.history.id.is_some() || arguments.is_empty();
+    let task = Task::Agent(arguments);
+    let Some(plan) = plan(&flags, &policy, &host, &task)? else { return Ok(0) };
+    let (agent, started) = (plan.agent.clone(), SystemTime::now());
+    let status = Session::prepare(plan, &policy, &host, &task)?.run()?;
+    let is_watched = may_converse && !policy.quiet && std::io::stdout().is_terminal();
+    if let Some(words) = agent.filter(|_| is_watched).and_then(|it| resume_arguments(&it, started))
+    {
+        let again: Vec<_> = again.iter().map(|word| word.to_string_lossy()).collect();
+        let again = shlex::try_join(again.iter().map(AsRef::as_ref))?;
+        let change = folder.map_or(String::new(), |it| format!("cd {it} && "));
+        say(format_args!(
+            "this conversation is kept inside; resume it with: {change}{again} {words}"
+        ));
+    }
+    Ok(status)
 }
 
 pub fn run(flags: &Flags, task: &Task) -> Result<u8> {
     let host = Host::current()?;
     let policy = flags.load_policy(&host)?;
-    let plan = Plan::make(&policy, &host, task)?;
+    let Some(plan) = plan(flags, &policy, &host, task)? else { return Ok(0) };
+    Session::prepare(plan, &policy, &host, task)?.run()
+}
+
+/// `None` if it was only to be printed.
+fn plan(flags: &Flags, policy: &Policy, host: &Host, task: &Task) -> Result<Option<Plan>> {
+    let plan = Plan::make(policy, host, task)?;
     plan.notes.iter().filter(|_| !policy.quiet).chain(&plan.warnings).for_each(say);
     if flags.print {
         print(&if plan.is_for_mac() { seatbelt::print(&plan)? } else { plan.to_string() })?;
-        return Ok(0);
+        return Ok(None);
     }
-    Session::prepare(plan, &policy, &host, task)?.run()
+    Ok(Some(plan))
 }

@@ -9,6 +9,7 @@ mod network;
 mod report;
 mod trial;
 mod why;
+mod worktree;
 
 use anyhow::{Result, ensure};
 use blackwall_messages::{Failure, NOT_CONFINED, WRONG_USAGE, print, say};

@@ -2,6 +2,9 @@
 
 mod audits;
 mod day_to_day;
+mod dialects;
+mod differences;
+mod furnishings;
 mod logins;
 mod model;
 mod rules;
@@ -26,6 +29,11 @@ fn main() {
         ("claude_works_within_the_walls", claude as fn()),
         ("codex_works_within_the_walls", codex),
         ("both_work_from_the_home_that_a_mac_gives_them", on_a_mac),
+        ("claude_differs_inside_only_as_the_manual_says", || differences::compare(furnishings::claude)),
+        ("codex_differs_inside_only_as_the_manual_says", || differences::compare(furnishings::codex)),
+        ("gemini_differs_inside_only_as_the_manual_says", || differences::compare(furnishings::gemini)),
+        ("opencode_differs_inside_only_as_the_manual_says", || differences::compare(furnishings::opencode)),
+        ("copilot_differs_inside_only_as_the_manual_says", || differences::compare(furnishings::copilot)),
         ("claude_resumes_conversations_from_outside_and_inside", day_to_day::claude_resumes),
         ("codex_resumes_conversations_from_outside_and_inside", day_to_day::codex_resumes),
         ("two_agents_share_a_project", day_to_day::two_agents),

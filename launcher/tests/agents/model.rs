@@ -1,4 +1,4 @@
-//! A scripted model. It speaks the Messages and the Responses API, and asks for one step at a time.
+//! A scripted model. It speaks each agent's API, and asks for one step at a time.
 
 use std::io::Write;
 use std::net::{TcpListener, TcpStream};
@@ -6,6 +6,7 @@ use std::sync::{Arc, Mutex};
 
 use serde_json::{Value, json};
 
+use crate::dialects::{completion_events, content_events, message_events, response_events};
 use crate::support::network::read_request;
 
 pub enum Step {
@@ -41,6 +42,10 @@ impl Model {
         model
     }
 
+    pub fn url(&self) -> String {
+        format!("http://127.0.0.1:{}", self.port)
+    }
+
     pub fn heard(&self) -> Heard {
         self.heard.lock().unwrap().clone()
     }
@@ -49,23 +54,38 @@ impl Model {
 fn serve(mut stream: TcpStream, steps: &[Step], heard: &Mutex<Heard>) -> Option<()> {
     let (path, head, body) = read_request(&stream)?;
     let request: Value = serde_json::from_slice(&body).unwrap_or_default();
+    let code_mode = items(&request["input"]).find(|it| it["type"] == "additional_tools");
     // A request with no tools is for a title or a summary, and is no turn.
     let next = |results: Vec<String>| {
-        request["tools"].get(0)?;
+        request["tools"].get(0).or(code_mode)?;
         let step = steps.get(results.len());
         *heard.lock().unwrap() =
             Heard { head: head.clone(), request: request.to_string(), results };
         step
     };
     let events = match path.split('?').next()? {
-        "/v1/messages" => {
+        path if path.ends_with("/v1/messages") => {
             let parts = items(&request["messages"]).flat_map(|message| items(&message["content"]));
             let results = outputs(parts, "tool_result", "content");
             message_events(results.len(), next(results))
         }
         "/v1/responses" => {
-            let results = outputs(items(&request["input"]), "function_call_output", "output");
-            response_events(results.len(), next(results))
+            let kind = if code_mode.is_some() { "custom_tool_call_output" } else { "function_call_output" };
+            let results = outputs(items(&request["input"]), kind, "output");
+            response_events(results.len(), next(results), code_mode.is_some())
+        }
+        "/v1/chat/completions" => {
+            let results = items(&request["messages"]).filter(|it| it["role"] == "tool");
+            let results: Vec<_> = results.map(|it| it["content"].to_string()).collect();
+            completion_events(results.len(), next(results))
+        }
+        path if path.ends_with(":streamGenerateContent") => {
+            let parts = items(&request["contents"]).flat_map(|it| items(&it["parts"]));
+            content_events(next(parts.filter_map(|it| Some(it.get("functionResponse")?.to_string())).collect()))
+        }
+        "/v1/metrics" => {
+            heard.lock().unwrap().head = head.clone();
+            return send_json(&stream, &json!({}));
         }
         "/mcp" if head.starts_with("POST") => return send_json(&stream, &tool_server(&request)),
         _ => return stream.write_all(b"HTTP/1.1 404 Not Found\r\nConnection: close\r\n\r\n").ok(),
@@ -76,7 +96,8 @@ fn serve(mut stream: TcpStream, steps: &[Step], heard: &Mutex<Heard>) -> Option<
     )
     .ok()?;
     events.iter().try_for_each(|event| {
-        write!(stream, "event: {}\ndata: {event}\n\n", event["type"].as_str()?).ok()
+        let name = event["type"].as_str().map_or(String::new(), |it| format!("event: {it}\n"));
+        write!(stream, "{name}data: {event}\n\n").ok()
     })
 }
 
@@ -113,50 +134,4 @@ fn items(list: &Value) -> impl Iterator<Item = &Value> {
 
 fn outputs<'a>(parts: impl Iterator<Item = &'a Value>, kind: &str, field: &str) -> Vec<String> {
     parts.filter(|part| part["type"] == kind).map(|part| part[field].to_string()).collect()
-}
-
-fn message_events(turn: usize, step: Option<&Step>) -> Vec<Value> {
-    let call = |name: &str, input: Value| {
-        let block =
-            json!({"type": "tool_use", "id": format!("toolu_{turn}"), "name": name, "input": {}});
-        (block, json!({"type": "input_json_delta", "partial_json": input.to_string()}), "tool_use")
-    };
-    let (block, delta, reason) = match step {
-        Some(Step::Shell(command)) => call("Bash", json!({"command": command})),
-        Some(Step::Tool(name, input)) => call(name, input.clone()),
-        None => (
-            json!({"type": "text", "text": ""}),
-            json!({"type": "text_delta", "text": "finished"}),
-            "end_turn",
-        ),
-    };
-    let usage = json!({"input_tokens": 1, "output_tokens": 1});
-    let message = json!({"id": format!("msg_{turn}"), "type": "message", "role": "assistant", "model": "scripted", "content": [], "usage": usage});
-    vec![
-        json!({"type": "message_start", "message": message}),
-        json!({"type": "content_block_start", "index": 0, "content_block": block}),
-        json!({"type": "content_block_delta", "index": 0, "delta": delta}),
-        json!({"type": "content_block_stop", "index": 0}),
-        json!({"type": "message_delta", "delta": {"stop_reason": reason}, "usage": usage}),
-        json!({"type": "message_stop"}),
-    ]
-}
-
-fn response_events(turn: usize, step: Option<&Step>) -> Vec<Value> {
-    let call = |name: &str, input: Value| json!({"type": "function_call", "call_id": format!("call_{turn}"), "name": name, "arguments": input.to_string()});
-    let item = match step {
-        Some(Step::Shell(command)) => {
-            call("exec_command", json!({"cmd": command, "yield_time_ms": 30_000}))
-        }
-        Some(Step::Tool(name, input)) => call(name, input.clone()),
-        None => {
-            json!({"type": "message", "role": "assistant", "content": [{"type": "output_text", "text": "finished"}]})
-        }
-    };
-    let response = json!({"id": format!("resp_{turn}")});
-    vec![
-        json!({"type": "response.created", "response": response}),
-        json!({"type": "response.output_item.done", "item": item}),
-        json!({"type": "response.completed", "response": response}),
-    ]
 }

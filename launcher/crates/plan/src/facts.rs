@@ -2,9 +2,11 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::ffi::OsString;
+use std::ops::Range;
 use std::path::{Path, PathBuf};
 
 use blackwall_paths::{ResolvedPath, Untrusted};
+use blackwall_policy::agent::profile::AgentOption;
 use blackwall_policy::{HostPattern, Origin, Rule};
 use blackwall_store::Digest;
 use serde_json::Value;
@@ -30,8 +32,13 @@ pub struct Facts {
     pub agent: Option<AgentFacts>,
     /// The protected names that lie deeper in a writable grant.
     pub nested_seals: BTreeSet<PathBuf>,
+    /// The agents' settings in the project that can have no placeholder, and are absent.
+    pub absent_settings: Vec<ResolvedName>,
     pub config_files: BTreeSet<PathBuf>,
 }
+
+/// A path as it is spelt, and its real one.
+pub type ResolvedName = (PathBuf, PathBuf);
 
 /// What each part of discovery returns. Only the order of the variables matters: the last one stands.
 #[derive(Clone, Default)]
@@ -140,16 +147,67 @@ pub struct RepositoryFacts {
 
 #[derive(Clone)]
 pub struct AgentFacts {
-    /// Its `inside` is the usual place of the agent's folder.
+    /// Its folders have no place inside yet.
     pub agent: Agent,
+    /// For each of them, the places that it may have, best first.
+    pub places: Vec<Vec<PathBuf>>,
     pub origin: Origin,
     pub shared: Vec<SharedFile>,
-    /// What the links among those lead to.
+    pub caches: Vec<AgentCache>,
+    /// What the links among the shared files lead to, and what else the user's set-up names.
     pub linked: Vec<Grant>,
+    pub needs: Vec<Need>,
     /// The port at which a sign-in may come back.
     pub sign_in_port: Option<u16>,
-    /// The settings files that the user's arguments name.
-    pub named_settings: BTreeMap<PathBuf, Value>,
+    /// `None` if another command is to run under the agent's plan.
+    pub command: Option<CommandFacts>,
+}
+
+/// What goes into [`blackwall_policy::agent::arguments::Additions`].
+#[derive(Clone)]
+pub struct CommandFacts {
+    pub given: Vec<OsString>,
+    pub switches: Vec<String>,
+    pub skips_permissions: bool,
+    pub options: Vec<&'static AgentOption>,
+    pub users_settings: Value,
+    pub overrides: Value,
+    pub outputs: Vec<NamedOutput>,
+}
+
+/// An option among the user's arguments that names a file to write.
+#[derive(Clone)]
+pub struct NamedOutput {
+    pub flag: String,
+    pub place: Range<usize>,
+    pub real: PathBuf,
+    pub runs_later: bool,
+    /// A name for it in the private folder.
+    pub draft: PathBuf,
+}
+
+/// Something that a part of the user's set-up uses. Without one that is vital, a guard could not run.
+#[derive(Clone)]
+pub struct Need {
+    pub who: String,
+    pub what: Wanted,
+    pub is_vital: bool,
+}
+
+#[derive(Clone)]
+pub enum Wanted {
+    Reading(PathBuf),
+    Writing(PathBuf),
+    Variable(String),
+    Url(String),
+}
+
+/// A private cache, at `path` in the agent's folder.
+#[derive(Clone)]
+pub struct AgentCache {
+    pub path: PathBuf,
+    pub name: &'static str,
+    pub warm: Option<PathBuf>,
 }
 
 /// A file or folder of the user's that the agent reads in its own folder.

@@ -3,11 +3,15 @@
 //! 1. [`discover`] reads the host, and returns [`Facts`].
 //! 2. [`resolve`] is a pure function from the policy and the facts to a [`Plan`].
 //! 3. [`verify`] checks that plan against the policy, with no code of the second step.
+//!
+//! Before them, an agent's own arguments and settings add their rules to the policy. After them,
+//! [`Needs`] checks that the user's set-up for the agent works under the plan.
 
 mod describe;
 mod discover;
 mod facts;
 pub mod git;
+mod needs;
 mod network;
 mod plan;
 mod resolve;
@@ -19,23 +23,34 @@ mod view;
 use anyhow::Result;
 use blackwall_paths::Host;
 use blackwall_policy::Policy;
-use discover::discover;
 pub use discover::{
-    Arguments, PolicyFile, find_program, load_policy, project_files, resolve_named, user_config,
-    user_file,
+    Arguments, PolicyFile, find_program, load_policy, load_profiles, project_files, resolve_named,
+    user_config, user_file,
 };
+use discover::{Layers, discover};
 use facts::Facts;
+use needs::Needs;
 pub use network::{Decision, MADE_UP_ADDRESSES, NetworkRules, PROXY_PORT, proxy_variables};
-pub use plan::{Agent, OpenRepository, Plan, Task};
+pub use plan::{Agent, AgentFolder, Copied, OpenRepository, Output, Plan, Task};
 use resolve::resolve;
 use verify::verify;
 pub use view::{Access, OWN_FOLDER, View};
 
 impl Plan {
     pub fn make(policy: &Policy, host: &Host, task: &Task) -> Result<Self> {
-        let facts: Facts = discover(policy, host, task)?;
+        let layers = Layers::of(policy, host, task)?;
+        let started = layers.as_ref().filter(|_| matches!(task, Task::Agent(_)));
+        let joined =
+            started.map(|it| discover::with_agents_rules(policy.clone(), host, it)).transpose()?;
+        let policy = joined.as_ref().unwrap_or(policy);
+
+        let facts: Facts = discover(policy, host, task, layers.as_ref())?;
         let mut plan = resolve(policy, &facts, task)?;
         verify(policy, &facts, &plan)?;
+        if let Some((layers, agent)) = started.zip(facts.agent.as_ref()) {
+            let notes = Needs { host, plan: &plan }.check(&agent.needs, layers)?;
+            plan.notes.extend(notes);
+        }
         plan.notes.extend(describe::hints(policy, host, task, &plan));
         Ok(plan)
     }

@@ -4,6 +4,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::ffi::OsString;
 use std::path::{Path, PathBuf};
 
+use blackwall_policy::agent::profile::Folder;
 use blackwall_policy::agent::{Profile, settings};
 use blackwall_policy::{Backend, Origin, Rule};
 use blackwall_store::Digest;
@@ -33,6 +34,9 @@ pub struct Plan {
     pub protected: BTreeSet<PathBuf>,
     /// The protected names that were found deeper in a writable grant.
     pub nested_seals: BTreeSet<PathBuf>,
+    /// The agents' settings in the project that are absent, and can have no placeholder. One that
+    /// appears is set aside.
+    pub kept_absent: BTreeSet<PathBuf>,
     /// The real paths of the files of `--config`.
     pub config_files: BTreeSet<PathBuf>,
     pub open_repositories: Vec<OpenRepository>,
@@ -101,35 +105,65 @@ pub struct OpenRepository {
 #[derive(Clone)]
 pub struct Agent {
     pub profile: &'static Profile,
-    /// Its real path, if it is installed.
+    /// The path by which it is started, if it is installed.
     pub program: Option<PathBuf>,
     /// The real path of the state that is private to the project. The sandbox writes there.
     pub private: PathBuf,
-    /// Where that is shown.
-    pub inside: PathBuf,
+    /// Where that is shown. The first is the whole of it.
+    pub folders: Vec<AgentFolder>,
     /// The real paths of the user's own files, where they may be trusted.
     pub host_login: Option<PathBuf>,
-    pub host_memory: Option<PathBuf>,
-    pub host_history: Option<PathBuf>,
+    pub host_dialogs: Option<PathBuf>,
     /// Whether `host_login` is Blackwall's own file, which the first sign-in inside fills.
     pub adopts_login: bool,
-    /// The user's own settings.
-    pub settings: serde_json::Value,
+    /// The folders of this project's conversations and of its auto-memory, if the agent has such.
+    pub history: Option<Copied>,
+    pub auto_memory: Option<Copied>,
+    /// The settings files that it may save to.
+    pub saved: Vec<Copied>,
+    /// Those of its settings that no sandbox could have written, and the company proxy that they name.
+    pub settings: Value,
+    pub proxy_variables: Vec<(OsString, OsString)>,
+    pub outputs: Vec<Output>,
+}
+
+#[derive(Clone)]
+pub struct AgentFolder {
+    /// Its place in the private folder.
+    pub name: &'static Path,
+    pub folder: &'static Folder,
+    pub inside: PathBuf,
+}
+
+/// Something of the user's that is copied into the private folder.
+#[derive(Clone)]
+pub struct Copied {
+    pub name: PathBuf,
+    /// Its real path, at which nothing need be. `None` if it is denied.
+    pub source: Option<PathBuf>,
+}
+
+/// A file that the agent writes in the private folder, and the real path that the user named for it.
+#[derive(Clone)]
+pub struct Output {
+    pub draft: PathBuf,
+    pub real: PathBuf,
 }
 
 impl Agent {
-    /// The words of the user's hooks that are absolute paths, or paths from the home.
-    pub fn paths_in_hooks(&self, home: &Path) -> Vec<PathBuf> {
-        let path = |word: String| {
-            let rest = ["~/", "$HOME/", "${HOME}/"].iter().find_map(|it| word.strip_prefix(it));
-            rest.map_or_else(|| PathBuf::from(&word), |rest| home.join(rest))
-        };
-        let keys = self.profile.helpers.hooks.iter();
-        let commands = keys.flat_map(|key| settings::strings_in(&self.settings[key]));
-        commands.flat_map(shlex::Shlex::new).map(path).filter(|path| path.is_absolute()).collect()
+    pub fn users_dialogs(&self) -> Value {
+        self.host_dialogs.as_deref().and_then(settings::read_dialogs).unwrap_or_default().into()
     }
 
-    pub fn users_memory(&self) -> Value {
-        self.host_memory.as_deref().and_then(settings::read_memory).unwrap_or_default().into()
+    pub fn host_history(&self) -> Option<&Path> {
+        self.history.as_ref()?.source.as_deref()
+    }
+
+    /// The user's own files and folders that are copied in.
+    pub fn sources(&self) -> impl Iterator<Item = &Path> {
+        let copied =
+            self.history.iter().chain(&self.auto_memory).chain(&self.saved).map(|it| &it.source);
+        let login = [&self.host_login].into_iter().filter(|_| !self.adopts_login);
+        copied.chain(login).chain([&self.host_dialogs]).filter_map(Option::as_deref)
     }
 }

@@ -61,7 +61,8 @@ impl Case {
             policy.add(Rule { origin: Origin::Flag(value.flag()), value });
         }
         let host = Host::new(BTreeMap::new(), home.join("p"), &home);
-        let facts = discover(&policy, &host, &Task::Shell).unwrap();
+        let layers = Layers::of(&policy, &host, &Task::Shell).unwrap();
+        let facts = discover(&policy, &host, &Task::Shell, layers.as_ref()).unwrap();
         Self { home, policy, facts, _folder: folder }
     }
 

@@ -20,6 +20,7 @@ pub fn verify(policy: &Policy, facts: &Facts, plan: &Plan) -> Result<()> {
     let checks = || {
         every_denial_was_found(policy, facts)?;
         denials_hold(facts, &entries)?;
+        nothing_denied_is_copied(facts, plan)?;
         seals_hold(facts, plan, &entries)?;
         nothing_can_be_moved(facts, &entries)?;
         all_that_shows_was_granted(policy, facts, plan, &entries)?;
@@ -108,6 +109,16 @@ fn denials_hold(facts: &Facts, entries: &Entries) -> Result<()> {
     Ok(())
 }
 
+fn nothing_denied_is_copied(facts: &Facts, plan: &Plan) -> Result<()> {
+    let hidden = facts.denials.iter().filter(|it| it.kind == DenialKind::Hide && !it.ends_at_file);
+    for path in hidden.map(|denial| &denial.path.real) {
+        let mut sources = plan.agent.iter().flat_map(|agent| agent.sources());
+        let is_copied = sources.any(|it| it.starts_with(path) || path.starts_with(it));
+        ensure!(!is_copied, "{} is denied, and yet copied in", path.display());
+    }
+    Ok(())
+}
+
 /// A read-only folder takes no placeholder, so nothing can be mounted at a name that it lacks.
 fn can_appear(absent: &Path, facts: &Facts, entries: &Entries) -> bool {
     let nearest = absent.ancestors().find_map(|above| entries.by_path.get(above));
@@ -125,6 +136,12 @@ fn seals_hold(facts: &Facts, plan: &Plan, entries: &Entries) -> Result<()> {
         let holds =
             entries.reach(path) != Reach::Write || is_open_for_commits || is_named(facts, path);
         ensure!(holds, "{} must be sealed, and is writable", path.display());
+    }
+    for (name, real) in &facts.absent_settings {
+        let holds = entries.reach(real) != Reach::Write
+            || plan.kept_absent.contains(name)
+            || is_named(facts, real);
+        ensure!(holds, "{} must stay absent, and is not watched", name.display());
     }
     Ok(())
 }
@@ -206,12 +223,13 @@ fn all_that_shows_was_granted(
         ensure!(may_commit && is_known, "{} is open for commits", open.folder.display());
         named.extend([&*open.folder, &*open.common].map(|folder| (folder, (4, true))));
     }
+    warm.extend(agent.iter().flat_map(|it| &it.caches).flat_map(|it| &it.warm));
     // A read-only grant in a writable one must hold too, whether or not it has an entry.
     for path in entries.in_order.iter().chain(named.keys()) {
         let is_granted = match (entries.by_path.get(path), entries.reach(path)) {
             (Some(Access::Socket), _) => sockets.contains(path),
             (Some(Access::Mapped { source, writable: true }), _) => {
-                agent.is_some_and(|it| *source == it.agent.private)
+                agent.is_some_and(|it| source.starts_with(&it.agent.private))
             }
             (Some(Access::Mapped { source, writable: false }), _) => {
                 let mut shared = agent.iter().flat_map(|it| &it.shared).flat_map(|it| &it.source);
@@ -262,10 +280,11 @@ fn network_was_granted(policy: &Policy, facts: &Facts, plan: &Plan) -> Result<()
 
 fn variables_were_granted(facts: &Facts, plan: &Plan) -> Result<()> {
     let names: BTreeSet<_> = facts.found.variables.iter().map(|(name, _)| name).collect();
-    let of_agent = facts.agent.as_ref().map(|it| it.agent.profile.folder_variable.as_str());
+    let folders = facts.agent.iter().flat_map(|it| it.agent.profile.folders());
+    let of_agent: Vec<_> = folders.filter_map(|(_, it)| it.variable.as_deref()).collect();
     for name in plan.environment.keys() {
         ensure!(
-            names.contains(name) || of_agent.is_some_and(|it| name == it),
+            names.contains(name) || of_agent.iter().any(|it| name == *it),
             "${} gets in",
             name.display()
         );

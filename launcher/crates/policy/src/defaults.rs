@@ -1,10 +1,12 @@
 //! The built-in lists of `profiles/defaults.toml`, which explains each.
 
 use std::collections::BTreeMap;
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 use std::sync::LazyLock;
 
 use serde::Deserialize;
+
+use crate::agent::Profile;
 
 const SOURCE: &str = include_str!(concat!(env!("OUT_DIR"), "/defaults.json"));
 
@@ -46,14 +48,38 @@ pub struct System {
 }
 
 impl Defaults {
-    pub fn is_way_out(&self, socket: &std::path::Path) -> bool {
+    pub fn is_way_out(&self, socket: &Path) -> bool {
         self.ways_out.iter().any(|part| socket.to_string_lossy().contains(part))
     }
 
     /// Whether this is a protected name that does not exist. `-w` may name one.
     pub fn is_absent_seal(&self, path: &blackwall_paths::ResolvedPath) -> bool {
         path.end == blackwall_paths::End::Missing
-            && path.real.file_name().is_some_and(|name| self.protects(name))
+            && (path.real.file_name().is_some_and(|name| self.protects(name))
+                || Profile::all()
+                    .flat_map(|it| &it.project_settings)
+                    .any(|it| path.real.ends_with(it)))
+    }
+
+    /// Whether a grant of this path would lift a seal, or open the system. The home is spelt `~`.
+    pub fn runs_later(&self, path: &Path) -> bool {
+        let below = |base: &str, names: &[String]| {
+            names.iter().any(|name| path.starts_with(Path::new(base).join(name)))
+        };
+        let is_agents = |profile: &Profile| {
+            below("~", &profile.also_sealed)
+                || below("~", &profile.home_caches)
+                || profile.folders().any(|(_, it)| path.starts_with(Path::new("~").join(&it.path)))
+                || path
+                    .ancestors()
+                    .any(|it| profile.project_settings.iter().any(|name| it.ends_with(name)))
+        };
+        let mut system = self.linux.readable.iter();
+        system.any(|it| path.starts_with(it) && (path == it || !it.ends_with("opt")))
+            || below("~", &self.home_seals)
+            || below("~/.config", &self.config_seals)
+            || Profile::all().any(is_agents)
+            || path.iter().any(|name| self.protects(name))
     }
 
     pub fn protects(&self, name: &std::ffi::OsStr) -> bool {

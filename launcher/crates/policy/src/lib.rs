@@ -54,6 +54,10 @@ pub struct Policy {
     pub presets: BTreeMap<&'static str, Rule<bool>>,
     /// The agent whose plan applies.
     pub agent: Option<String>,
+    /// Whether an agent's permission prompts stay on.
+    pub prompts: bool,
+    /// Whether a preset that was merely detected brings no host.
+    pub is_offline: bool,
     pub quiet: bool,
     pub acceptances: Vec<Acceptance>,
 
@@ -89,6 +93,7 @@ impl Policy {
             Setting::Git(value) => self.git = Some(Rule { value, origin }),
             Setting::Preset(name, value) => drop(self.presets.insert(name, Rule { value, origin })),
             Setting::As(agent) => self.agent = Some(agent),
+            Setting::Prompts(prompts) => self.prompts = prompts,
             Setting::Quiet(quiet) => self.quiet = quiet,
         }
     }

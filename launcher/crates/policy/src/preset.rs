@@ -89,6 +89,15 @@ pub enum Format {
 }
 
 impl Preset {
+    /// Those whose launcher, such as `npx`, starts this MCP server.
+    pub fn launching(server: &serde_json::Value) -> impl Iterator<Item = &'static Self> {
+        let words = crate::agent::settings::strings_in(&server["command"]);
+        let program = words.first().and_then(|it| Path::new(*it).file_name()).unwrap_or_default();
+        Self::all()
+            .iter()
+            .filter(move |it| it.launchers.iter().any(|name| program == name.as_str()))
+    }
+
     pub fn names() -> impl Iterator<Item = &'static str> {
         SOURCES.iter().map(|(name, _)| *name)
     }

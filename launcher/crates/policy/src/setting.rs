@@ -27,6 +27,7 @@ pub enum Setting {
     Git(Git),
     Preset(&'static str, bool),
     As(String),
+    Prompts(bool),
     Quiet(bool),
 }
 
@@ -105,6 +106,7 @@ impl Setting {
             Self::Git(_) => "git",
             Self::Preset(name, _) => name,
             Self::As(_) => "as",
+            Self::Prompts(_) => "prompts",
             Self::Quiet(_) => "quiet",
         }
     }
@@ -132,7 +134,9 @@ impl Setting {
             Self::Net(mode) => mode.to_possible_value()?.get_name().into(),
             Self::Git(mode) => mode.to_possible_value()?.get_name().into(),
             Self::As(agent) => agent.into(),
-            Self::ShareLoopback(_) | Self::Preset(..) | Self::Quiet(_) => return None,
+            Self::ShareLoopback(_) | Self::Preset(..) | Self::Prompts(_) | Self::Quiet(_) => {
+                return None;
+            }
         })
     }
 
@@ -156,6 +160,7 @@ impl Setting {
                 | Self::Git(_)
                 | Self::Preset(..)
                 | Self::As(_)
+                | Self::Prompts(_)
                 | Self::Quiet(_)
         )
     }
@@ -187,6 +192,7 @@ impl Setting {
                 | Self::Net(Network::None)
                 | Self::Git(Git::ReadOnly)
                 | Self::Preset(_, false)
+                | Self::Prompts(true)
                 | Self::Quiet(false)
         )
     }
@@ -197,7 +203,13 @@ impl fmt::Display for Setting {
     fn fmt(&self, out: &mut fmt::Formatter) -> fmt::Result {
         match (self, self.argument()) {
             (Self::Env(variable), _) => write!(out, "--env {}", variable.name.display()),
-            (Self::ShareLoopback(false) | Self::Preset(_, false) | Self::Quiet(false), _) => {
+            (
+                Self::ShareLoopback(false)
+                | Self::Preset(_, false)
+                | Self::Prompts(false)
+                | Self::Quiet(false),
+                _,
+            ) => {
                 write!(out, "{} = false", self.key())
             }
             (_, Some(argument)) => write!(out, "{} {}", self.flag(), argument.display()),

@@ -10,6 +10,7 @@ mod published;
 use std::os::fd::OwnedFd;
 use std::path::PathBuf;
 
+pub use agent_state::resume_arguments;
 use anyhow::{Context, Result};
 use blackwall_confine::{Observer, Sandbox};
 use blackwall_messages::say;
@@ -40,7 +41,7 @@ pub struct Session<'a> {
 impl<'a> Session<'a> {
     /// Records what the sandbox will be able to write, and makes its private folders ready.
     pub fn prepare(mut plan: Plan, policy: &Policy, host: &'a Host, task: &Task) -> Result<Self> {
-        let upstream = if plan.network.is_some() { Upstream::of(host)? } else { None };
+        let upstream = if plan.network.is_some() { upstream(&plan, host)? } else { None };
         let state = State::of(host);
         if let Some(presets) = &policy.first_launch {
             state.record_presets(&plan.project, presets)?;
@@ -55,6 +56,7 @@ impl<'a> Session<'a> {
             plan.agent.as_ref().map(|it| agent_state::prepare(it, &plan.project)).transpose()?;
         if let Some(agent) = &plan.agent {
             agent_state::bring_history(agent, &plan.project).unwrap_or_else(say);
+            agent_state::bring_auto_memory(agent).unwrap_or_else(say);
         }
         let caches = state.claim_caches(&plan.project, &plan.view.cache_names())?;
         plan.caches = caches.as_ref().map(|caches| caches.folder.clone()).unwrap_or_default();
@@ -84,10 +86,12 @@ impl<'a> Session<'a> {
         self.check();
         drop(self.journal.take());
         self.warn_of_lost_config();
+        let outputs = self.plan.agent.iter().flat_map(|agent| &agent.outputs);
+        let delivered: Vec<_> = outputs.map(agent_state::deliver).collect();
         let ending = outcome?;
         let refusals = network.refusals.filter(|_| !self.quiet);
         ending.warnings.iter().chain(&refusals).chain(&network.warnings).for_each(say);
-        Ok(ending.status)
+        delivered.into_iter().collect::<Result<()>>().map(|()| ending.status)
     }
 
     /// What must happen before the user gets the terminal back. No process inside is running.
@@ -104,6 +108,18 @@ impl<'a> Session<'a> {
             blackwall_plan::project_files(self.host).map(drop).unwrap_or_else(say);
         }
     }
+}
+
+/// The company's proxy. As for the agent itself, one in its settings outranks the environment's.
+fn upstream(plan: &Plan, host: &Host) -> Result<Option<Upstream>> {
+    let in_settings = plan.agent.as_ref().map_or(&[][..], |agent| &agent.proxy_variables);
+    if in_settings.is_empty() {
+        return Upstream::of(host);
+    }
+    let mut variables = host.variables.clone();
+    variables.retain(|name, _| !in_settings.iter().any(|it| it.0.eq_ignore_ascii_case(name)));
+    variables.extend(in_settings.iter().cloned());
+    Upstream::of(&Host::new(variables, host.folder.clone(), &host.home.real))
 }
 
 impl Observer for Session<'_> {

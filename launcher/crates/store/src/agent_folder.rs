@@ -18,8 +18,12 @@ use super::{make_folder, unwritable};
 pub enum AgentRecord {
     /// A digest of the login as it was last shared.
     Login,
-    /// Which keys were copied from the user's memory file.
-    Memory,
+    /// Which keys were copied from the file in which the agent remembers its dialogs.
+    Dialogs,
+    /// What was changed inside in each settings file.
+    Settings,
+    /// The user's auto-memory, as it was last copied in.
+    AutoMemory,
     /// Which conversations were copied in. Its time says when they were last looked through.
     History,
     /// A folder of the conversations that a denial has taken out.
@@ -30,7 +34,9 @@ impl AgentRecord {
     pub fn beside(self, folder: &Path) -> PathBuf {
         folder.with_extension(match self {
             Self::Login => "login",
-            Self::Memory => "memory",
+            Self::Dialogs => "memory",
+            Self::Settings => "settings",
+            Self::AutoMemory => "auto-memory",
             Self::History => "history",
             Self::Withheld => "withheld",
         })
@@ -94,7 +100,8 @@ impl IdleAgentFolder {
         };
         unless_absent(remove_all(&AgentRecord::Withheld.beside(&self.folder)))?;
         remove_all(&self.folder)?;
-        [AgentRecord::Login, AgentRecord::Memory, AgentRecord::History]
+        use AgentRecord::{AutoMemory, Dialogs, History, Login, Settings};
+        [Login, Dialogs, Settings, AutoMemory, History]
             .into_iter()
             .try_for_each(|record| unless_absent(fs::remove_file(record.beside(&self.folder))))
     }

@@ -21,6 +21,9 @@ use crate::{State, key, make_folder, path_list, store, unwritable};
 /// In a list of seals, it says that the grant had launches before the list was begun.
 const BEGUN_LATE: &str = "begun-late";
 
+/// The agents whose folders the first release sealed.
+const FIRST_AGENTS: [&str; 2] = ["claude", "codex"];
+
 /// What is on record for one path.
 enum Record {
     NeverGranted,
@@ -123,7 +126,8 @@ impl WriteHistory for Writes {
 
     fn is_sealed_by_every_release(&self, path: &Path) -> bool {
         let in_config = DEFAULTS.config_seals.iter().map(|name| Path::new(".config").join(name));
-        let of_agents = Profile::all().iter().map(|profile| profile.folder.clone());
+        let of_agents = Profile::all().filter(|it| FIRST_AGENTS.contains(&&*it.name));
+        let of_agents = of_agents.map(|profile| profile.folder.path.clone());
         let mut names =
             DEFAULTS.home_seals.iter().map(PathBuf::from).chain(in_config).chain(of_agents);
         let rest = path.strip_prefix(&self.home).ok().filter(|rest| *rest != "");

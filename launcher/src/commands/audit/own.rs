@@ -71,9 +71,8 @@ impl<'a> Own<'a> {
             policy.backend.iter().flat_map(|backend| ["--backend".into(), backend.name().into()]),
         );
         let installed = Profile::all()
-            .iter()
             .filter(|profile| find_program(host, &profile.program).is_some())
-            .map(|profile| profile.name);
+            .map(|profile| profile.name.as_str());
         let plans = match &policy.agent {
             Some(agent) => vec![agent.clone()],
             None => [PLAIN].into_iter().chain(installed).map(Into::into).collect(),
@@ -202,6 +201,11 @@ impl Target for Own<'_> {
             add("--as", plan.into());
         }
         add("run", "--".into());
+        // The lab's home needs the user's own profiles, if it is to know their agents.
+        for (name, source) in Profile::all().filter_map(|it| Some((&it.name, it.source.clone()?))) {
+            let file = format!("{{home}}/.config/blackwall/agents/{name}.toml");
+            launch.documents.extend((name == plan).then_some((file, source)));
+        }
 
         // The real home has no place in the lab, so its folders on PATH become their decoys.
         let in_lab = |folder: PathBuf| {

@@ -1,22 +1,23 @@
-//! Hints about a finished plan: the grants that MCP servers and hooks would need, and how to commit.
+//! Hints about a finished plan: the grants that MCP servers would need, and how to commit.
 
 use std::collections::BTreeSet;
-use std::path::Path;
 
 use blackwall_messages::some_of;
 use blackwall_paths::files::read_text;
 use blackwall_paths::{Host, ResolvedPath};
 use blackwall_policy::agent::settings::{self, strings_in};
-use blackwall_policy::{Destination, Policy, Preset};
+use blackwall_policy::{Policy, Preset};
 use serde_json::Value;
 
+use crate::facts::Wanted;
 use crate::git::has_repository;
-use crate::{Access, Agent, Decision, Plan, Task};
+use crate::needs::Needs;
+use crate::{Agent, Plan, Task};
 
 pub fn hints(policy: &Policy, host: &Host, task: &Task, plan: &Plan) -> Vec<String> {
     let hints = Hints { policy, host, plan };
     let agent = plan.agent.as_ref().filter(|_| matches!(task, Task::Agent(_)));
-    let needs = agent.into_iter().flat_map(|agent| hints.needs_of_helpers(agent));
+    let needs = agent.into_iter().flat_map(|agent| hints.needs_of_servers(agent));
     needs.chain(hints.about_commits(task).map(str::to_owned)).collect()
 }
 
@@ -27,93 +28,52 @@ struct Hints<'a> {
 }
 
 impl Hints<'_> {
-    fn needs_of_helpers(&self, agent: &Agent) -> Vec<String> {
-        let mut notes = Vec::new();
-        let mut note = |who: String, needs: BTreeSet<String>| {
-            notes.extend((!needs.is_empty()).then(|| format!("{who} needs {}", some_of(needs))));
-        };
-        let (memory, of_project) = (agent.users_memory(), self.project_servers(agent));
-        let helpers = &agent.profile.helpers;
-        let users = helpers.servers.iter().flat_map(|keys| {
-            [&agent.settings, &memory].map(|file| settings::dig(file, keys, &self.plan.project))
+    fn needs_of_servers(&self, agent: &Agent) -> Vec<String> {
+        let (dialogs, of_project) = (agent.users_dialogs(), self.project_servers(agent));
+        let users = agent.profile.settings.servers.iter().flat_map(|keys| {
+            [&agent.settings, &dialogs].map(|file| settings::dig(file, keys, &self.plan.project))
         });
-        for (whose, servers) in users.map(|it| ("your", it)).chain([("the project's", &of_project)])
-        {
+        let tables =
+            users.map(|it| ("your", it)).chain(of_project.iter().map(|it| ("the project's", it)));
+        let mut notes = Vec::new();
+        for (whose, servers) in tables {
             for (name, server) in servers.as_object().into_iter().flatten() {
-                if server["enabled"] != false {
-                    note(format!("{whose} MCP server `{name}`"), self.needs_of(server));
+                let needs = self.needs_of(server);
+                if server["enabled"] != false && !needs.is_empty() {
+                    notes.push(format!("{whose} MCP server `{name}` needs {}", some_of(needs)));
                 }
             }
         }
-        let paths = agent.paths_in_hooks(&self.host.home.real);
-        note(
-            "one of your hooks".to_owned(),
-            paths.iter().filter_map(|it| self.missing(it)).collect(),
-        );
         notes
     }
 
-    fn project_servers(&self, agent: &Agent) -> Value {
-        let helpers = &agent.profile.helpers;
-        let path = ResolvedPath::under(&self.plan.project, &helpers.project_file);
-        let text = read_text(&path.real).unwrap_or_default();
-        let file = settings::parse(&helpers.project_file, &text).unwrap_or_default();
-        settings::dig(&file, &helpers.servers[0], &self.plan.project).clone()
+    fn project_servers(&self, agent: &Agent) -> Option<Value> {
+        let (keys, project) = (&agent.profile.settings, &self.plan.project);
+        let name = keys.project_servers.as_ref()?;
+        let text = read_text(&ResolvedPath::under(project, name).real).ok()?;
+        Some(
+            settings::dig(&settings::parse(name, &text).ok()?, keys.servers.first()?, project)
+                .clone(),
+        )
     }
 
     /// The flags without which this server cannot work.
     fn needs_of(&self, server: &Value) -> BTreeSet<String> {
-        let mut needs = BTreeSet::new();
-        if let Some((destination, port)) = server["url"].as_str().and_then(Destination::of_url) {
-            let rules = self.plan.network.as_ref();
-            if rules
-                .is_some_and(|rules| matches!(rules.decide(&destination, port), Decision::Unlisted))
-            {
-                needs.insert(blackwall_policy::flag_for(&destination, port));
-            }
-        }
-        let program =
-            server["command"].as_str().and_then(|it| Path::new(it).file_name()).unwrap_or_default();
-        let presets = Preset::all()
-            .iter()
-            .filter(|preset| preset.launchers.iter().any(|it| program == it.as_str()));
-        needs.extend(
-            presets
-                .filter(|preset| !self.policy.uses(preset))
-                .map(|preset| format!("--{}", preset.name)),
-        );
-        let words = strings_in(&server["command"]).into_iter().chain(strings_in(&server["args"]));
-        needs.extend(words.flat_map(|word| self.missing(word.as_ref())));
-
-        let named = ["env_vars", "bearer_token_env_var", "env_http_headers"]
-            .into_iter()
-            .flat_map(|key| strings_in(&server[key]));
-        let expanded = strings_in(server)
-            .into_iter()
-            .flat_map(|text| text.split("${").skip(1))
-            .filter_map(|rest| rest.split(['}', ':']).next());
-        let withheld = |name: &&str| {
-            self.host.variable(name).is_some()
-                && !self.plan.environment.contains_key(std::ffi::OsStr::new(name))
-        };
-        needs.extend(named.chain(expanded).filter(withheld).map(|name| format!("--env {name}")));
-        needs
-    }
-
-    /// The flag that would show a path, if it exists and the sandbox lacks it.
-    fn missing(&self, word: &Path) -> Option<String> {
-        let path = self.host.resolve(word);
-        let absent = self.plan.view.governing(&path.real).is_none_or(|rule| {
-            matches!(
-                rule.value,
-                Access::Empty | Access::Scratch | Access::Mapped { writable: true, .. }
-            )
-        });
-        let denied = path.real.ancestors().any(|above| self.plan.denials.contains_key(above));
-        let wanted = (word.is_absolute() || word.starts_with("~"))
-            && path.exists()
-            && !self.host.is_home_or_above(&path.real);
-        (wanted && absent && !denied).then(|| format!("-r {}", self.host.short(&path.real)))
+        let strings = |keys: &'static [&str]| keys.iter().flat_map(|key| strings_in(&server[*key]));
+        let urls = strings(&["url", "httpUrl"]).map(|it| Wanted::Url(it.into()));
+        let paths = strings(&["command", "args"]).filter(|it| it.starts_with(['/', '~']));
+        let texts = strings_in(server).into_iter();
+        let expanded =
+            texts.flat_map(|text| text.split("${").skip(1).chain(text.split("{env:").skip(1)));
+        let variables = strings(&["env_vars", "bearer_token_env_var", "env_http_headers"])
+            .chain(expanded.filter_map(|rest| rest.split(['}', ':']).next()));
+        let wanted = urls
+            .chain(paths.map(|it| Wanted::Reading(it.into())))
+            .chain(variables.map(|it| Wanted::Variable(it.into())));
+        let needs = Needs { host: self.host, plan: self.plan };
+        let presets = Preset::launching(server).filter(|preset| !self.policy.uses(preset));
+        let presets = presets.map(|preset| format!("--{}", preset.name));
+        wanted.filter_map(|it| needs.flag_for(&it)).chain(presets).collect()
     }
 
     fn about_commits(&self, task: &Task) -> Option<&'static str> {

@@ -120,10 +120,8 @@ impl<'a> Places<'a> {
         let shared = agent.iter().flat_map(|it| &it.shared).filter_map(|it| it.source.as_deref());
         let linked = agent.iter().flat_map(|it| &it.linked);
         let users = grants.iter().filter(is_users).chain(linked).map(|it| &*it.path.real);
-        let users: BTreeSet<_> = users
-            .chain(shared)
-            .chain(agent.and_then(|it| it.agent.host_history.as_deref()))
-            .collect();
+        let users: BTreeSet<_> =
+            users.chain(shared).chain(agent.iter().flat_map(|it| it.agent.sources())).collect();
         let all = grants.iter().map(|it| &*it.path.real).chain(users.iter().copied()).collect();
         Self { host, all, users }
     }

@@ -45,7 +45,7 @@ pub fn needed(
         agent.iter().flat_map(|it| it.shared.iter().map(move |shared| (it, shared)))
     {
         let Some(source) = &shared.source else { continue };
-        let inside = agent.agent.inside.join(&shared.name);
+        let inside = agent.agent.profile.folder.usual(scope.host).join(&shared.name);
         let denied = hidden.clone().map(|denial| &denial.path.real);
         for rest in
             denied.filter_map(|it| it.strip_prefix(source).or(it.strip_prefix(&inside)).ok())

@@ -12,6 +12,7 @@ mod grants;
 mod listings;
 mod mirrors;
 mod presets;
+mod profiles;
 mod redirected;
 mod repositories;
 mod scope;
@@ -19,10 +20,11 @@ mod seals;
 mod sources;
 mod toolchains;
 
+pub use agent::{Layers, variables_in, with_agents_rules};
 use anyhow::Result;
 use blackwall_paths::Host;
-use blackwall_policy::agent::Profile;
 use blackwall_policy::{DEFAULTS, Policy};
+pub use profiles::load_profiles;
 use scope::Scope;
 pub use scope::{find_program, resolve_named};
 pub use sources::{Arguments, PolicyFile, load_policy, project_files, user_config, user_file};
@@ -31,9 +33,13 @@ use crate::Task;
 use crate::facts::Facts;
 use crate::git::Repository;
 
-pub fn discover(policy: &Policy, host: &Host, task: &Task) -> Result<Facts> {
+pub fn discover(
+    policy: &Policy,
+    host: &Host,
+    task: &Task,
+    layers: Option<&Layers>,
+) -> Result<Facts> {
     let scope = &Scope::new(policy, host)?;
-    let profile = policy.agent.as_deref().map(Profile::named).transpose()?;
     let repository = host.folder.ancestors().find_map(Repository::at);
     let repository = repository.as_ref();
 
@@ -47,7 +53,7 @@ pub fn discover(policy: &Policy, host: &Host, task: &Task) -> Result<Facts> {
     found.merge(environment::usual(scope));
     found.merge(presets::all(scope)?);
     let agent =
-        profile.map(|profile| agent::discover(scope, profile, task, &mut found)).transpose()?;
+        layers.map(|it| agent::discover(scope, it, task, repository, &mut found)).transpose()?;
     found.merge(environment::proxy(scope));
     found.merge(environment::requested(scope));
 
@@ -69,6 +75,7 @@ pub fn discover(policy: &Policy, host: &Host, task: &Task) -> Result<Facts> {
         named_writable: scope.named_writable.clone(),
         listings: listings::needed(scope, &found, &denials, agent.as_ref()),
         nested_seals: names.nested,
+        absent_settings: names.absent_settings,
         config_files: policy.files.iter().map(|file| host.resolve(file).real).collect(),
         found,
         repositories,

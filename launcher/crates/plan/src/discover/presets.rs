@@ -6,7 +6,7 @@ use std::path::{Path, PathBuf};
 use anyhow::Result;
 use blackwall_paths::{End, check_implied_path};
 use blackwall_policy::preset::{Cache, Place};
-use blackwall_policy::{DEFAULTS, Origin, Preset, Rule};
+use blackwall_policy::{DEFAULTS, Origin, Preset, Reason, Rule};
 
 use super::{Scope, mirrors};
 use crate::facts::{Findings, GrantKind};
@@ -21,7 +21,15 @@ pub fn all(scope: &Scope) -> Result<Findings> {
             Origin::Flag(flag) => flag.clone(),
             other => format!("--{}, {other}", preset.name),
         });
-        found.merge(one(scope, preset, &origin)?);
+        let mut added = one(scope, preset, &origin)?;
+        if scope.policy.is_offline && rule.origin == Reason::DetectedPreset.into() {
+            added.hosts.clear();
+            added.notes.push(format!(
+                "the agent's sandbox mode has no network, so {}'s registries are closed; --{} opens them",
+                preset.title, preset.name
+            ));
+        }
+        found.merge(added);
     }
     for (folder, preset) in &DEFAULTS.shims {
         if scope.host.search_path().any(|on_path| on_path.ends_with(folder)) {
@@ -69,13 +77,17 @@ fn cache(scope: &Scope, name: &'static str, cache: &Cache, origin: &Origin) -> F
     if host.is_home_or_above(&inside.real) || check_implied_path(&inside, &scope.writes).is_err() {
         return found;
     }
-    // An overlay cannot copy another user's files.
-    let is_own = |warm: &PathBuf| warm.metadata().is_ok_and(|found| found.uid() == host.uid);
-    let warm =
-        scope.users_file(&on_host, &mut found).filter(|path| cache.warm && path.end == End::Folder);
-    let warm = warm.map(|path| path.real).filter(|it| !host.is_home_or_above(it) && is_own(it));
+    let warm = warm_source(scope, &on_host, &mut found).filter(|_| cache.warm);
     found.grant(inside, GrantKind::Cache { name, warm }, origin.clone());
     found
+}
+
+/// The real path of the user's own cache, if a private one can start with what it holds.
+pub fn warm_source(scope: &Scope, path: &Path, found: &mut Findings) -> Option<PathBuf> {
+    // An overlay cannot copy another user's files.
+    let is_own = |warm: &PathBuf| warm.metadata().is_ok_and(|it| it.uid() == scope.host.uid);
+    let warm = scope.users_file(path, found).filter(|path| path.end == End::Folder)?.real;
+    Some(warm).filter(|it| !scope.host.is_home_or_above(it) && is_own(it))
 }
 
 /// A file of Blackwall's making, for where nothing of the host's shows.

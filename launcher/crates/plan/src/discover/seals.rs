@@ -9,9 +9,9 @@ use blackwall_paths::{BUILD_FOLDERS, End, ResolvedPath, walk};
 use blackwall_policy::DEFAULTS;
 use blackwall_policy::agent::Profile;
 
-use super::toolchains::package_of;
+use super::agent::parts_of_program;
 use super::{Scope, find_program};
-use crate::facts::{Findings, Seal, SealKind, is_lifted};
+use crate::facts::{Findings, ResolvedName, Seal, SealKind, is_lifted};
 use crate::git::has_repository;
 
 /// How many names are looked at in a writable grant: when it is first granted, and at each launch.
@@ -26,6 +26,7 @@ pub struct ProtectedNames {
     pub nested: BTreeSet<PathBuf>,
     /// Each folder whose `.git` is among them.
     pub work_trees: BTreeSet<PathBuf>,
+    pub absent_settings: Vec<ResolvedName>,
 }
 
 pub fn protected_names(scope: &Scope) -> Result<ProtectedNames> {
@@ -48,23 +49,42 @@ pub fn protected_names(scope: &Scope) -> Result<ProtectedNames> {
             found.merge(with_links(scope, path));
         }
     }
+    // A folder at one of these names would break its agent, and a file would show in `git status`.
+    let mut absent_settings = Vec::new();
+    for folder in tops(scope) {
+        for name in Profile::all().flat_map(|it| &it.project_settings) {
+            let path = ResolvedPath::under(folder, name.as_ref());
+            if path.end == End::Missing && !path.dangles()
+                || path.end == End::Blocked && path.real.is_file()
+            {
+                absent_settings.push((folder.join(name), path.real));
+            } else {
+                found.merge(with_links(scope, path));
+            }
+        }
+    }
     let named_earlier = scope.writes.state().config_files()?;
     let named_earlier = named_earlier.iter().filter(|file| file.symlink_metadata().is_ok());
     for file in scope.policy.files.iter().chain(named_earlier) {
         found.seal(host.resolve(file), SealKind::Plain);
     }
-    Ok(ProtectedNames { found, nested, work_trees })
+    Ok(ProtectedNames { found, nested, work_trees, absent_settings })
 }
 
-/// The names that are sealed in the project whether or not they exist, and the rarer ones that do.
-fn names_at_top(scope: &Scope) -> BTreeSet<PathBuf> {
+/// The writable folders in which a tool is likely to be started.
+fn tops<'a>(scope: &'a Scope) -> impl Iterator<Item = &'a Path> {
     // An agent started in the project reads its settings from every folder above, too.
     let above = scope.host.folder.ancestors();
     let above =
         above.filter(|it| scope.is_in_writable_grant(it) && !scope.host.is_home_or_above(it));
     let repositories = scope.named_writable.iter().filter(|grant| has_repository(grant));
+    above.chain(repositories.map(PathBuf::as_path))
+}
+
+/// The names that are sealed in the project whether or not they exist, and the rarer ones that do.
+fn names_at_top(scope: &Scope) -> BTreeSet<PathBuf> {
     let mut names = BTreeSet::new();
-    for folder in above.chain(repositories.map(PathBuf::as_path)) {
+    for folder in tops(scope) {
         names.extend(DEFAULTS.project_seals.iter().map(|name| folder.join(name)));
         // However full the folder is, these must not be missed.
         let rarer = DEFAULTS.sealed_if_present.iter().map(|name| folder.join(name));
@@ -138,11 +158,19 @@ pub fn in_home(scope: &Scope) -> Result<Findings> {
         lists.push((host.resolve(&folder), &DEFAULTS.config_seals));
     }
     for profile in Profile::all() {
-        for folder in
-            BTreeSet::from([profile.host_folder(host), host.home.real.join(&profile.folder)])
-        {
-            found.seal(host.resolve(&folder), SealKind::Plain);
-            lists.push((host.resolve(&folder), &profile.shared));
+        let folders =
+            profile.folders().flat_map(|(name, it)| [(name, it.on(host)), (name, it.usual(host))]);
+        for (name, folder) in folders.collect::<BTreeSet<_>>() {
+            let folder = host.resolve(&folder);
+            if name == "" && folder.exists() {
+                lists.extend(
+                    [&profile.shared, &profile.settings.saved].map(|it| (folder.clone(), it)),
+                );
+            }
+            found.seal(folder, SealKind::Plain);
+        }
+        for cache in profile.home_caches.iter().filter(|_| !scope.named_writable.is_empty()) {
+            found.seal(host.home.below(cache.as_ref()), SealKind::Plain);
         }
         lists.push((host.home.clone(), &profile.also_sealed));
         // A program in the project is never started as the agent.
@@ -150,7 +178,9 @@ pub fn in_home(scope: &Scope) -> Result<Findings> {
         if let Some(program) =
             may_be_writable.then(|| find_program(host, &profile.program)).flatten()
         {
-            found.seal(ResolvedPath::of(package_of(&program.resolved().real)), SealKind::Plain);
+            for part in parts_of_program(profile, program.resolved()) {
+                found.seal(part, SealKind::Plain);
+            }
             found.seal(program.resolved().clone(), SealKind::Plain);
         }
     }
@@ -183,6 +213,12 @@ pub fn in_home(scope: &Scope) -> Result<Findings> {
 
 /// Seals `name`, which is a folder if it ends in a slash.
 fn start_up_file(scope: &Scope, base: &ResolvedPath, name: &str) -> Findings {
+    // Of a pattern, the links in its folder are followed.
+    let name = match name.split_once('*') {
+        Some(("", _)) => return Findings::default(),
+        Some((folder, _)) => folder,
+        None => name,
+    };
     let (mut found, path) = (Findings::default(), base.below(name.as_ref()));
     if path.end == End::Missing && path.links.is_empty() && !name.ends_with('/') {
         found.seal(path, SealKind::AbsentFile);

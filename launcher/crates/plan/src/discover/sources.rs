@@ -110,6 +110,7 @@ impl PolicyFile {
 }
 
 pub fn load_policy(arguments: Arguments, host: &Host) -> Result<Policy> {
+    blackwall_policy::agent::check_users_profiles()?;
     let writes = Writes::of(host);
     let saved_file = writes.state().grants_file(&host.folder);
     let mut policy = Policy { backend: arguments.backend, saved_file, ..Policy::default() };

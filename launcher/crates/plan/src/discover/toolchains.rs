@@ -78,7 +78,7 @@ pub fn command(scope: &Scope, task: &Task) -> Findings {
 }
 
 /// The rest of the installation that a `bin` folder belongs to.
-fn beside(scope: &Scope, bin: &Path) -> Vec<ResolvedPath> {
+pub fn beside(scope: &Scope, bin: &Path) -> Vec<ResolvedPath> {
     let prefix = bin.parent().filter(|it| bin.ends_with("bin") && *it != scope.host.home.real);
     let Some(prefix) = prefix else { return Vec::new() };
     let marked = DEFAULTS.prefixes.iter().filter(|(marker, _)| prefix.join(marker).is_dir());

@@ -1,48 +1,78 @@
-//! An agent's part of the plan: its private folder with the user's settings in it, and its command.
+//! An agent's private folder, with the user's settings in it.
 
 use std::collections::BTreeMap;
-use std::ffi::{OsStr, OsString};
-use std::path::Path;
+use std::ffi::OsString;
+use std::path::{Path, PathBuf};
 
-use anyhow::{Context, Result};
-use blackwall_messages::{Failure, NOT_FOUND};
-use blackwall_policy::agent::arguments;
+use anyhow::{Result, ensure};
 use blackwall_policy::{Origin, Rule};
 
 use super::denials::{Denied, holds_denied, is_denied};
-use crate::describe::briefing;
-use crate::facts::{AgentFacts, Facts};
-use crate::{Access, Agent, OWN_FOLDER, Plan, View};
+use crate::facts::{AgentCache, AgentFacts, Facts};
+use crate::{Access, Agent, AgentFolder, OWN_FOLDER, View};
 
-/// The agent, with its folder at the usual place unless a grant or a denial has that.
-pub fn placed(facts: &AgentFacts, granted: &View, denied: &Denied) -> Agent {
-    let (mut agent, usual) = (facts.agent.clone(), &facts.agent.inside);
-    if granted.shows(usual) || granted.has_entries_in(usual) || is_denied(denied, usual) {
-        agent.inside = Path::new(OWN_FOLDER).join(agent.profile.name);
+/// The agent, with each folder at the first of its places that no grant or denial has.
+pub fn placed(facts: &AgentFacts, granted: &View, denied: &Denied) -> Result<Agent> {
+    let mut agent = facts.agent.clone();
+    // A program that is installed in the folder can be shown in the private one too.
+    let is_implied = |path: &PathBuf| {
+        granted.at(path).is_some_and(|it| {
+            !it.origin.is_asked_for() && matches!(it.value, Access::Read | Access::Link(_))
+        })
+    };
+    let is_free = |place: &&PathBuf| {
+        !granted.shows(place)
+            && granted.paths_in(place).all(is_implied)
+            && !is_denied(denied, place)
+    };
+    for (AgentFolder { name, folder, inside }, places) in
+        agent.folders.iter_mut().zip(&facts.places)
+    {
+        let free = places.iter().find(is_free).cloned();
+        ensure!(
+            free.is_some() || folder.variable.is_some(),
+            "~/{} is granted or denied, and no variable moves {}'s folder elsewhere; drop that rule",
+            folder.path.display(),
+            agent.profile.title
+        );
+        let own =
+            Path::new(OWN_FOLDER).join(format!("{}{}", agent.profile.state_name(), name.display()));
+        *inside = free.unwrap_or_else(|| own.iter().chain(&folder.below).collect());
     }
-    // Conversations are copied, not mounted, so one that is denied keeps them all out.
-    agent.host_history.take_if(|history| holds_denied(denied, history));
-    agent
+    // These are copied, not mounted, so one file that is denied keeps them all out.
+    let mut copies = agent.history.iter().chain(&agent.auto_memory);
+    if copies.any(|it| it.source.as_ref().is_none_or(|source| holds_denied(denied, source))) {
+        agent.history.iter_mut().chain(&mut agent.auto_memory).for_each(|it| it.source = None);
+    }
+    Ok(agent)
 }
 
 pub fn with_folder(mut view: View, facts: &Facts, agent: Option<&Agent>, denied: &Denied) -> View {
-    let Some((agent, AgentFacts { shared, origin, agent: usual, .. })) =
-        agent.zip(facts.agent.as_ref())
+    let Some((agent, AgentFacts { shared, caches, origin, .. })) = agent.zip(facts.agent.as_ref())
     else {
         return view;
     };
-    view.set(
-        &agent.inside,
-        Access::Mapped { source: agent.private.clone(), writable: true },
-        origin.clone(),
-    );
+    for AgentFolder { name, inside, .. } in &agent.folders {
+        let source = agent.private.iter().chain(*name).collect();
+        view.set(inside, Access::Mapped { source, writable: true }, origin.clone());
+    }
+    let (inside, usual) = (&agent.folders[0].inside, facts.home.join(&agent.profile.folder.path));
     for file in shared {
-        let (path, usual) = (agent.inside.join(&file.name), usual.inside.join(&file.name));
+        let (path, usual) = (inside.join(&file.name), usual.join(&file.name));
+        view.withdraw(&path);
         view.set(&path, file.blank.clone(), origin.clone());
         if let Some(source) = &file.source {
             Mapping { view: &mut view, facts, denied, origin }.add(&path, [source, &usual]);
         }
     }
+    for AgentCache { path, name, warm } in caches {
+        let warm = warm.clone().filter(|it| !is_denied(denied, it) && !holds_denied(denied, it));
+        view.withdraw(&inside.join(path));
+        view.set(inside.join(path), Access::Cache { name, warm }, origin.clone());
+    }
+    let files =
+        agent.saved.iter().map(|it| &it.name).chain(agent.profile.login.iter().map(|it| &it.file));
+    files.for_each(|name| view.withdraw(&inside.join(name)));
     view
 }
 
@@ -79,49 +109,24 @@ impl Mapping<'_> {
     }
 }
 
-/// The variables, with the one that tells the agent where its folder is. `--env` has the last word.
+/// The variables, with those that tell the agent where its folders are. `--env` has the last word.
 pub fn environment(facts: &Facts, agent: Option<&Agent>) -> BTreeMap<OsString, Rule<OsString>> {
-    let folder = agent.zip(facts.agent.as_ref()).map(|(agent, facts)| {
-        let rule = Rule { value: agent.inside.clone().into(), origin: facts.origin.clone() };
-        (agent.profile.folder_variable.clone().into(), rule)
-    });
+    let one = |AgentFolder { folder, inside, .. }: &AgentFolder| {
+        let is_needed = folder.below == *"" || *inside != facts.home.join(&folder.path);
+        let value =
+            inside.ancestors().nth(folder.below.iter().count()).filter(|_| is_needed)?.into();
+        Some((
+            folder.variable.clone()?.into(),
+            Rule { value, origin: facts.agent.as_ref()?.origin.clone() },
+        ))
+    };
+    let folders = agent.into_iter().flat_map(|it| &it.folders).filter_map(one);
+    // The launching environment's would lead to the user's own folder.
+    let is_stale = |name: &OsString| {
+        let mut folders = agent.into_iter().flat_map(|it| &it.folders);
+        folders.any(|it| it.folder.variable.as_deref() == name.to_str())
+    };
     let (asked, usual): (Vec<_>, Vec<_>) =
         facts.found.variables.iter().cloned().partition(|(_, rule)| rule.origin.is_asked_for());
-    usual.into_iter().chain(folder).chain(asked).collect()
-}
-
-pub fn command(
-    plan: &Plan,
-    facts: &Facts,
-    given: &[OsString],
-    notes: &mut Vec<String>,
-) -> Result<Vec<OsString>> {
-    let (agent, found) =
-        plan.agent.as_ref().zip(facts.agent.as_ref()).context("no agent was named")?;
-    let profile = agent.profile;
-    let program = agent.program.clone().ok_or_else(|| Failure {
-        status: NOT_FOUND,
-        message: format!(
-            "{} is not installed: `{}` is not on PATH, outside the folders that a sandbox can write; \
-             install it with `{}`",
-            profile.title, profile.program, profile.install
-        ),
-    })?;
-    let own = profile.settings.strings(&agent.settings, profile.settings.instructions.as_slice());
-    let briefing = briefing::write(plan);
-    let briefing = own.into_iter().chain([&*briefing]).collect::<Vec<_>>().join("\n\n");
-    let read_file =
-        |path: &Path| found.named_settings.get(path).cloned().context("it was not read");
-    let arguments = arguments::join(profile, given, &briefing, &plan.project, read_file)?;
-
-    let is_unset = |name: &&String| !plan.environment.contains_key(OsStr::new(name));
-    if let Some(name) =
-        profile.refuses_root_without.as_ref().filter(is_unset).filter(|_| facts.is_root)
-    {
-        notes.push(format!(
-            "{} refuses to skip permissions as root; start it as an ordinary user, or add --env {name}=1",
-            profile.title
-        ));
-    }
-    Ok([program.into()].into_iter().chain(arguments).collect())
+    usual.into_iter().filter(|it| !is_stale(&it.0)).chain(folders).chain(asked).collect()
 }

@@ -10,6 +10,7 @@
 //! the order of the rules make no difference.
 
 mod agent;
+mod agent_command;
 mod commits;
 mod denials;
 mod frozen;
@@ -32,7 +33,8 @@ pub fn resolve(policy: &Policy, facts: &Facts, task: &Task) -> Result<Plan> {
     let denials = denials::hidden_paths(facts)?;
 
     let view = grants::view(facts, &mut notes);
-    let agent = facts.agent.as_ref().map(|agent| agent::placed(agent, &view, &denials));
+    let agent =
+        facts.agent.as_ref().map(|agent| agent::placed(agent, &view, &denials)).transpose()?;
     let linked = facts.agent.iter().flat_map(|agent| &agent.linked);
     let view = grants::with_implied(view, linked, &mut notes);
     let open = commits::open_repositories(facts, &view);
@@ -58,6 +60,7 @@ pub fn resolve(policy: &Policy, facts: &Facts, task: &Task) -> Result<Plan> {
         protected: protected(facts, &view, &writable_grants),
         writable_grants,
         nested_seals: facts.nested_seals.clone(),
+        kept_absent: kept_absent(facts, &view),
         config_files: facts.config_files.clone(),
         open_repositories: open,
         denials,
@@ -73,11 +76,22 @@ pub fn resolve(policy: &Policy, facts: &Facts, task: &Task) -> Result<Plan> {
     plan.command = match task {
         Task::Command(words) => words.clone(),
         Task::Shell => vec![facts.shell.clone()],
-        Task::Agent(arguments) => agent::command(&plan, facts, arguments, &mut notes)?,
+        Task::Agent(_) => {
+            let (words, outputs) = agent_command::command(&plan, facts, &mut notes)?;
+            plan.agent.iter_mut().for_each(|agent| agent.outputs.clone_from(&outputs));
+            words
+        }
     };
     let mut seen = HashSet::new();
     plan.notes = notes.into_iter().filter(|note| seen.insert(note.clone())).collect();
     Ok(plan)
+}
+
+fn kept_absent(facts: &Facts, view: &View) -> BTreeSet<PathBuf> {
+    let open = facts.absent_settings.iter().filter(|(name, real)| {
+        (view.is_writable(name) || view.is_writable(real)) && !facts.named_writable.contains(real)
+    });
+    open.map(|(name, _)| name.clone()).collect()
 }
 
 /// The seals and denials within `grants` that hold, and the links that lead to them.

@@ -5,18 +5,14 @@ use std::ops::Range;
 use std::path::Path;
 
 use anyhow::{Context, Result};
+use serde_json::Value;
 
-use super::Profile;
-use super::profile::Join;
+use super::profile::{AgentOption, Join};
 use super::settings::{overlay, parse_json};
 
 /// Where an option stands among `arguments`, and its value, for each time that it is given.
 pub fn occurrences(arguments: &[OsString], flags: &[String]) -> Vec<(Range<usize>, String)> {
-    let words: Vec<_> = arguments
-        .iter()
-        .take_while(|word| *word != "--")
-        .map(|word| word.to_string_lossy())
-        .collect();
+    let words: Vec<_> = options(arguments).map(|word| word.to_string_lossy()).collect();
     let at = |index: usize, flag: &String| match words[index].strip_prefix(flag.as_str())? {
         "" => Some((index..index + 2, words.get(index + 1)?.to_string())),
         rest => {
@@ -27,52 +23,70 @@ pub fn occurrences(arguments: &[OsString], flags: &[String]) -> Vec<(Range<usize
     (0..words.len()).filter_map(|index| flags.iter().find_map(|flag| at(index, flag))).collect()
 }
 
-/// The files that [`join`] will ask for.
-pub fn files_named(profile: &Profile, given: &[OsString]) -> Vec<std::path::PathBuf> {
-    let options = profile.options.iter().filter(|option| matches!(option.join, Join::Json));
-    let values = options.filter_map(|option| Some(occurrences(given, &option.flags).pop()?.1));
-    values.filter(|value| !is_inline(value)).map(Into::into).collect()
+/// Whether a word is among the options, by itself or with a value attached.
+pub fn is_given(arguments: &[OsString], word: &str) -> bool {
+    let is_short = word.len() == 2 && word.starts_with('-');
+    let rests =
+        options(arguments).filter_map(|it| it.as_encoded_bytes().strip_prefix(word.as_bytes()));
+    rests.into_iter().any(|rest| matches!(rest, [] | [b'=', ..]) || is_short)
 }
 
-fn is_inline(json: &str) -> bool {
-    json.trim_start().starts_with('{')
+fn options(arguments: &[OsString]) -> impl Iterator<Item = &OsString> {
+    arguments.iter().take_while(|word| *word != "--")
 }
 
-/// `read_file` reads a file that the user names as an option's value.
-pub fn join(
-    profile: &Profile,
-    given: &[OsString],
-    briefing: &str,
-    project: &Path,
-    read_file: impl Fn(&Path) -> Result<serde_json::Value>,
-) -> Result<Vec<OsString>> {
-    let mut words = given.to_vec();
-    for option in &profile.options {
-        let ours = fill(&option.value, briefing, project);
-        let (place, value) = match (occurrences(&words, &option.flags).pop(), option.join) {
-            (None, _) => (0..0, ours),
-            // A subcommand's options replace those before it, so ours must stand with the user's.
-            (Some((place, _)), Join::Repeat) => (place.end..place.end, ours),
-            (Some((place, theirs)), Join::Text) => (place, format!("{theirs}\n\n{ours}")),
-            (Some((place, theirs)), Join::Json) => {
-                let theirs = if is_inline(&theirs) {
-                    parse_json(&theirs)
-                } else {
-                    read_file(theirs.as_ref())
-                };
-                let mut joined = theirs
-                    .with_context(|| format!("cannot read the value of {}", option.flags[0]))?;
-                overlay(&mut joined, parse_json(&ours)?);
-                (place, joined.to_string())
-            }
-        };
-        words.splice(place, [option.flags[0].as_str().into(), value.into()]);
+/// Every value of an option. One that `takes_several` has all words up to the next option.
+pub fn values(arguments: &[OsString], flag: &String, takes_several: bool) -> Vec<OsString> {
+    let mut values = Vec::new();
+    for (place, first) in occurrences(arguments, std::slice::from_ref(flag)) {
+        values.push(if place.len() == 2 { arguments[place.end - 1].clone() } else { first.into() });
+        let more = arguments[place.end..].iter().take_while(|_| takes_several && place.len() == 2);
+        values.extend(more.take_while(|it| !it.as_encoded_bytes().starts_with(b"-")).cloned());
     }
-    let given_already = |switch: &&String| {
-        given.iter().take_while(|word| *word != "--").any(|word| word == switch.as_str())
-    };
-    let switches = profile.switches.iter().filter(|switch| !given_already(switch));
-    Ok(switches.map(Into::into).chain(words).collect())
+    values
+}
+
+/// The arguments, without an option and its values.
+pub fn without(arguments: &[OsString], flags: &[String]) -> Vec<OsString> {
+    let places: Vec<_> = occurrences(arguments, flags).into_iter().map(|it| it.0).collect();
+    let stays = |index: &usize| !places.iter().any(|place| place.contains(index));
+    (0..arguments.len()).filter(stays).map(|index| arguments[index].clone()).collect()
+}
+
+/// What Blackwall adds to the user's arguments.
+pub struct Additions<'a> {
+    pub switches: &'a [String],
+    pub options: &'a [&'a AgentOption],
+    pub briefing: &'a str,
+    pub project: &'a Path,
+    /// For an option that takes JSON: what the user gave, and what goes over both that and ours.
+    pub users_settings: &'a Value,
+    pub overrides: &'a Value,
+}
+
+impl Additions<'_> {
+    pub fn join(&self, given: &[OsString]) -> Result<Vec<OsString>> {
+        let mut words = given.to_vec();
+        for option in self.options {
+            let mut ours = fill(&option.value, self.briefing, self.project);
+            if option.join == Join::Json {
+                let mut joined = self.users_settings.clone();
+                overlay(&mut joined, parse_json(&ours)?);
+                overlay(&mut joined, self.overrides.clone());
+                ours = joined.to_string();
+            }
+            let (place, value) = match (occurrences(&words, &option.flags).pop(), option.join) {
+                (None, _) => (0..0, ours),
+                // A subcommand's options replace those before it, so ours must stand with the user's.
+                (Some((place, _)), Join::Repeat) => (place.end..place.end, ours),
+                (Some((place, theirs)), Join::Text) => (place, format!("{theirs}\n\n{ours}")),
+                (Some((place, _)), Join::Json) => (place, ours),
+            };
+            let flag = option.flags.first().context("an option of the profile has no flag")?;
+            words.splice(place, [flag.into(), value.into()]);
+        }
+        Ok(self.switches.iter().map(Into::into).chain(words).collect())
+    }
 }
 
 fn fill(template: &str, briefing: &str, project: &Path) -> String {
@@ -95,12 +109,19 @@ mod tests {
     use serde_json::json;
 
     use super::*;
+    use crate::agent::Profile;
 
     fn joined(agent: &str, given: &[&str], project: &str) -> Vec<String> {
         let given: Vec<OsString> = given.iter().map(Into::into).collect();
-        let file = |_: &Path| Ok(json!({"model": "from-file"}));
-        let words = join(Profile::named(agent).unwrap(), &given, "walls", project.as_ref(), file);
-        words.unwrap().into_iter().map(|word| word.into_string().unwrap()).collect()
+        let additions = Additions {
+            switches: &[],
+            options: &Vec::from_iter(&Profile::named(agent).unwrap().arguments.add[..2]),
+            briefing: "walls",
+            project: project.as_ref(),
+            users_settings: &json!({"model": "m", "sandbox": {"enabled": true}}),
+            overrides: &json!({}),
+        };
+        additions.join(&given).unwrap().into_iter().map(|it| it.into_string().unwrap()).collect()
     }
 
     fn values(words: &[String], flag: &str) -> Vec<String> {
@@ -109,18 +130,20 @@ mod tests {
 
     #[test]
     fn the_users_settings_and_prompt_are_kept_beside_ours() {
-        let inline = r#"--settings={"model":"m","sandbox":{"enabled":true}}"#;
-        let words = joined("claude", &[inline, "--append-system-prompt", "be brief"], "/p");
+        let words = joined("claude", &["--settings=a", "--append-system-prompt", "be brief"], "/p");
         let settings = parse_json(&values(&words, "--settings").concat()).unwrap();
         assert_eq!(
             (&settings["model"], &settings["sandbox"]),
             (&json!("m"), &json!({"enabled": false}))
         );
         assert_eq!(values(&words, "--append-system-prompt"), ["be brief\n\nwalls"]);
-        assert!(
-            values(&joined("claude", &["--settings", "a.json"], "/p"), "--settings")[0]
-                .contains("from-file")
-        );
+    }
+
+    #[test]
+    fn an_option_that_takes_several_values_ends_at_the_next() {
+        let words = ["--dir", "a", "b", "-p", "c", "--dir=d", "e"].map(OsString::from);
+        assert_eq!(super::values(&words, &"--dir".into(), true), ["a", "b", "d"]);
+        assert_eq!(super::values(&words, &"--dir".into(), false), ["a", "d"]);
     }
 
     #[test]
@@ -130,9 +153,8 @@ mod tests {
     }
 
     #[test]
-    fn a_switch_is_given_once_and_repeated_options_follow_the_users() {
+    fn repeated_options_follow_the_users() {
         let words = joined("codex", &["--no-daemon", "exec", "-c", "a=1", "go"], "/p");
-        assert_eq!(words.iter().filter(|word| *word == "--no-daemon").count(), 1);
         assert_eq!(values(&words, "-c")[0], "a=1");
         assert_eq!(words.last().unwrap(), "go");
     }

@@ -1,69 +1,211 @@
-//! An agent's profile, as the files in `profiles/agents` spell it.
+//! An agent's profile, as the files in `profiles/agents` spell it. docs/agent-profiles.md explains each key.
 
 use std::collections::BTreeMap;
 use std::path::{Path, PathBuf};
-use std::sync::LazyLock;
+use std::sync::OnceLock;
 
-use anyhow::{Context, Result};
 use blackwall_paths::Host;
 use serde::Deserialize;
+use serde_json::Value;
 
-/// Each file's name and content, gathered by the build script.
-const SOURCES: &[(&str, &str)] = include!(concat!(env!("OUT_DIR"), "/agents.rs"));
-
-static PROFILES: LazyLock<Vec<Profile>> = LazyLock::new(|| {
-    let parse = |(name, text): &(&'static str, &str)| Profile {
-        name,
-        ..serde_json::from_str(text).expect("the profiles are valid")
-    };
-    SOURCES.iter().map(parse).collect()
-});
-
-pub fn names() -> impl Iterator<Item = &'static str> {
-    SOURCES.iter().map(|(name, _)| *name)
-}
+use super::Condition;
 
 #[derive(Deserialize)]
 #[serde(deny_unknown_fields)]
 pub struct Profile {
     #[serde(skip)]
-    pub name: &'static str,
+    pub name: String,
+    /// The file's content, if it is one of the user's own.
+    #[serde(skip)]
+    pub source: Option<Value>,
+    #[serde(skip)]
+    pub(super) cache_names: OnceLock<Vec<String>>,
+    pub version: Option<u32>,
     pub title: String,
     pub program: String,
-    /// The command that installs it.
-    pub install: String,
-    pub hosts: Vec<String>,
-    /// Hosts that it tries at each start, and does well without.
-    pub unneeded_hosts: Vec<String>,
-    /// The variable without which it will not skip permissions as root.
-    pub refuses_root_without: Option<String>,
-
-    /// Its folder in the home, and the variable that moves that.
-    pub folder: PathBuf,
-    pub folder_variable: String,
-    /// What it reads there that the user wrote. A final slash marks a folder.
-    pub shared: Vec<String>,
-    /// The ending of further such files.
-    pub shared_ending: Option<String>,
-    /// What else of the home it reads.
+    pub install: Option<String>,
     #[serde(default)]
-    pub readable: Vec<PathBuf>,
-    /// What else of the home makes it run a program.
+    pub beside_program: Vec<PathBuf>,
+    #[serde(default)]
+    pub hosts: Vec<String>,
+    #[serde(default)]
+    pub unneeded_hosts: Vec<String>,
+
+    pub folder: Folder,
+    /// By the name under which each is kept in the first.
+    #[serde(default)]
+    pub other_folders: BTreeMap<String, Folder>,
+    #[serde(default)]
+    pub shared: Vec<String>,
+    #[serde(default)]
+    pub caches: Vec<String>,
+    #[serde(default)]
+    pub home_caches: Vec<String>,
+    #[serde(default)]
+    pub readable: Vec<String>,
     #[serde(default)]
     pub also_sealed: Vec<String>,
-
-    pub pass: Vec<String>,
     #[serde(default)]
-    pub set: BTreeMap<String, String>,
-    pub switches: Vec<String>,
-    #[serde(rename = "option")]
-    pub options: Vec<AgentOption>,
+    pub project_settings: Vec<String>,
 
+    #[serde(default)]
+    pub variables: Variables,
+    #[serde(default)]
+    pub permissions: Permissions,
+    #[serde(default)]
+    pub own_sandbox: OwnSandbox,
+    #[serde(default)]
+    pub arguments: Arguments,
+    #[serde(default)]
     pub settings: Settings,
-    pub login: Login,
-    pub memory: Option<Memory>,
+    #[serde(default)]
+    pub context: Context,
+    pub login: Option<Login>,
+    pub dialogs: Option<Dialogs>,
+    #[serde(default)]
     pub history: History,
-    pub helpers: Helpers,
+    #[serde(default, rename = "service")]
+    pub services: Vec<Service>,
+    #[serde(default)]
+    pub left_out: Vec<LeftOut>,
+}
+
+/// A folder in the home. A variable may name it, or the folder that holds `below`.
+#[derive(Deserialize)]
+#[serde(deny_unknown_fields)]
+pub struct Folder {
+    pub path: PathBuf,
+    pub variable: Option<String>,
+    #[serde(default)]
+    pub below: PathBuf,
+}
+
+#[derive(Default, Deserialize)]
+#[serde(default, deny_unknown_fields)]
+pub struct Variables {
+    pub pass: Vec<String>,
+    pub withhold: Vec<String>,
+    pub paths: Vec<String>,
+    pub set: BTreeMap<String, String>,
+}
+
+#[derive(Default, Deserialize)]
+#[serde(default, deny_unknown_fields)]
+pub struct Permissions {
+    pub skip: Vec<String>,
+    pub skipped_by: Vec<String>,
+    pub skip_variables: BTreeMap<String, String>,
+    pub chosen: Vec<Condition>,
+    pub refused_to_root_without: Option<String>,
+}
+
+#[derive(Default, Deserialize)]
+#[serde(default, deny_unknown_fields)]
+pub struct OwnSandbox {
+    pub when: Vec<Condition>,
+    pub off: Value,
+    pub import: bool,
+    pub flags: Vec<String>,
+    pub off_switches: Vec<String>,
+    pub read_only: Vec<Condition>,
+    pub offline: Vec<Condition>,
+}
+
+#[derive(Default, Deserialize)]
+#[serde(default, deny_unknown_fields)]
+pub struct Arguments {
+    pub switches: Vec<String>,
+    pub add: Vec<AgentOption>,
+    pub plain_commands: Vec<String>,
+    pub read: Vec<String>,
+    pub write: Vec<String>,
+    pub output: Vec<String>,
+    pub start: Vec<String>,
+    pub take_several: Vec<String>,
+    pub worktree: Option<Worktree>,
+}
+
+#[derive(Deserialize)]
+#[serde(deny_unknown_fields)]
+pub struct AgentOption {
+    #[serde(default)]
+    pub when: Vec<Condition>,
+    pub flags: Vec<String>,
+    pub join: Join,
+    /// It may hold one of `{briefing}`, `{quoted briefing}` and `{quoted project}`.
+    pub value: String,
+}
+
+/// What to do when the user gives the option too.
+#[derive(Clone, Copy, PartialEq, Deserialize)]
+#[serde(rename_all = "lowercase")]
+pub enum Join {
+    /// Lay our keys over the user's.
+    Json,
+    /// Put our text after the user's.
+    Text,
+    /// Give it once more, after the user's.
+    Repeat,
+}
+
+#[derive(Deserialize)]
+#[serde(deny_unknown_fields)]
+pub struct Worktree {
+    pub flags: Vec<String>,
+    pub folder: PathBuf,
+    #[serde(default)]
+    pub takes_name: bool,
+}
+
+/// The agent's settings files, weakest first, and where things are in them, as JSON pointers.
+#[derive(Default, Deserialize)]
+#[serde(default, deny_unknown_fields)]
+pub struct Settings {
+    pub defaults: Vec<String>,
+    pub users: Vec<String>,
+    pub profile: Option<NamedProfile>,
+    pub project: Vec<String>,
+    pub managed: Vec<String>,
+    pub override_flags: Vec<String>,
+    pub flags: BTreeMap<String, String>,
+    pub saved: Vec<String>,
+    pub fixed: Vec<String>,
+
+    pub variables: Option<String>,
+    pub instructions: Option<String>,
+    pub provider: Option<String>,
+    pub commands: Vec<String>,
+    pub guards: Vec<String>,
+    pub guards_are_approved_by_path: bool,
+    pub paths: Vec<String>,
+    pub work_folders: Vec<String>,
+    pub servers: Vec<Vec<String>>,
+    pub project_servers: Option<PathBuf>,
+}
+
+#[derive(Deserialize)]
+#[serde(deny_unknown_fields)]
+pub struct NamedProfile {
+    pub flags: Vec<String>,
+    pub file: String,
+}
+
+#[derive(Default, Deserialize)]
+#[serde(default, deny_unknown_fields)]
+pub struct Context {
+    pub in_parents: Vec<String>,
+    pub importing: Vec<String>,
+    pub memory: Option<String>,
+}
+
+#[derive(Deserialize)]
+#[serde(deny_unknown_fields)]
+pub struct Login {
+    pub file: PathBuf,
+    /// The only values that go back to the user's own file.
+    pub tokens: Vec<String>,
+    /// Nothing goes back once this differs, as after signing in to another account inside.
+    pub account: Option<String>,
     pub sign_in: Option<SignIn>,
 }
 
@@ -75,118 +217,91 @@ pub struct SignIn {
     pub port: u16,
 }
 
+/// The JSON file in which an agent remembers the answers to its dialogs, for every project.
 #[derive(Deserialize)]
 #[serde(deny_unknown_fields)]
-pub struct History {
-    /// Below the agent's folder. `{project}` is its path, with a dash for all but letters and digits.
-    folder: String,
-    /// In the lines of a conversation, the pointer to the folder in which it was held.
-    pub held_in: String,
-}
-
-impl History {
-    pub fn folder_for(&self, project: &Path) -> PathBuf {
-        let dashed = |unit: u16| {
-            u8::try_from(unit).ok().filter(u8::is_ascii_alphanumeric).map_or('-', char::from)
-        };
-        self.folder
-            .replace(
-                "{project}",
-                &project.to_string_lossy().encode_utf16().map(dashed).collect::<String>(),
-            )
-            .into()
-    }
-}
-
-#[derive(Deserialize)]
-#[serde(deny_unknown_fields)]
-pub struct Helpers {
-    /// The ways to MCP servers in the user's settings or memory. The first holds for `project_file` too.
-    pub servers: Vec<Vec<String>>,
-    pub project_file: PathBuf,
-    /// Keys of the user's settings that hold commands.
-    pub hooks: Vec<String>,
-}
-
-#[derive(Deserialize)]
-#[serde(deny_unknown_fields)]
-pub struct AgentOption {
-    /// Its spellings.
-    pub flags: Vec<String>,
-    pub join: Join,
-    /// It may hold one of `{briefing}`, `{quoted briefing}` and `{quoted project}`.
-    pub value: String,
-}
-
-/// What to do when the user gives the option too.
-#[derive(Clone, Copy, Deserialize)]
-#[serde(rename_all = "lowercase")]
-pub enum Join {
-    /// Lay our keys over the user's.
-    Json,
-    /// Put our text after the user's.
-    Text,
-    /// Give it once more, after the user's.
-    Repeat,
-}
-
-/// Where things are in the user's settings, as JSON pointers.
-#[derive(Deserialize)]
-#[serde(deny_unknown_fields)]
-pub struct Settings {
-    /// JSON, or TOML if its name says so.
+pub struct Dialogs {
     pub file: PathBuf,
-    /// Options that take `key=value`, in TOML.
     #[serde(default)]
-    pub override_flags: Vec<String>,
-    /// Instructions that the briefing would otherwise replace.
-    pub instructions: Option<String>,
-    /// The name that stands for `{provider}` in the pointers below.
-    pub provider: Option<String>,
-    pub base_url_variables: Vec<String>,
-    pub base_urls: Vec<String>,
-    /// Names of variables that hold the key to the model's service.
+    pub in_home: bool,
     #[serde(default)]
-    pub key_variables: Vec<String>,
-}
-
-#[derive(Deserialize)]
-#[serde(deny_unknown_fields)]
-pub struct Login {
-    pub file: PathBuf,
-    /// The only values that go back to the user's own file.
-    pub tokens: Vec<String>,
-    /// Nothing goes back once this differs, as after signing in to another account inside.
-    pub account: Option<String>,
-}
-
-/// The JSON file in which an agent remembers its dialogs. It lies in the home, or in the agent's
-/// folder when the variable moves that.
-#[derive(Deserialize)]
-#[serde(deny_unknown_fields)]
-pub struct Memory {
-    pub file: PathBuf,
-    /// Keys copied from the user's own file once, along with every flag and number.
     pub seed: Vec<String>,
-    /// Keys copied at each launch.
-    pub follow: Vec<String>,
-    /// The way to the flag that says that the project is trusted.
-    pub trust: Vec<String>,
+    #[serde(default)]
+    pub follow: Vec<Vec<String>>,
+    pub trust: Option<Vec<String>>,
+    pub name: Option<Vec<String>>,
+}
+
+#[derive(Default, Deserialize)]
+#[serde(default, deny_unknown_fields)]
+pub struct History {
+    pub folder: Option<String>,
+    pub held_in: Option<String>,
+    pub id: Option<String>,
+    pub resume: Option<String>,
+}
+
+/// A server that the user has pointed the agent at.
+#[derive(Default, Deserialize)]
+#[serde(default, deny_unknown_fields)]
+pub struct Service {
+    pub title: String,
+    pub when: Vec<Condition>,
+    pub pass: Vec<String>,
+    pub urls: Vec<String>,
+    pub open_telemetry: bool,
+    pub needs: Vec<Condition>,
+    pub advice: String,
+}
+
+#[derive(Deserialize)]
+#[serde(deny_unknown_fields)]
+pub struct LeftOut {
+    pub when: Vec<Condition>,
+    pub say: String,
+    #[serde(default)]
+    pub stops: bool,
+}
+
+impl Folder {
+    pub fn usual(&self, host: &Host) -> PathBuf {
+        host.home.real.join(&self.path)
+    }
+
+    /// Where a variable has moved it, if one has.
+    pub fn moved(&self, host: &Host) -> Option<PathBuf> {
+        Some(host.path_in(self.variable.as_ref()?)?.iter().chain(&self.below).collect())
+    }
+
+    pub fn on(&self, host: &Host) -> PathBuf {
+        self.moved(host).unwrap_or_else(|| self.usual(host))
+    }
 }
 
 impl Profile {
-    pub fn all() -> &'static [Self] {
-        &PROFILES
+    /// Each folder, with its place in the private one. The first has an empty path.
+    pub fn folders(&self) -> impl Iterator<Item = (&Path, &Folder)> {
+        let others = self.other_folders.iter().map(|(name, folder)| (name.as_ref(), folder));
+        [(Path::new(""), &self.folder)].into_iter().chain(others)
     }
 
-    pub fn named(name: &str) -> Result<&'static Self> {
-        Self::all()
-            .iter()
-            .find(|profile| profile.name == name)
-            .with_context(|| format!("no agent is called {name}"))
+    /// The user's own file for a path in the private folder.
+    pub fn host_path(&self, host: &Host, name: impl AsRef<Path>) -> PathBuf {
+        let in_folder = |(place, folder): (&Path, &Folder)| {
+            Some(folder.on(host).join(name.as_ref().strip_prefix(place).ok()?))
+        };
+        self.folders().filter_map(in_folder).last().unwrap_or_default()
     }
 
-    pub fn host_folder(&self, host: &Host) -> PathBuf {
-        host.path_in(&self.folder_variable).unwrap_or_else(|| host.home.real.join(&self.folder))
+    /// The names under which its `caches`, and then its `home_caches`, are stored.
+    pub fn cache_names(&self) -> &[String] {
+        let name = |path: &String| format!("agent-{}-{}", self.name, path.replace('/', "-"));
+        self.cache_names
+            .get_or_init(|| self.caches.iter().chain(&self.home_caches).map(name).collect())
+    }
+
+    /// The name of its private folder. A user's choice of name must not meet Blackwall's own.
+    pub fn state_name(&self) -> String {
+        format!("{}{}", if self.source.is_some() { "agent-" } else { "" }, self.name)
     }
 }

@@ -31,7 +31,7 @@ const LISTS: [&str; 11] = [
     "socket",
     "accept",
 ];
-const OTHERS: [&str; 6] = ["version", "share-loopback", "net", "git", "as", "quiet"];
+const OTHERS: [&str; 7] = ["version", "share-loopback", "net", "git", "as", "prompts", "quiet"];
 
 #[derive(Default)]
 pub struct Config {
@@ -165,6 +165,7 @@ fn setting(key: &str, value: &DeValue) -> Result<Option<Setting>> {
             ensure!(known.contains(&name), "`as` takes {}", known.join(" or "));
             Setting::As(name.to_owned())
         }
+        "prompts" => Setting::Prompts(switch()?),
         "quiet" => Setting::Quiet(switch()?),
         _ => Setting::Preset(nearest(key, Preset::names()), switch()?),
     }))
@@ -189,9 +190,13 @@ pub fn render<'a>(settings: impl IntoIterator<Item = &'a Setting>) -> Result<Str
         let setting = &setting;
         let value = match (setting, setting.argument()) {
             (Setting::HostPort(port) | Setting::Publish(port), _) => port.to_string(),
-            (Setting::ShareLoopback(on) | Setting::Preset(_, on) | Setting::Quiet(on), _) => {
-                on.to_string()
-            }
+            (
+                Setting::ShareLoopback(on)
+                | Setting::Preset(_, on)
+                | Setting::Prompts(on)
+                | Setting::Quiet(on),
+                _,
+            ) => on.to_string(),
             (_, text) => text
                 .unwrap_or_default()
                 .to_str()

@@ -51,8 +51,10 @@ struct ConfigFile {
     /// What git may do.
     git: Git,
     /// The agent whose plan run, shell and why use.
-    #[schemars(extend("enum" = agent::names().collect::<Vec<_>>()))]
+    #[schemars(extend("examples" = agent::names().collect::<Vec<_>>()))]
     r#as: String,
+    /// Leave an agent's permission prompts on.
+    prompts: bool,
     /// Print only errors and warnings.
     quiet: bool,
     /// Audit failures that you have weighed. Not believed in a project.

@@ -87,7 +87,7 @@ impl Importer<'_> {
             self.remark(format_args!(
                 "no equivalent: a grant takes no pattern, so {name} is left out"
             ));
-        } else if self.is_whole_home(&path) || runs_later(&homely) {
+        } else if self.is_whole_home(&path) || DEFAULTS.runs_later(&homely) {
             self.remark(format_args!(
                 "dangerous, and left out: what is written to {name} runs later, outside the sandbox"
             ));
@@ -130,11 +130,8 @@ impl Importer<'_> {
     }
 
     pub(super) fn variable(&mut self, name: &str) {
-        let passed = DEFAULTS
-            .variables
-            .iter()
-            .chain(Profile::all().iter().flat_map(|it| &it.pass))
-            .any(|it| it == name);
+        let passed = DEFAULTS.variables.iter().any(|it| it == name)
+            || Profile::all().any(|it| it.variables.passes(&it.variables.pass, name));
         if passed && !name.contains('=') {
             self.remark(format_args!("{name} would get in, so it is set to nothing"));
             self.add(Setting::Env(crate::Variable { name: name.into(), value: Some("".into()) }));
@@ -240,21 +237,4 @@ impl Importer<'_> {
             )),
         }
     }
-}
-
-/// Whether a grant of this path would lift a seal, or open the system.
-fn runs_later(path: &Path) -> bool {
-    let below = |base: &str, names: &[String]| {
-        names.iter().any(|name| path.starts_with(Path::new(base).join(name)))
-    };
-    let of_system = DEFAULTS
-        .linux
-        .readable
-        .iter()
-        .any(|it| path.starts_with(it) && (path == it || !it.ends_with("opt")));
-    of_system
-        || below("~", &DEFAULTS.home_seals)
-        || below("~/.config", &DEFAULTS.config_seals)
-        || Profile::all().iter().any(|profile| below("~", &profile.also_sealed))
-        || path.iter().any(|name| DEFAULTS.protects(name))
 }

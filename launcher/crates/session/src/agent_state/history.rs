@@ -9,17 +9,17 @@ use std::time::{Duration, SystemTime};
 use anyhow::Result;
 use blackwall_confine::tree::Tree;
 use blackwall_paths::files::{
-    open_folder, open_real_at, path_of, restore_owner_access, temp_file_in,
+    open_folder, open_real, open_real_at, path_of, restore_owner_access, temp_file_in,
 };
 use blackwall_paths::walk;
-use blackwall_plan::Agent;
+use blackwall_plan::{Agent, Copied};
 use blackwall_store::{AgentRecord, path_list};
 use rustix::fs::OFlags;
 use serde_json::Value;
 
 use super::if_present;
 
-const BUDGET: usize = 500_000;
+pub const BUDGET: usize = 500_000;
 /// No conversation lies deeper in the agent's folder, and a path of this depth is never too long.
 const DEPTH_LIMIT: usize = 12;
 /// How far into a conversation its folder is looked for.
@@ -36,23 +36,22 @@ pub struct Record {
 }
 
 impl Record {
-    pub fn load(agent: &Agent, project: &Path) -> Result<Self> {
+    pub fn load(agent: &Agent) -> Result<Self> {
         let path = AgentRecord::History.beside(&agent.private);
         let Some(contents) = if_present(fs::read(&path))? else {
             let (copied, looked_through) = (BTreeSet::new(), SystemTime::UNIX_EPOCH);
             return Ok(Self { path, copied, listed: None, looked_through });
         };
         let listed = path_list::decode(&contents).map(|it| it.map(Path::to_owned).collect());
-        let copied = match listed.clone() {
-            Some(listed) => listed,
+        let copied = match (listed.clone(), &agent.history) {
             // With no list, any conversation may be a copy.
-            None => {
-                let folder = agent.profile.history.folder_for(project);
-                Tree(open_folder(&agent.private)?).make(&folder, true, rustix::fs::Mode::RWXU)?;
-                let mut files = files_in(&agent.private, &folder)?;
+            (None, Some(Copied { name, .. })) => {
+                Tree(open_folder(&agent.private)?).make(name, true, rustix::fs::Mode::RWXU)?;
+                let mut files = files_in(&agent.private, name)?;
                 files.retain(|path| is_conversation(path));
                 files
             }
+            (listed, _) => listed.unwrap_or_default(),
         };
         Ok(Self { looked_through: path.metadata()?.modified()?, path, copied, listed })
     }
@@ -87,15 +86,16 @@ pub fn files_in(top: &Path, folder: &Path) -> io::Result<BTreeSet<PathBuf>> {
     Ok(files)
 }
 
-fn is_conversation(path: &Path) -> bool {
+pub fn is_conversation(path: &Path) -> bool {
     path.extension() == Some("jsonl".as_ref())
 }
 
 pub fn bring(agent: &Agent, project: &Path) -> Result<()> {
-    let Some(source) = agent.host_history.as_ref().filter(|source| source.is_dir()) else {
+    let Some(Copied { name, source: Some(source) }) = &agent.history else { return Ok(()) };
+    if !source.is_dir() {
         return Ok(());
-    };
-    let (mut record, now) = (Record::load(agent, project)?, SystemTime::now());
+    }
+    let (mut record, now) = (Record::load(agent)?, SystemTime::now());
     let since = Some(record.looked_through);
     let mut changed = Vec::new();
     walk(source, BUDGET, |folder, name, kind| {
@@ -106,12 +106,13 @@ pub fn bring(agent: &Agent, project: &Path) -> Result<()> {
         }
         true
     });
-    let history = &agent.profile.history;
+    let is_ours = |path: &&PathBuf| {
+        let held_in = agent.profile.history.held_in.as_ref();
+        held_in.is_none_or(|pointer| first_text_at(path, pointer).is_some_and(|it| *project == *it))
+    };
     let mut copies = Vec::new();
-    for path in
-        changed.iter().filter(|path| held_in(path, &history.held_in).as_deref() == Some(project))
-    {
-        copies.push((path, history.folder_for(project).join(path.strip_prefix(source)?)));
+    for path in changed.iter().filter(is_ours) {
+        copies.push((path, name.join(path.strip_prefix(source)?)));
     }
     // The record comes first, so that no copy is ever missing from it.
     record.copied.extend(copies.iter().map(|(_, name)| name.clone()));
@@ -122,8 +123,10 @@ pub fn bring(agent: &Agent, project: &Path) -> Result<()> {
     Ok(File::open(&record.path)?.set_modified(now - Duration::from_secs(1))?)
 }
 
-fn held_in(conversation: &Path, pointer: &str) -> Option<PathBuf> {
-    let lines = BufReader::new(File::open(conversation).ok()?.take(HEAD)).lines();
+/// What the first line that has one holds at `pointer`.
+pub fn first_text_at(conversation: &Path, pointer: &str) -> Option<String> {
+    let file = File::from(open_real(conversation, OFlags::RDONLY | OFlags::NONBLOCK).ok()?);
+    let lines = BufReader::new(file.take(HEAD)).lines();
     lines.map_while(Result::ok).find_map(|line| {
         Some(serde_json::from_str::<Value>(&line).ok()?.pointer(pointer)?.as_str()?.into())
     })

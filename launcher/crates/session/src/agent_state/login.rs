@@ -17,7 +17,7 @@ use blackwall_store::AgentRecord;
 use serde_json::Value;
 use sha2::{Digest, Sha256};
 
-use super::if_present;
+use super::{if_present, save_in};
 
 #[derive(Clone, Copy, PartialEq)]
 pub enum Moment {
@@ -29,36 +29,39 @@ pub enum Moment {
 
 /// Copies the user's login in. If that is denied, it removes the copy that was made earlier.
 pub fn prepare(agent: &Agent, folder: &Tree) -> Result<()> {
-    folder.remove_unless_file(&agent.profile.login.file)?;
+    let Some(login) = &agent.profile.login else { return Ok(()) };
+    folder.remove_unless_file(&login.file)?;
     if agent.host_login.is_none() {
-        return remove_copy(agent);
+        return remove_copy(agent, login);
     }
     share(agent, Moment::BeforeLaunch)
 }
 
 /// A login with no record was made inside, and stays.
-fn remove_copy(agent: &Agent) -> Result<()> {
+fn remove_copy(agent: &Agent, login: &Login) -> Result<()> {
     let record_path = AgentRecord::Login.beside(&agent.private);
     if record_path.try_exists()? {
-        Tree(open_folder(&agent.private)?).remove(&agent.profile.login.file)?;
+        Tree(open_folder(&agent.private)?).remove(&login.file)?;
         if_present(std::fs::remove_file(record_path))?;
     }
     Ok(())
 }
 
 pub fn share(agent: &Agent, moment: Moment) -> Result<()> {
-    let Some(host_path) = &agent.host_login else { return Ok(()) };
-    let private_path = agent.private.join(&agent.profile.login.file);
+    let (Some(host_path), Some(login)) = (&agent.host_login, &agent.profile.login) else {
+        return Ok(());
+    };
+    let private_path = agent.private.join(&login.file);
     let record_path = AgentRecord::Login.beside(&agent.private);
     let shared = read(&record_path)?;
     let Some(host) = read(host_path)? else {
         // The user has logged out. A login that was made inside is left alone.
         if shared.is_some() {
-            remove_copy(agent)?;
+            remove_copy(agent, login)?;
         } else if let Some(first) = read(&private_path)
             .ok()
             .flatten()
-            .filter(|it| agent.adopts_login && has_tokens(it, &agent.profile.login))
+            .filter(|it| agent.adopts_login && has_tokens(it, login))
         {
             blackwall_store::store(host_path, &first)?;
             save(&record_path, &record(&first), 0o600)?;
@@ -68,7 +71,6 @@ pub fn share(agent: &Agent, moment: Moment) -> Result<()> {
     // A file that is being written in place is taken up at the next turn.
     let Ok(host_login) = serde_json::from_slice::<Value>(&host) else { return Ok(()) };
 
-    let login = &agent.profile.login;
     let private =
         read(&private_path).ok().flatten().map(|private| parse_whole(&private, &host_login, login));
     let current = match private.filter(|private| private.is_some() || moment == Moment::AfterStart)
@@ -87,7 +89,7 @@ pub fn share(agent: &Agent, moment: Moment) -> Result<()> {
             if shared.is_none() {
                 File::create(&record_path)?;
             }
-            save(&private_path, &host, 0o600)?;
+            save_in(&Tree(open_folder(&agent.private)?), &login.file, &host)?;
             host
         }
     };

@@ -1,11 +1,15 @@
 //! The state that an agent keeps for one project, and keeping it in step with the user's own.
 //!
-//! Three things are copied in: the login, some keys of the memory file, and this project's
-//! conversations. When a launch denies one of them, what was copied earlier is taken out first.
+//! These are copied in: the login, the settings, the answers to dialogs, and this project's conversations
+//! and auto-memory. When a launch denies one of them, what was copied earlier is taken out first.
 
+mod auto_memory;
+mod dialogs;
 mod history;
 mod login;
-mod memory;
+mod outputs;
+mod resume;
+mod settings;
 mod withheld;
 
 use std::io::{self, ErrorKind};
@@ -13,10 +17,13 @@ use std::path::Path;
 
 use anyhow::{Context, Result};
 use blackwall_confine::tree::Tree;
-use blackwall_paths::files::{open_folder, restore_owner_access};
+use blackwall_paths::files::{open_folder, path_of, restore_owner_access, save};
 use blackwall_plan::Agent;
 use blackwall_store::AgentFolderLock;
 use login::Moment;
+pub use outputs::deliver;
+pub use resume::resume_arguments;
+use rustix::fs::Mode;
 
 /// Brings the private state up to date with the user's own. Hold the lock until the run has ended.
 pub fn prepare(agent: &Agent, project: &Path) -> Result<AgentFolderLock> {
@@ -24,15 +31,19 @@ pub fn prepare(agent: &Agent, project: &Path) -> Result<AgentFolderLock> {
     let lock = AgentFolderLock::for_run(&agent.private, &sources(agent))?.with_context(|| {
         format!(
             "another sandbox of {title} is running in this project, and the two would share a folder \
-             while only one denies your login, memory file or conversations; end it, or give both the same denials"
+             while only one denies your login, settings or conversations; end it, or give both the same denials"
         )
     })?;
     let update = || {
         restore_owner_access(&agent.private)?;
         let folder = Tree(open_folder(&agent.private)?);
+        for other in &agent.folders[1..] {
+            folder.make(other.name, true, Mode::RWXU)?;
+        }
         login::prepare(agent, &folder)?;
-        memory::prepare(agent, project, &folder)?;
-        withheld::prepare(agent, project, &folder)
+        settings::prepare(agent, &folder)?;
+        dialogs::prepare(agent, project, &folder)?;
+        withheld::prepare(agent, &folder)
     };
     update().with_context(|| {
         format!("cannot prepare {title}'s state in {}", agent.private.display())
@@ -46,6 +57,11 @@ pub fn bring_history(agent: &Agent, project: &Path) -> Result<()> {
         .with_context(|| format!("cannot copy in {}'s earlier conversations", agent.profile.title))
 }
 
+pub fn bring_auto_memory(agent: &Agent) -> Result<()> {
+    auto_memory::bring(agent)
+        .with_context(|| format!("cannot copy in {}'s auto-memory", agent.profile.title))
+}
+
 /// Passes a new or refreshed login from either side to the other.
 pub fn share_login(agent: &Agent) -> Result<()> {
     login::share(agent, Moment::AfterStart)
@@ -55,11 +71,20 @@ pub fn share_login(agent: &Agent) -> Result<()> {
 /// Names those of the user's files that this launch may copy in.
 fn sources(agent: &Agent) -> String {
     let sources = [
-        (&agent.host_login, "login\n"),
-        (&agent.host_memory, "memory\n"),
-        (&agent.host_history, "history\n"),
+        (agent.host_login.is_some(), "login"),
+        (agent.host_dialogs.is_some(), "memory"),
+        (agent.host_history().is_some(), "history"),
     ];
-    sources.into_iter().filter(|(path, _)| path.is_some()).map(|(_, name)| name).collect()
+    let allowed = sources.into_iter().filter(|it| it.0).map(|(_, name)| format!("{name}\n"));
+    let denied = agent.saved.iter().filter(|it| it.source.is_none());
+    allowed.chain(denied.map(|it| format!("no {}\n", it.name.display()))).collect()
+}
+
+/// Replaces a file in the private folder, in which a sandbox may be planting links at this moment.
+fn save_in(private: &Tree, name: &Path, contents: &[u8]) -> io::Result<()> {
+    private.remove_unless_file(name)?;
+    let (folder, last) = private.make_parent(name)?;
+    save(&path_of(&folder)?.join(last), contents, 0o600)
 }
 
 /// `None` if the file is not there.

@@ -1,4 +1,4 @@
-//! Keeping the copies of the user's conversations from a sandbox to which the originals are denied.
+//! Keeping the copies of the user's conversations and notes from a sandbox to which the originals are denied.
 //!
 //! A copy may have gone on inside, so it is not removed. It waits beside the agent's folder, and
 //! comes back at the first launch without the denial.
@@ -17,19 +17,19 @@ use rustix::fs::{AtFlags, FileType};
 use super::history::{Record, files_in};
 use super::if_present;
 
-pub fn prepare(agent: &Agent, project: &Path, private: &Tree) -> Result<()> {
+pub fn prepare(agent: &Agent, private: &Tree) -> Result<()> {
     let path = AgentRecord::Withheld.beside(&agent.private);
-    if agent.host_history.is_none() {
-        withhold(agent, project, private, &path)
+    if agent.host_history().is_none() {
+        withhold(agent, private, &path)
     } else if path.exists() {
-        bring_back(agent, project, private, &path)
+        bring_back(agent, private, &path)
     } else {
         Ok(())
     }
 }
 
-fn withhold(agent: &Agent, project: &Path, private: &Tree, path: &Path) -> Result<()> {
-    let mut record = Record::load(agent, project)?;
+fn withhold(agent: &Agent, private: &Tree, path: &Path) -> Result<()> {
+    let mut record = Record::load(agent)?;
     if record.copied.is_empty() {
         return Ok(());
     }
@@ -39,7 +39,7 @@ fn withhold(agent: &Agent, project: &Path, private: &Tree, path: &Path) -> Resul
         move_file(private, &withheld, name)?;
     }
     say(format_args!(
-        "your conversations with {} are denied, so their copies wait in {} for a launch that allows them",
+        "your conversations with {} are denied, or its auto-memory is, so the copies of both wait in {} for a launch that allows them",
         agent.profile.title,
         path.display()
     ));
@@ -47,8 +47,8 @@ fn withhold(agent: &Agent, project: &Path, private: &Tree, path: &Path) -> Resul
     record.save()
 }
 
-fn bring_back(agent: &Agent, project: &Path, private: &Tree, path: &Path) -> Result<()> {
-    let (mut record, names) = (Record::load(agent, project)?, files_in(path, "".as_ref())?);
+fn bring_back(agent: &Agent, private: &Tree, path: &Path) -> Result<()> {
+    let (mut record, names) = (Record::load(agent)?, files_in(path, "".as_ref())?);
     record.copied.extend(names.iter().cloned());
     record.save()?;
     let withheld = Tree(open_folder(path)?);

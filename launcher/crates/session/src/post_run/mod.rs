@@ -3,6 +3,7 @@
 //! Nothing is ever deleted here, since the user may have made it during the run. What git would act on
 //! is renamed, and the message has the command that puts it back.
 
+mod agent_settings;
 mod git_directory;
 mod repositories;
 mod scan;
@@ -40,6 +41,8 @@ pub struct Checks {
     /// The writable folders in which git, started in the project, would look for a repository.
     searched_by_git: Vec<PathBuf>,
     git_directories: Vec<GitDirectory>,
+    /// The agents' settings that must not appear.
+    absent_settings: Vec<PathBuf>,
     /// The protected names that had no seal.
     unsealed: BTreeSet<PathBuf>,
 }
@@ -52,6 +55,7 @@ impl Checks {
             folders: Vec::new(),
             searched_by_git: Vec::new(),
             git_directories: Vec::new(),
+            absent_settings: Vec::new(),
             unsealed: BTreeSet::new(),
         };
         checks.start_again(plan);
@@ -74,6 +78,7 @@ impl Checks {
         let searched = above.chain(open).filter(|it| plan.view.is_writable(it) && !looks_bare(it));
         self.searched_by_git = searched.map(Path::to_owned).collect();
         self.git_directories = GitDirectory::all(plan);
+        self.absent_settings = agent_settings::absent(plan);
         self.since = Since::now();
     }
 
@@ -83,6 +88,7 @@ impl Checks {
             repositories::disarm_bare(folder);
         }
         self.git_directories.iter().for_each(|directory| directory.disarm(plan));
+        agent_settings::set_aside_new(&self.absent_settings, plan, self.since);
 
         let (scan, writes) = (Scan::of(plan, self.since, self.is_quick), Writes::of(host));
         let recorded = self.disarm_repositories(&scan.repositories, plan, host, &writes);

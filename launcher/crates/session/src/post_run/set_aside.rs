@@ -1,4 +1,4 @@
-//! Moving something out of git's way, so that the user can put it back.
+//! Moving something out of a tool's way, so that the user can put it back.
 
 use std::hash::{BuildHasher, RandomState};
 use std::io;
@@ -26,7 +26,7 @@ pub fn move_all(moves: &[(PathBuf, PathBuf)], danger: &str) {
             Ok(()) => undo.insert(0, format!("mv {} {}", quoted(to), quoted(from))),
             Err(error) if from == path => {
                 return say(format_args!(
-                    "{danger}; remove {} before git runs there ({error})",
+                    "{danger}; remove {} before git or an agent runs there ({error})",
                     path.display()
                 ));
             }

@@ -7,8 +7,8 @@ use anyhow::Result;
 use blackwall_confine::tree::Tree;
 use blackwall_paths::files::{open_folder, restore_owner_access, save};
 use blackwall_plan::Agent;
-use blackwall_policy::agent::profile::Memory;
-use blackwall_policy::agent::settings::{dig, keys_for, nest, overlay, read_memory};
+use blackwall_policy::agent::profile::Dialogs;
+use blackwall_policy::agent::settings::{dig, keys_for, nest, overlay, read_dialogs};
 use blackwall_store::AgentRecord;
 use serde_json::{Map, Value};
 
@@ -17,17 +17,17 @@ use super::if_present;
 /// The values that came from the user's file, each by the keys that lead to it.
 type Copied = BTreeSet<Vec<String>>;
 
-/// Copies from the user's memory file. If that is denied, it takes out what was copied earlier.
+/// Copies from the user's file. If that is denied, it takes out what was copied earlier.
 pub fn prepare(agent: &Agent, project: &Path, folder: &Tree) -> Result<()> {
-    let Some(memory) = &agent.profile.memory else { return Ok(()) };
+    let Some(dialogs) = &agent.profile.dialogs else { return Ok(()) };
     let (path, record) =
-        (agent.private.join(&memory.file), AgentRecord::Memory.beside(&agent.private));
-    folder.remove_unless_file(&memory.file)?;
+        (agent.private.join(&dialogs.file), AgentRecord::Dialogs.beside(&agent.private));
+    folder.remove_unless_file(&dialogs.file)?;
     let recorded: Option<Copied> =
         if_present(std::fs::read(&record))?.and_then(|it| serde_json::from_slice(&it).ok());
     let mut copied = match &recorded {
         Some(copied) => copied.clone(),
-        None if path.exists() => all_that_can_be_copied(agent, memory, project),
+        None if path.exists() => all_that_can_be_copied(agent, dialogs, project),
         None => Copied::new(),
     };
     let save_record = |copied: &Copied| match &recorded {
@@ -35,22 +35,24 @@ pub fn prepare(agent: &Agent, project: &Path, folder: &Tree) -> Result<()> {
         _ => blackwall_store::store(&record, &serde_json::to_vec(copied)?),
     };
 
-    let before = read_memory(&path).unwrap_or_default();
+    let before = read_dialogs(&path).unwrap_or_default();
     let mut after = before.clone();
     // Whenever the launch is cut short, the record lists at least what the file holds.
-    if agent.host_memory.is_some() {
-        copied.extend(copy(agent, memory, project, &mut after));
+    if agent.host_dialogs.is_some() {
+        copied.extend(copy(agent, dialogs, project, &mut after));
         save_record(&copied)?;
     } else if !copied.is_empty() {
         copied.iter().for_each(|keys| remove(&mut after, keys));
-        remove_backups(&agent.private, &memory.file, 1)?;
+        remove_backups(&agent.private, &dialogs.file, 1)?;
     }
     let mut after = Value::Object(after);
-    overlay(&mut after, nest(keys_for(&memory.trust, project), true.into()));
+    if let Some(keys) = &dialogs.trust {
+        overlay(&mut after, nest(keys_for(keys, project), true.into()));
+    }
     if after != Value::Object(before) {
         save(&path, format!("{after:#}\n").as_bytes(), 0o600)?;
     }
-    if agent.host_memory.is_none() {
+    if agent.host_dialogs.is_none() {
         save_record(&Copied::new())?;
     }
     Ok(())
@@ -58,34 +60,42 @@ pub fn prepare(agent: &Agent, project: &Path, folder: &Tree) -> Result<()> {
 
 fn copy(
     agent: &Agent,
-    memory: &Memory,
+    dialogs: &Dialogs,
     project: &Path,
     private: &mut Map<String, Value>,
 ) -> Copied {
-    let (users, mut copied) = (agent.users_memory(), Copied::new());
+    let (users, mut copied) = (agent.users_dialogs(), Copied::new());
     for (key, value) in users.as_object().into_iter().flatten() {
-        let is_seed = memory.seed.contains(key) || value.is_boolean() || value.is_number();
-        if memory.follow.contains(key) || is_seed && !private.contains_key(key) {
-            overlay(private.entry(key).or_insert(Value::Null), value.clone());
+        let is_seed = dialogs.seed.contains(key) || value.is_boolean() || value.is_number();
+        if is_seed && !private.contains_key(key) {
+            private.insert(key.clone(), value.clone());
             copied.insert(vec![key.clone()]);
         }
     }
-    for table in &agent.profile.helpers.servers {
+    let mut take = |keys: Vec<&str>, value: &Value| {
+        let Some((first, rest)) = keys.split_first().filter(|_| !value.is_null()) else { return };
+        overlay(
+            private.entry(*first).or_insert(Value::Null),
+            nest(rest.iter().copied(), value.clone()),
+        );
+        copied.insert(keys.into_iter().map(Into::into).collect());
+    };
+    for keys in &dialogs.follow {
+        take(keys_for(keys, project).collect(), dig(&users, keys, project));
+    }
+    for table in &agent.profile.settings.servers {
         for (name, server) in dig(&users, table, project).as_object().into_iter().flatten() {
-            let keys: Vec<_> = keys_for(table, project).chain([name.as_str()]).collect();
-            let nested = nest(keys[1..].iter().copied(), server.clone());
-            overlay(private.entry(keys[0]).or_insert(Value::Null), nested);
-            copied.insert(keys.into_iter().map(Into::into).collect());
+            take(keys_for(table, project).chain([name.as_str()]).collect(), server);
         }
     }
     copied
 }
 
 /// What has to be taken for a copy where there is no record.
-fn all_that_can_be_copied(agent: &Agent, memory: &Memory, project: &Path) -> Copied {
-    let tables = agent.profile.helpers.servers.iter();
+fn all_that_can_be_copied(agent: &Agent, dialogs: &Dialogs, project: &Path) -> Copied {
+    let tables = agent.profile.settings.servers.iter().chain(&dialogs.follow);
     let tables = tables.map(|table| keys_for(table, project).map(Into::into).collect());
-    memory.follow.iter().chain(&memory.seed).map(|key| vec![key.clone()]).chain(tables).collect()
+    dialogs.seed.iter().map(|key| vec![key.clone()]).chain(tables).collect()
 }
 
 fn remove(object: &mut Map<String, Value>, keys: &[String]) {
@@ -94,7 +104,7 @@ fn remove(object: &mut Map<String, Value>, keys: &[String]) {
     holder.and_then(|holder| holder.shift_remove(last));
 }
 
-/// An agent keeps backups of its memory file under that name with a further ending, either beside
+/// An agent keeps backups of that file under that name with a further ending, either beside
 /// it or one folder down. They hold the same keys.
 fn remove_backups(folder: &Path, file: &Path, depth: u8) -> Result<()> {
     restore_owner_access(folder)?;
