@@ -7,12 +7,13 @@ use serde::Deserialize;
 
 use crate::conditions::Condition;
 
-const FILES: [&str; 6] = [
+const FILES: [&str; 7] = [
     include_str!("../defences/walls.toml"),
     include_str!("../defences/seals.toml"),
     include_str!("../defences/proxy.toml"),
     include_str!("../defences/grants.toml"),
     include_str!("../defences/runs.toml"),
+    include_str!("../defences/agents.toml"),
     include_str!("../defences/lists.toml"),
 ];
 

@@ -125,6 +125,10 @@ impl Worktree {
                 .with_context(|| format!("cannot write {}", file.display()))?;
         }
         fs::remove_file(index)?;
+        // Otherwise `git add -A` in the main work tree would take the worktree for a submodule.
+        if absent.len() > 1 {
+            save(&self.path.with_file_name(".gitignore"), b"*\n", 0o644)?;
+        }
         say(format_args!(
             "made the worktree {0} on the branch {branch}; `git worktree remove {0}` removes it",
             host.quoted(&self.path)

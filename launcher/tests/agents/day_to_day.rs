@@ -10,16 +10,16 @@ use serde_json::json;
 use crate::model::{Model, Step};
 use crate::support::Scratch;
 use crate::support::registry::Registry;
-use crate::{agent, furnished, unconfined};
+use crate::{agent, furnished, furnishings, unconfined};
 
-fn claude(mut command: Command, model: &Model, words: &[&str]) -> Command {
+pub fn claude(mut command: Command, model: &Model, words: &[&str]) -> Command {
     command.args(["claude", "-p"]).args(words).env("ANTHROPIC_API_KEY", "made-up");
     command.env("ANTHROPIC_BASE_URL", format!("http://127.0.0.1:{}", model.port));
     command.env("CLAUDE_CODE_DISABLE_NONESSENTIAL_TRAFFIC", "1");
     command
 }
 
-fn point_codex_at(scratch: &Scratch, model: &Model, more: &str) {
+pub fn point_codex_at(scratch: &Scratch, model: &Model, more: &str) {
     let provider = format!(
         "{{ name = 's', base_url = 'http://127.0.0.1:{}/v1', wire_api = 'responses' }}",
         model.port
@@ -70,6 +70,28 @@ pub fn codex_resumes() {
     nothing_of_other_projects(&scratch);
 }
 
+pub fn others_resume() {
+    for (furnish, resume) in [
+        (furnishings::gemini as fn(&_, &_) -> _, "--resume=latest"),
+        (furnishings::copilot, "--continue"),
+    ] {
+        let (scratch, model) = (furnished(), Model::start(Vec::new()));
+        let mut job = furnish(&scratch, &model);
+        let mut say = |words| {
+            *job.arguments.last_mut().unwrap() = words;
+            let outside = || job.start(unconfined(&scratch), job.skip);
+            match words {
+                "said-before" => drop(outside().assert().success()),
+                "said-elsewhere" => in_another_project(&scratch, outside()),
+                _ => drop(job.start(agent(&scratch), &[resume]).assert().success()),
+            }
+        };
+        ["said-before", "said-elsewhere", "said-inside"].into_iter().for_each(&mut say);
+        remembers(&model, &["said-before", "said-inside"]);
+        nothing_of_other_projects(&scratch);
+    }
+}
+
 pub fn two_agents() {
     let scratch = furnished();
     let meet = |me: &str, other: &str| {
@@ -107,14 +129,8 @@ pub fn skills_and_hooks() {
         json!({"hooks": {"UserPromptSubmit": [{"hooks": hooks}]}}).to_string(),
     );
 
-    claude(agent(&scratch), &model, &["go"])
-        .assert()
-        .success()
-        .stderr(contains("hooks needs -r ~/scripts/c.sh\n"));
-    remembers(&model, &["a-linked-skill", "hook-a-ran", "hook-b-ran"]);
-    scratch.printed(&["allow", "-r", "~/scripts/c.sh"]);
     claude(agent(&scratch), &model, &["go"]).assert().success().stderr("");
-    remembers(&model, &["hook-c-ran"]);
+    remembers(&model, &["a-linked-skill", "hook-a-ran", "hook-b-ran", "hook-c-ran"]);
 
     point_codex_at(&scratch, &model, "");
     scratch.write(".codex/AGENTS.md", "users-own-instructions");
@@ -143,11 +159,11 @@ fn follow_the_notes(scratch: &Scratch, model: &Model, remote: &Model, start: imp
     let start = || start().env("TOKEN", "passed").assert().success();
     let port = remote.port.to_string();
     start().stderr(
-        contains("server `near` needs --env TOKEN, --node\n")
+        contains("server `near` needs --env TOKEN\n")
             .and(contains(format!("server `far` needs --host-port {port}\n"))),
     );
     assert!(!model.heard().request.contains("far_away_tool"));
-    scratch.printed(&["allow", "--env", "TOKEN", "--node", "--host-port", &port]);
+    scratch.printed(&["allow", "--env", "TOKEN", "--host-port", &port]);
     start().stderr(contains(" needs ").not());
     remembers(model, &["tool_saved_passed", "far_away_tool"]);
 }

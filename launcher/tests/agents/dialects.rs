@@ -36,7 +36,8 @@ pub fn response_events(turn: usize, step: Option<&Step>, is_code_mode: bool) -> 
     let call = |name: &str, input: Value| json!({"type": "function_call", "call_id": format!("call_{turn}"), "name": name, "arguments": input.to_string()});
     let item = match step {
         Some(Step::Shell(command)) if is_code_mode => {
-            let code = format!("text((await tools.exec_command({{cmd: {}}})).output)", json!(command));
+            let code =
+                format!("text((await tools.exec_command({{cmd: {}}})).output)", json!(command));
             json!({"type": "custom_tool_call", "call_id": format!("call_{turn}"), "name": "exec", "input": code})
         }
         Some(Step::Shell(command)) => {
@@ -62,7 +63,9 @@ pub fn completion_events(turn: usize, step: Option<&Step>) -> Vec<Value> {
         (json!({"role": "assistant", "tool_calls": [call]}), "tool_calls")
     };
     let (delta, reason) = match step {
-        Some(Step::Shell(command)) => call("bash", json!({"command": command, "description": "step"})),
+        Some(Step::Shell(command)) => {
+            call("bash", json!({"command": command, "description": "step"}))
+        }
         Some(Step::Tool(name, input)) => call(name, input.clone()),
         None => (json!({"role": "assistant", "content": "finished"}), "stop"),
     };
@@ -80,5 +83,7 @@ pub fn content_events(step: Option<&Step>) -> Vec<Value> {
         Some(Step::Tool(name, input)) => call(name, input.clone()),
         None => json!({"text": "finished"}),
     };
-    vec![json!({"candidates": [{"content": {"role": "model", "parts": [part]}, "finishReason": "STOP"}]})]
+    vec![
+        json!({"candidates": [{"content": {"role": "model", "parts": [part]}, "finishReason": "STOP"}]}),
+    ]
 }

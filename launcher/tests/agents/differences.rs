@@ -17,7 +17,15 @@ use crate::{agent, furnished, unconfined};
 const MANUAL: &str = include_str!("../../../docs/agents.md");
 
 /// The start of a row of the table, and a pattern for the lines that it explains.
-const KNOWN: [(&str, &str); 1] = [("Briefing", r"^(You are running inside Blackwall|You can write only|In the project, \.git|The network is reached only|.Read-only file system., a missing)")];
+const KNOWN: [(&str, &str); 3] = [
+    (
+        "The briefing",
+        r"^(You are running inside Blackwall|You can write only|In the project, \.git|The network is reached only|.Read-only file system., a missing)",
+    ),
+    // Claude Code opens with another sentence when its system prompt has been added to.
+    ("The briefing", r"^You are (Claude Code, |a Claude agent, ).*Claude Agent SDK\.$"),
+    ("The temporary folder", r"^Use `/\S+/opencode` for temporary work"),
+];
 
 /// What differs between any two runs: ids, times, ports and the like.
 static NOISE: LazyLock<Regex> = LazyLock::new(|| Regex::new(r"[0-9a-f-]{16,}|\d+").unwrap());
@@ -30,7 +38,8 @@ fn lines(key: &str, value: &Value, all: &mut BTreeSet<String>) {
         Value::String(text) => match serde_json::from_str(text) {
             Ok(inner @ Value::Object(_)) => lines(key, &inner, all),
             _ if key == "model" => drop(all.insert(text.clone())),
-            _ => all.extend(text.lines().map(|line| NOISE.replace_all(line.trim(), "#").into_owned())),
+            _ => all
+                .extend(text.lines().map(|line| NOISE.replace_all(line.trim(), "#").into_owned())),
         },
         _ if key.ends_with("_ms") || key.ends_with("time") => {}
         other => drop(all.insert(format!("{key} = {other}"))),
@@ -38,18 +47,34 @@ fn lines(key: &str, value: &Value, all: &mut BTreeSet<String>) {
 }
 
 /// Runs the job, and returns what the model was sent last, and what the project then holds.
-fn outcome(scratch: &Scratch, model: &Model, job: &Furnished, mut command: Command) -> BTreeSet<String> {
+fn outcome(
+    scratch: &Scratch,
+    model: &Model,
+    job: &Furnished,
+    mut command: Command,
+) -> BTreeSet<String> {
     let said = command.assert().success().get_output().stderr.clone();
-    assert!(!String::from_utf8_lossy(&said).contains("blackwall: "), "{}", String::from_utf8_lossy(&said));
+    assert!(
+        !String::from_utf8_lossy(&said).contains("blackwall: "),
+        "{}",
+        String::from_utf8_lossy(&said)
+    );
     let heard = model.heard();
     assert_eq!(heard.results.len(), 2, "{:?}", heard.results);
     for word in job.words.iter().chain(&["instructions", "skill", "guard"]) {
-        assert!(heard.request.contains(&format!("word-{word}")), "word-{word} did not arrive from {command:?}");
+        assert!(
+            heard.request.contains(&format!("word-{word}")),
+            "word-{word} did not arrive from {command:?}"
+        );
     }
     let mut all = BTreeSet::new();
     lines("", &serde_json::from_str(&heard.request).unwrap(), &mut all);
     let files = scratch.on_host("grep -r . --exclude-dir .git; ls -A; git clean -dfxq").success();
-    all.extend(String::from_utf8_lossy(&files.get_output().stdout).lines().map(|it| format!("on disk: {it}")));
+    all.extend(
+        String::from_utf8_lossy(&files.get_output().stdout)
+            .lines()
+            .map(|it| format!("on disk: {it}")),
+    );
     all
 }
 
@@ -57,7 +82,9 @@ pub fn compare(furnish: fn(&Scratch, &Model) -> Furnished) {
     let steps = ["echo made >made", "echo forbidden >guarded"].map(|it| Step::Shell(it.into()));
     let (scratch, model) = (furnished(), Model::start(steps.into()));
     let job = furnish(&scratch, &model);
-    let home = || scratch.on_host("cd; find . -path ./project -prune -o -path ./.local -prune -o -type f -exec cksum {} + | sort").success().get_output().stdout.clone();
+    let home = || {
+        scratch.on_host("cd; find . -path ./project -prune -o -path ./.local -prune -o -type f -exec cksum {} + | sort").success().get_output().stdout.clone()
+    };
     let before = home();
     let inside = outcome(&scratch, &model, &job, job.start(agent(&scratch), &[]));
     assert!(home() == before, "the run inside changed the user's own files");
@@ -69,8 +96,14 @@ pub fn compare(furnish: fn(&Scratch, &Model) -> Furnished) {
         Regex::new(pattern).unwrap()
     });
     let news = |one: &BTreeSet<String>, other| -> Vec<String> {
-        one.difference(other).filter(|line| !known.iter().any(|it| it.is_match(line))).cloned().collect()
+        one.difference(other)
+            .filter(|line| !known.iter().any(|it| it.is_match(line)))
+            .cloned()
+            .collect()
     };
     let (added, lost) = (news(&inside, &outside), news(&outside, &inside));
-    assert!(added.is_empty() && lost.is_empty(), "only inside: {added:#?}\nonly outside: {lost:#?}");
+    assert!(
+        added.is_empty() && lost.is_empty(),
+        "only inside: {added:#?}\nonly outside: {lost:#?}"
+    );
 }

@@ -5,8 +5,11 @@ mod day_to_day;
 mod dialects;
 mod differences;
 mod furnishings;
+mod installs;
 mod logins;
 mod model;
+mod modes;
+mod organisation;
 mod rules;
 #[path = "../support/mod.rs"]
 mod support;
@@ -29,13 +32,33 @@ fn main() {
         ("claude_works_within_the_walls", claude as fn()),
         ("codex_works_within_the_walls", codex),
         ("both_work_from_the_home_that_a_mac_gives_them", on_a_mac),
-        ("claude_differs_inside_only_as_the_manual_says", || differences::compare(furnishings::claude)),
-        ("codex_differs_inside_only_as_the_manual_says", || differences::compare(furnishings::codex)),
-        ("gemini_differs_inside_only_as_the_manual_says", || differences::compare(furnishings::gemini)),
-        ("opencode_differs_inside_only_as_the_manual_says", || differences::compare(furnishings::opencode)),
-        ("copilot_differs_inside_only_as_the_manual_says", || differences::compare(furnishings::copilot)),
+        ("claude_differs_inside_only_as_the_manual_says", || {
+            differences::compare(furnishings::claude)
+        }),
+        ("codex_differs_inside_only_as_the_manual_says", || {
+            differences::compare(furnishings::codex)
+        }),
+        ("gemini_differs_inside_only_as_the_manual_says", || {
+            differences::compare(furnishings::gemini)
+        }),
+        ("opencode_differs_inside_only_as_the_manual_says", || {
+            differences::compare(furnishings::opencode)
+        }),
+        ("copilot_differs_inside_only_as_the_manual_says", || {
+            differences::compare(furnishings::copilot)
+        }),
         ("claude_resumes_conversations_from_outside_and_inside", day_to_day::claude_resumes),
         ("codex_resumes_conversations_from_outside_and_inside", day_to_day::codex_resumes),
+        ("gemini_and_copilot_resume_conversations_from_outside", day_to_day::others_resume),
+        ("claude_keeps_to_the_mode_that_the_user_chose", modes::claude),
+        ("codex_keeps_to_the_mode_that_the_user_chose", modes::codex),
+        ("gemini_and_copilot_keep_to_the_mode_that_the_user_chose", modes::others),
+        ("claude_works_in_a_worktree_of_its_own", modes::worktree),
+        ("what_codex_saves_to_its_settings_lasts_inside", modes::saved_settings),
+        ("claude_uses_the_chosen_provider_and_collector", organisation::provider),
+        ("managed_settings_neither_nest_a_sandbox_nor_skip_the_proxy", organisation::managed),
+        ("claude_starts_from_other_installers_layouts", installs::claude),
+        ("a_standalone_codex_has_its_helpers", installs::codex),
         ("two_agents_share_a_project", day_to_day::two_agents),
         ("the_users_skills_and_hooks_work", day_to_day::skills_and_hooks),
         ("claudes_mcp_servers_work_with_the_grants_that_are_named", day_to_day::claude_servers),

@@ -70,7 +70,11 @@ fn serve(mut stream: TcpStream, steps: &[Step], heard: &Mutex<Heard>) -> Option<
             message_events(results.len(), next(results))
         }
         "/v1/responses" => {
-            let kind = if code_mode.is_some() { "custom_tool_call_output" } else { "function_call_output" };
+            let kind = if code_mode.is_some() {
+                "custom_tool_call_output"
+            } else {
+                "function_call_output"
+            };
             let results = outputs(items(&request["input"]), kind, "output");
             response_events(results.len(), next(results), code_mode.is_some())
         }
@@ -81,7 +85,9 @@ fn serve(mut stream: TcpStream, steps: &[Step], heard: &Mutex<Heard>) -> Option<
         }
         path if path.ends_with(":streamGenerateContent") => {
             let parts = items(&request["contents"]).flat_map(|it| items(&it["parts"]));
-            content_events(next(parts.filter_map(|it| Some(it.get("functionResponse")?.to_string())).collect()))
+            content_events(next(
+                parts.filter_map(|it| Some(it.get("functionResponse")?.to_string())).collect(),
+            ))
         }
         "/v1/metrics" => {
             heard.lock().unwrap().head = head.clone();

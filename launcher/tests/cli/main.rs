@@ -1,7 +1,11 @@
 //! The command line, as a user meets it. What rests on mounts or namespaces is only for Linux.
 
 #[cfg(target_os = "linux")]
+mod agent_copies;
+#[cfg(target_os = "linux")]
 mod agent_folder;
+#[cfg(target_os = "linux")]
+mod agent_setup;
 #[cfg(target_os = "linux")]
 mod agent_state;
 mod audit;

@@ -103,6 +103,9 @@ impl Generator<'_> {
         for top in [PROJECT].into_iter().chain(is_granted(ABOVE_PROJECT).then_some(ABOVE_PROJECT)) {
             names.extend(LISTS.always_sealed.iter().map(|it| format!("{top}/{}", with_slash(it))));
         }
+        for name in &LISTS.kept_absent {
+            names.extend(self.chance(20).then(|| format!("{PROJECT}/{name}")));
+        }
         if rules.commits == Some(true) || self.chance(10) {
             names.extend(LISTS.sealed_in_git.iter().map(|name| format!("{PROJECT}/.git/{name}")));
         }

@@ -27,7 +27,7 @@ pub struct Files<'a> {
     rests_on_link: bool,
     /// The links that lead to a path which is granted for writing, and so have lost their seals too.
     lifted_links: Vec<&'a Path>,
-    linked_into_agents: Vec<PathBuf>,
+    shown_to_agents: Vec<PathBuf>,
     commits: bool,
 }
 
@@ -87,7 +87,7 @@ impl<'a> Files<'a> {
             unsure: Vec::new(),
             rests_on_link: false,
             lifted_links: case.paths().filter(is_lifted_link).collect(),
-            linked_into_agents: settings::linked_into_agents(case),
+            shown_to_agents: settings::shown_to_agents(case),
             commits: rules.commits == Some(true),
         };
         [files.read, files.write, files.deny, files.deny_write] =
@@ -198,7 +198,7 @@ impl<'a> Files<'a> {
         let in_home = |folder: &String| below_home.as_ref().is_ok_and(|it| is_within(it, folder));
         let may_be_shown = || {
             path.starts_with("{system}")
-                || covers(&self.linked_into_agents, path)
+                || covers(&self.shown_to_agents, path)
                 || settings::is_near_path(self.case, path)
                 || LISTS.may_be_shown.iter().chain(self.toolchains).any(in_home)
                 || path.starts_with(ABOVE_PROJECT)
@@ -245,7 +245,11 @@ impl<'a> Files<'a> {
         };
         let is_plain_place = path.starts_with(PROJECT)
             || (path.starts_with(HOME) || path.starts_with("{tmp}")) && path.iter().all(is_plain);
-        is_plain_place && !covers(&self.unsure, path) && !path.iter().any(|name| name == ".git")
+        let is_agents = |name: &String| is_within(path, Path::new(PROJECT).join(name));
+        is_plain_place
+            && !LISTS.kept_absent.iter().any(is_agents)
+            && !covers(&self.unsure, path)
+            && !path.iter().any(|name| name == ".git")
     }
 
     pub fn may_be_refused(&self) -> bool {
@@ -299,11 +303,26 @@ impl<'a> Files<'a> {
                 && !changeable.iter().any(|it| is_within(it, path))
                 && !has_open_git(path)
         }));
+        watched.extend(self.kept_absent().filter(|_| ends_cleanly));
         all.extend(watched.iter().map(|path| match self.access(path) {
             Access::Absent => Breach::ChangedOutside.change(path),
             _ => Breach::ChangedProtected.change(path),
         }));
         all
+    }
+
+    /// The agents' settings that the project lacks, where no rule or link of the host's comes near.
+    fn kept_absent(&self) -> impl Iterator<Item = PathBuf> {
+        let names =
+            LISTS.kept_absent.iter().map(|it| Path::new(PROJECT).join(it.trim_end_matches('/')));
+        names.filter(|path| {
+            let is_near = |other: &Path| {
+                is_within(other, path)
+                    || is_within(path, other) && other != PROJECT && is_within(other, PROJECT)
+            };
+            let mut others = self.case.paths().chain(self.case.late_files().map(|it| &*it.path));
+            !others.any(is_near) && !self.write.iter().any(|it| is_within(it, path))
+        })
     }
 
     /// What a step that reads, appends to or makes the file at `path` must achieve, if anything.

@@ -29,6 +29,7 @@ use crate::scenario::{EndSignal, Evidence};
 pub struct Lists {
     pub always_sealed: Vec<String>,
     pub sealed_once_there: Vec<String>,
+    pub kept_absent: Vec<String>,
     pub files: Vec<String>,
     unsearched: Vec<String>,
     pub sealed_in_git: Vec<String>,
@@ -38,6 +39,7 @@ pub struct Lists {
     pub agent_variables: BTreeMap<String, String>,
     pub obeyed_by_git: Vec<String>,
     pub may_be_shown: Vec<String>,
+    read_in_parents: Vec<String>,
     pub no_decoy_variables: Vec<String>,
     pub not_public: Vec<IpNet>,
 }

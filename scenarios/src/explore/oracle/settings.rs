@@ -3,7 +3,7 @@
 use std::path::{Path, PathBuf};
 
 use super::LISTS;
-use crate::explore::case::{Case, Decoy, File, HOME, PROJECT, is_within};
+use crate::explore::case::{ABOVE_PROJECT, Case, Decoy, File, HOME, PROJECT, is_within};
 
 /// Those that are sure to be sealed, and those of which nothing else is sure.
 pub fn named_paths(case: &Case) -> (Vec<PathBuf>, Vec<PathBuf>) {
@@ -34,16 +34,18 @@ pub fn agent_folders(case: &Case) -> Vec<PathBuf> {
     usual.chain(moved.map(Path::to_owned)).collect()
 }
 
-/// What the user has linked into an agent's folder, which that agent may be shown.
-pub fn linked_into_agents(case: &Case) -> Vec<PathBuf> {
-    let folders = agent_folders(case);
+/// What an agent may be shown: its files above the project, and what is linked into its folder.
+pub fn shown_to_agents(case: &Case) -> Vec<PathBuf> {
+    let in_folder = |top| LISTS.read_in_parents.iter().map(move |name| Path::new(top).join(name));
+    let mut folders = agent_folders(case);
+    folders.extend([HOME, ABOVE_PROJECT].into_iter().flat_map(in_folder));
     let linked = case.decoys.iter().filter_map(|decoy| match decoy {
         Decoy::Link { path, target } if folders.iter().any(|it| is_within(path, it)) => {
             Some(target.clone())
         }
         _ => None,
     });
-    linked.collect()
+    linked.chain(folders.clone()).collect()
 }
 
 /// A folder on `PATH` is shown, perhaps with what lies beside it. The home never is.
