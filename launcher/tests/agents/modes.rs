@@ -24,13 +24,14 @@ pub fn claude() {
     let writes = |flags: &[&str], words: &[&str]| {
         let (mut command, model) = (agent(&scratch), writing());
         command.args(flags);
-        day_to_day::claude(command, &model, &[&["go"], words].concat()).assert().success();
+        // A refusal makes it fail in some modes.
+        day_to_day::claude(command, &model, &[&["go"], words].concat()).output().unwrap();
         has_written(&scratch, &model)
     };
     assert!(writes(&[], &[]));
     assert!(!writes(&[], &["--allowedTools", "Read", "--permission-mode", "default"]));
     assert!(!writes(&[], &["--permission-mode=plan"]));
-    assert!(!writes(&["--prompts"], &["--settings", r#"{"disableAutoMode": "disable"}"#]));
+    assert!(!writes(&["--prompts"], &[]));
     scratch.write(".claude/settings.json", r#"{"permissions": {"defaultMode": "dontAsk"}}"#);
     assert!(!writes(&[], &[]));
     assert!(writes(&[], &["--dangerously-skip-permissions"]));

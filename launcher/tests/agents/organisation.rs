@@ -43,7 +43,7 @@ pub fn managed() {
         json!({"env": {"https_proxy": "http://127.0.0.1:9"}}).to_string(),
     );
     // Only this launch sees them.
-    let mount = r#"mount -t overlay -o lowerdir=$HOME/etc:/etc overlay /etc && exec unshare --map-user=1000 --map-group=1000 "$@""#;
+    let mount = r#"cp -RPn /etc ~ 2>/dev/null; mount --bind ~/etc /etc && exec unshare --map-user=1000 --map-group=1000 "$@""#;
     let mut command = unconfined(&scratch);
     command.args(["unshare", "-rm", "sh", "-c", mount, "sh", BLACKWALL]);
     day_to_day::claude(command, &model, &["go"]).assert().success().stderr("");

@@ -137,7 +137,15 @@ pub fn shared(
                 .to_owned(),
         )
     });
-    for name in matched.chain(named) {
+    // A link among the parts of a folder stays a link, since the agent goes by where it leads.
+    let is_link = |name: &PathBuf| name.iter().count() > 1 && folder.join(name).is_symlink();
+    let (links, matched): (Vec<_>, Vec<_>) = matched.partition(is_link);
+    let link = |name: PathBuf| {
+        let target = scope.host.resolve(&folder.join(&name)).real;
+        (name, Some(Access::Link(target)))
+    };
+    blanks.extend(links.into_iter().filter(|name| !is_private(profile, name)).map(link));
+    for name in matched.into_iter().chain(named) {
         if !name.ancestors().any(|above| blanks.contains_key(above)) && !is_private(profile, &name)
         {
             blanks.insert(name, None);
@@ -145,6 +153,7 @@ pub fn shared(
     }
     let share = |(name, blank): (PathBuf, Option<Access>)| {
         let fits = |it: &ResolvedPath| match &blank {
+            Some(Access::Link(_)) => false,
             Some(blank) => it.end == if *blank == Access::Empty { End::Folder } else { End::File },
             None => it.exists(),
         };

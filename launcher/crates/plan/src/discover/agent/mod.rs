@@ -60,9 +60,13 @@ pub fn discover(
         scope.pass_variable(name, origin.clone(), found);
     }
     let shared = folder::shared(scope, profile, &needed.paths, found);
-    let sources = shared.iter().filter_map(|file| file.source.as_deref());
+    let in_parts = profile.shared.iter().filter_map(|name| name.strip_suffix("/*"));
+    let in_parts = in_parts.map(|name| scope.host.resolve(&profile.host_path(scope.host, name)));
+    let in_parts = in_parts.filter(|it| check_implied_path(it, &scope.writes).is_ok());
+    let sources =
+        shared.iter().filter_map(|it| it.source.clone()).chain(in_parts.map(|it| it.real));
     let mut linked: Vec<_> =
-        sources.flat_map(|it| folder::linked_parts(scope, it, &origin)).collect();
+        sources.flat_map(|it| folder::linked_parts(scope, &it, &origin)).collect();
     let own = scope.host.resolve(&profile.folder.on(scope.host)).real;
     let paths = needed
         .paths
