@@ -36,6 +36,8 @@ pub fn agent(mut flags: Flags, name: String, mut arguments: Vec<OsString>) -> Re
             "--print makes no worktree, and {} does not exist yet",
             worktree.path.display()
         );
+        // A launch that is going to be refused must leave no worktree.
+        Plan::make(&policy, &host, &Task::Agent(arguments.clone()))?;
         worktree.make(&host)?;
         match worktree.arguments() {
             Some(words) => again.extend(words),

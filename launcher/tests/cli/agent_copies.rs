@@ -29,7 +29,7 @@ fn save_inside(scratch: &Scratch, settings: Value) {
 #[test]
 fn changes_made_inside_lie_over_the_users_settings_and_never_go_back() {
     let (scratch, first) =
-        (Scratch::new(), "// Mine\r\n{\"model\": \"a\", \"theme\": \"dark\", \"old\": 1}");
+        (Scratch::new(), "// Mine\r\n{\"model\": \"a\", \"theme\": \"dark\", \"verbose\": true}");
     scratch.write(SETTINGS, first);
     start(&scratch, "claude", &[], "cat ~/.claude/settings.json").stdout(first);
     save_inside(&scratch, json!({"model": "b", "theme": "dark"}));
@@ -37,7 +37,7 @@ fn changes_made_inside_lie_over_the_users_settings_and_never_go_back() {
 
     scratch.write(SETTINGS, "{broken");
     start(&scratch, "claude", &[], "cat ~/.claude/settings.json").stdout("{broken");
-    scratch.write(SETTINGS, r#"{"model": "a", "theme": "light", "old": 1, "key": "decoy"}"#);
+    scratch.write(SETTINGS, r#"{"model": "a", "theme": "light", "verbose": true, "key": "decoy"}"#);
     assert_eq!(
         settings_inside(&scratch, ""),
         json!({"model": "b", "theme": "light", "key": "decoy"})
@@ -52,7 +52,7 @@ fn what_protects_the_user_starts_every_run_as_the_user_has_it() {
     scratch.write(SETTINGS, users.to_string());
     save_inside(&scratch, json!({"disableAllHooks": true, "permissions": {}}));
     start(&scratch, "claude", &[], "")
-        .stderr(contains("changed disableAllHooks, hooks, permissions"));
+        .stderr(contains("changed disableAllHooks, permissions, hooks"));
     assert_eq!(settings_inside(&scratch, ""), users);
 }
 
@@ -93,6 +93,14 @@ fn a_worktree_has_the_rules_of_its_project_and_is_made_only_where_it_is_safe() {
     start(&scratch, "claude --worktree=one go", &[], script)
         .success()
         .stdout(contains("book\nworktree-one\n").and(contains("--worktree").not()));
+    scratch.write(
+        "project/.claude/settings.local.json",
+        r#"{"permissions": {"defaultMode": "plan"}}"#,
+    );
+    let script = r#"grep -q plan ../../settings.local.json && echo "$@""#;
+    start(&scratch, "claude -w one", &[], script).success().stdout(contains("--dangerously").not());
+    start(&scratch, "claude -w two --settings absent.json", &[], "").code(125);
+    assert!(!scratch.project.join(".claude/worktrees/two").exists());
     start(&scratch, "claude -w ../out", &[], "").code(125).stderr(contains("is none"));
     scratch.on_host("ln -s ~/library .codex").success();
     start(&scratch, "codex --worktree", &[], "").code(125).stderr(contains("through a link"));

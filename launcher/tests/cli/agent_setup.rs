@@ -42,6 +42,8 @@ fn prompts_are_skipped_only_where_nothing_says_otherwise() {
         (".codex/careful.config.toml", "sandbox_mode = 'read-only'", "codex -p careful", 0),
         (".claude/settings.json", disabled, "claude", 0),
         ("project/.claude/settings.local.json", disabled, "claude", 0),
+        (".claude/settings.json", "{broken", "claude", 0),
+        ("project/sub/.codex/config.toml", "approval_policy = 'never'", "codex -C sub", 0),
         ("mode.json", disabled, "claude --settings ../mode.json", 0),
         (".config/blackwall/config.toml", "prompts = true", "claude", 0),
         ("project/.blackwall.toml", "prompts = true", "codex", 0),
@@ -64,13 +66,70 @@ fn a_projects_settings_cannot_cancel_a_read_only_mode() {
 }
 
 #[test]
+fn a_mode_holds_in_a_subfolder_and_one_that_cannot_be_told_stops_the_launch() {
+    let mut scratch = Scratch::with_repository();
+    scratch.write("project/.codex/config.toml", "sandbox_mode = 'read-only'");
+    scratch.project = scratch.write("project/sub/file", "").with_file_name("");
+    start(&scratch, "codex", &[], "! touch a").success();
+    start(&scratch, "codex exec -s readonly", &[], "")
+        .code(125)
+        .stderr(contains("must be read-only"));
+    scratch.write(".claude/settings.json", b"{\"language\": \"fran\xe7ais\"}");
+    start(&scratch, "claude", &[], "").code(125).stderr(contains("not UTF-8"));
+}
+
+#[test]
+fn a_project_is_called_trusted_only_where_that_overrules_nothing_of_the_users() {
+    let scratch = Scratch::new();
+    let is_trusted = || {
+        start(&scratch, "codex", &[], r#"echo "$@" | grep -q trust_level"#)
+            .get_output()
+            .status
+            .success()
+    };
+    scratch.write(".codex/hooks.json", guarded_by("true"));
+    assert!(is_trusted());
+    let settings = scratch.write("project/.codex/config.toml", "features.hooks = false");
+    assert!(!is_trusted());
+    std::fs::remove_file(settings).unwrap();
+    scratch.write(
+        ".codex/config.toml",
+        format!("projects.{:?}.trust_level = 'untrusted'", scratch.project),
+    );
+    start(&scratch, "codex", &[], r#"echo "$@""#)
+        .stdout(contains("trust_level").or(contains("--dangerously")).not());
+}
+
+#[test]
+fn a_guard_gets_its_scripts_and_its_list_however_it_names_them() {
+    let scratch = Scratch::new();
+    scratch.write_program("bin/check", "exec ~/guard/g.sh");
+    scratch.write_program("guard/g.sh", r#"cat "$HOME/guard/patterns.txt""#);
+    scratch.write("guard/patterns.txt", "listed");
+    for file in [".claude/settings.json", ".claude/plugins/cache/ours/tools/1/hooks/hooks.json"] {
+        let file = scratch.write(file, guarded_by("jq . | check"));
+        start(&scratch, "claude", &[], "check").success().stdout("listed");
+        start(&scratch, "--deny ~/bin/check claude", &[], "").code(125);
+        std::fs::remove_file(file).unwrap();
+    }
+}
+
+#[test]
 fn a_guard_that_could_not_run_stops_the_launch() {
     let scratch = Scratch::new();
     scratch.write_program("guard/g.sh", "true");
+    scratch.write("patterns.txt", "");
     let (users, projects) = (".claude/settings.json", "project/.claude/settings.json");
     let at_url = json!({"hooks": {"PreToolUse": [{"hooks": [{"type": "http", "url": "https://guard.example/check"}]}]}});
     for (file, text, flags, complaint, remedy) in [
         (users, guarded_by("~/guard/g.sh"), "--deny ~/guard", "which is denied", ""),
+        (
+            users,
+            guarded_by("grep -f ~/patterns.txt"),
+            "",
+            "add -r ~/patterns.txt",
+            "-r ~/patterns.txt",
+        ),
         (users, guarded_by("cd ~/guard && ./g.sh"), "", "add -r ~/guard", "-r ~/guard"),
         (
             users,

@@ -103,7 +103,8 @@ impl Needs<'_> {
                 access(path),
                 Some(Access::Cache { warm: Some(_), .. } | Access::Frozen { .. } | Access::Devices)
             );
-            view.shows(path) || is_shared(path) || is_whole
+            let mut copied = self.plan.agent.iter().flat_map(|agent| agent.sources());
+            view.shows(path) || is_shared(path) || is_whole || copied.any(|it| path.starts_with(it))
         };
         let spelt = name
             .strip_prefix("~")

@@ -150,6 +150,7 @@ impl<'a> Files<'a> {
             let is_plain = |seal: &PathBuf| {
                 !rules.iter().any(|rule| rule.starts_with(seal) || *rule == target)
                     && !covers(&self.deny, path)
+                    && case.variable("PATH") != Some(seal)
                     // Of all that an agent keeps in the home, only its settings are followed.
                     && !settings::agent_folders(case).contains(seal)
             };

@@ -125,7 +125,7 @@ fn an_agents_state_and_the_caches_are_reached_through_its_own_home() {
     );
     assert!(arrangement.pieces.contains_key(&variable("HOME").join("Library/Caches")));
     assert!(model.can("file-read-data", &home.join(".claude/skills/one")));
-    for name in ["skills", "settings.json", "hooks", "hooks/new"] {
+    for name in ["skills", "CLAUDE.md", "hooks", "hooks/new"] {
         let path = variable("CLAUDE_CONFIG_DIR").join(name);
         assert!(
             !model.can("file-write-unlink", &path) && !model.can("file-write-create", &path),

@@ -22,6 +22,6 @@ pub fn load_profiles(host: &Host) {
         let profile = load(&path, &name);
         (name, profile.with_context(|| format!("cannot use the profile {}", path.display())))
     };
-    let paths = matching(host.config_folder().join("blackwall/agents/*.toml"));
+    let paths = matching(&host.config_folder(), "blackwall/agents/*.toml");
     set_users_profiles(paths.into_iter().map(one).collect());
 }

@@ -163,9 +163,9 @@ pub fn in_home(scope: &Scope) -> Result<Findings> {
         for (name, folder) in folders.collect::<BTreeSet<_>>() {
             let folder = host.resolve(&folder);
             if name == "" && folder.exists() {
-                lists.extend(
-                    [&profile.shared, &profile.settings.saved].map(|it| (folder.clone(), it)),
-                );
+                for name in profile.shared.iter().chain(profile.settings.saved.keys()) {
+                    found.merge(start_up_file(scope, &folder, name));
+                }
             }
             found.seal(folder, SealKind::Plain);
         }

@@ -30,6 +30,13 @@ pub fn up_to_work_tree(host: &Host) -> Vec<&Path> {
     folders.into_iter().take(top + 1).collect()
 }
 
+/// The top of the outermost repository that holds the project, or else the project.
+pub fn outermost_work_tree(host: &Host) -> &Path {
+    let tops =
+        host.folder.ancestors().filter(|it| !host.is_home_or_above(it) && has_repository(it));
+    tops.last().unwrap_or(&host.folder)
+}
+
 /// Whether git, started in `folder`, might take the folder itself for a git directory.
 pub fn looks_bare(folder: &Path) -> bool {
     let has = |name| folder.join(name).symlink_metadata();

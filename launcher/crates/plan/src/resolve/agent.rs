@@ -66,9 +66,14 @@ pub fn with_folder(mut view: View, facts: &Facts, agent: Option<&Agent>, denied:
         }
     }
     for AgentCache { path, name, warm } in caches {
-        let warm = warm.clone().filter(|it| !is_denied(denied, it) && !holds_denied(denied, it));
+        // The cache keeps a copy of each file that a run has touched, so a denial leaves all of it out.
+        let is_closed = |it: &PathBuf| is_denied(denied, it) || holds_denied(denied, it);
+        let access = match warm.iter().chain([&usual.join(path)]).any(is_closed) {
+            true => Access::Scratch,
+            false => Access::Cache { name, warm: warm.clone() },
+        };
         view.withdraw(&inside.join(path));
-        view.set(inside.join(path), Access::Cache { name, warm }, origin.clone());
+        view.set(inside.join(path), access, origin.clone());
     }
     let files =
         agent.saved.iter().map(|it| &it.name).chain(agent.profile.login.iter().map(|it| &it.file));

@@ -2,12 +2,14 @@
 
 pub mod arguments;
 pub mod commands;
+mod kept;
 pub mod profile;
 mod registry;
 pub mod settings;
 mod setup;
 mod variables;
 
+pub use kept::Kept;
 pub use profile::Profile;
 pub use registry::{check_users_profiles, names, set_users_profiles};
 pub use setup::{Condition, Setup};

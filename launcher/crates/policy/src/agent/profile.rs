@@ -8,7 +8,7 @@ use blackwall_paths::Host;
 use serde::Deserialize;
 use serde_json::Value;
 
-use super::Condition;
+use super::{Condition, Kept};
 
 #[derive(Deserialize)]
 #[serde(deny_unknown_fields)]
@@ -94,8 +94,9 @@ pub struct Variables {
 pub struct Permissions {
     pub skip: Vec<String>,
     pub skipped_by: Vec<String>,
-    pub skip_variables: BTreeMap<String, String>,
     pub chosen: Vec<Condition>,
+    pub trust_variables: BTreeMap<String, String>,
+    pub distrusted: Vec<Condition>,
     pub refused_to_root_without: Option<String>,
 }
 
@@ -130,6 +131,8 @@ pub struct Arguments {
 pub struct AgentOption {
     #[serde(default)]
     pub when: Vec<Condition>,
+    #[serde(default)]
+    pub trusts_project: bool,
     pub flags: Vec<String>,
     pub join: Join,
     /// It may hold one of `{briefing}`, `{quoted briefing}` and `{quoted project}`.
@@ -168,8 +171,7 @@ pub struct Settings {
     pub managed: Vec<String>,
     pub override_flags: Vec<String>,
     pub flags: BTreeMap<String, String>,
-    pub saved: Vec<String>,
-    pub fixed: Vec<String>,
+    pub saved: BTreeMap<String, Kept>,
 
     pub variables: Option<String>,
     pub instructions: Option<String>,
@@ -177,6 +179,9 @@ pub struct Settings {
     pub commands: Vec<String>,
     pub guards: Vec<String>,
     pub guards_are_approved_by_path: bool,
+    pub plugins: Vec<String>,
+    pub plugin_flags: Vec<String>,
+    pub plugin_hooks: Vec<String>,
     pub paths: Vec<String>,
     pub work_folders: Vec<String>,
     pub servers: Vec<Vec<String>>,

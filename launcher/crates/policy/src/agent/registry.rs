@@ -106,12 +106,15 @@ impl Profile {
             &self.readable,
             &self.also_sealed,
             &self.project_settings,
-            &self.settings.saved,
             &self.settings.users,
             &self.settings.project,
             &self.context.in_parents,
         ];
-        let names = names.into_iter().flatten().chain(self.other_folders.keys());
+        let names = names
+            .into_iter()
+            .flatten()
+            .chain(self.other_folders.keys())
+            .chain(self.settings.saved.keys());
         let names = names.chain(&self.history.folder).chain(&self.context.memory).map(Path::new);
         names
             .chain([Path::new(&self.program)])
@@ -142,7 +145,7 @@ mod tests {
             ("a", "version = 2\nnews = 1", "only version 1"),
             ("a", "hots = []", "line 4: unknown field `hots`"),
             ("a", "hosts = ['a b']", "bad host"),
-            ("a", "settings.saved = ['/etc/a']", "relative path"),
+            ("a", "settings.saved.'/etc/a' = 'any'", "relative path"),
             ("a", "login = { file = '../a', tokens = [] }", "relative path"),
             ("a", "permissions.chosen = ['$A=[']", "line 4"),
         ] {

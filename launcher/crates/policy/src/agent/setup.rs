@@ -20,6 +20,8 @@ pub struct Setup {
     pub settings: Value,
     /// The pointer to the name that stands for `{provider}` in other pointers.
     pub provider: Option<String>,
+    /// The folders that `{project}` stands for in a test: the project, and the top of its repository.
+    pub projects: Vec<PathBuf>,
     pub login: Value,
     pub dialogs: Value,
 }
@@ -66,7 +68,13 @@ impl Setup {
             None => !["", "0", "false", "no", "off"].contains(&&*text.trim().to_lowercase()),
         };
         let any_is_on = |file: &Value, pointer: &str| {
-            select(file, &self.with_provider(pointer)).into_iter().any(|value| match wanted {
+            let pointer = self.with_provider(pointer);
+            let each = self
+                .projects
+                .iter()
+                .map(|it| pointer.replace("{project}", &escaped(&it.to_string_lossy())));
+            each.chain([pointer.clone()]).flat_map(|it| select(file, &it)).any(|value| match wanted
+            {
                 Some(_) => strings_in(value).into_iter().any(is_on),
                 None => !matches!(value, Value::Null | Value::Bool(false)),
             })
@@ -96,8 +104,7 @@ impl Setup {
 
     pub fn with_provider(&self, pointer: &str) -> String {
         let name = self.provider.as_ref().and_then(|it| self.settings.pointer(it)?.as_str());
-        pointer
-            .replace("{provider}", &name.unwrap_or_default().replace('~', "~0").replace('/', "~1"))
+        pointer.replace("{provider}", &escaped(name.unwrap_or_default()))
     }
 
     /// Every string at or below `pointers` in one of the settings files.
@@ -105,6 +112,11 @@ impl Setup {
         let values = pointers.iter().flat_map(|it| select(file, &self.with_provider(it)));
         values.flat_map(strings_in).collect()
     }
+}
+
+/// As a key is spelt in a pointer.
+fn escaped(key: &str) -> String {
+    key.replace('~', "~0").replace('/', "~1")
 }
 
 #[cfg(test)]

@@ -1,7 +1,7 @@
 //! The private copies of the user's settings files, which the agent may save to.
 //!
-//! What was changed inside is laid over the user's file at each launch, and never goes back. The keys
-//! that protect the user always start as the user has them.
+//! What was changed inside is laid over the user's file at each launch, and never goes back. Only
+//! the keys that the profile lists last, so what protects the user always starts as the user has it.
 
 use std::collections::BTreeMap;
 use std::path::Path;
@@ -70,13 +70,12 @@ impl FileRecord {
         let now = private.and_then(|it| parse_table(name, it));
         let Some((written, now)) = self.written.as_ref().zip(now) else { return };
         let Value::Object(mut news) = changes(written, &now) else { return };
-        let fixed =
-            agent.profile.settings.fixed.iter().filter(|it| news.shift_remove(*it).is_some());
-        let fixed: Vec<_> = fixed.collect();
-        if !fixed.is_empty() {
+        let kept = name.to_str().and_then(|it| agent.profile.settings.saved.get(it));
+        let dropped = kept.map(|kept| kept.filter(&mut news)).unwrap_or_default();
+        if !dropped.is_empty() {
             say(format_args!(
                 "an earlier run changed {} in its copy of {}, and that is undone; to keep such a change, make it outside",
-                some_of(fixed),
+                some_of(dropped),
                 name.display()
             ));
         }

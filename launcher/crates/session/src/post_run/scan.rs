@@ -15,6 +15,8 @@ use super::repositories::Found;
 use super::set_aside::set_aside;
 use super::{BUDGET, Since};
 
+const KEEP_A_GIT_DIRECTORY: [&str; 3] = [".jj", ".sl", ".hg"];
+
 pub struct Scan {
     /// Outermost first.
     pub repositories: Vec<Found>,
@@ -85,7 +87,14 @@ impl Scan {
             it.file_name().is_some_and(|it| DEFAULTS.protects(it))
                 && plan.writable_grants.contains(it)
         };
-        if is_open(&path) || path.ancestors().any(is_named) {
+        // `-w` of a protected name gives the sandbox all that its tool obeys. That includes a git
+        // directory only if the tool keeps one there.
+        let named = path.ancestors().find(|it| is_named(it));
+        let is_tools_own = |it: &Path| {
+            it.ends_with(".git")
+                || is_part && KEEP_A_GIT_DIRECTORY.iter().any(|name| it.ends_with(name))
+        };
+        if is_open(&path) || path.ancestors().any(|it| is_named(it) && is_tools_own(it)) {
             return;
         }
         let is_writable = plan.view.is_writable(&path);
@@ -106,6 +115,7 @@ impl Scan {
         let is_passed_over =
             |it: &OsStr| DEFAULTS.protects(it) || BUILD_FOLDERS.iter().any(|built| it == *built);
         if is_writable
+            && named.is_none()
             && DEFAULTS.protects(name)
             && (is_git && !kind.is_dir() || !above.any(is_passed_over))
         {

@@ -19,6 +19,8 @@ pub fn facts(scope: &Scope, layers: &Layers) -> Result<CommandFacts> {
     let profile = layers.profile;
     let given = arguments::without(&layers.all.arguments, &profile.own_sandbox.flags);
     let options = profile.arguments.add.iter();
+    let options =
+        options.filter(|it| !it.trusts_project || permissions::trusts_project(scope, layers));
     let mut named = layers.each.iter().filter(|it| it.kind == LayerKind::Argument);
     let mut overrides = Value::Object(Map::new());
     for layer in &layers.each {

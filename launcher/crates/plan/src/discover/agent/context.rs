@@ -12,7 +12,7 @@ use super::Needed;
 use super::layers::trust;
 use crate::discover::Scope;
 use crate::facts::{Need, Wanted};
-use crate::git::has_repository;
+use crate::git::{has_repository, outermost_work_tree};
 
 /// How many files of instructions are read, and how many imports deep.
 const FILE_LIMIT: usize = 500;
@@ -23,7 +23,7 @@ const DEPTH_LIMIT: usize = 5;
 enum Author {
     /// It came with a repository, so none is.
     Anyone,
-    /// It lies above the project, and may have come with an archive. Only Markdown is granted.
+    /// It lies above the project or is imported, and may have come with an archive. Only Markdown is granted.
     ProbablyUser,
     User,
 }
@@ -32,8 +32,7 @@ pub fn find(scope: &Scope, profile: &Profile, needed: &mut Needed) {
     let (host, folder) = (scope.host, profile.folder.on(scope.host));
     let own = profile.context.importing.iter().map(|name| (folder.join(name), Author::User));
     let mut files: Vec<_> = own.collect();
-    let top = host.folder.ancestors().filter(|it| !host.is_home_or_above(it) && has_repository(it));
-    let top = top.last().unwrap_or(&host.folder);
+    let top = outermost_work_tree(host);
     for parent in host.folder.ancestors() {
         for name in profile.context.in_parents.iter().map(|name| parent.join(name)) {
             let path = host.resolve(&name);
@@ -55,7 +54,7 @@ pub fn find(scope: &Scope, profile: &Profile, needed: &mut Needed) {
         }
     }
     if !profile.context.importing.is_empty() {
-        follow_imports(scope, files, needed);
+        follow_imports(scope, &folder, files, needed);
     }
 }
 
@@ -68,7 +67,8 @@ fn may_bring(author: Author, path: &ResolvedPath) -> bool {
         && (author == Author::User || author == Author::ProbablyUser && is_markdown(&path.real))
 }
 
-fn follow_imports(scope: &Scope, files: Vec<(PathBuf, Author)>, needed: &mut Needed) {
+/// `own` is the agent's folder.
+fn follow_imports(scope: &Scope, own: &Path, files: Vec<(PathBuf, Author)>, needed: &mut Needed) {
     let (host, mut seen) = (scope.host, BTreeSet::new());
     let files = files
         .into_iter()
@@ -86,6 +86,10 @@ fn follow_imports(scope: &Scope, files: Vec<(PathBuf, Author)>, needed: &mut Nee
             Some(trusted) => (trusted.read_text(), author),
             None => (read_text(&path.real), Author::Anyone),
         };
+        // A clone's file may bring the rest of that clone's Markdown, and no more.
+        let mut above =
+            path.real.ancestors().filter(|it| author != Author::User && !host.is_home_or_above(it));
+        let limit = above.find(|it| has_repository(it)).unwrap_or(Path::new("/"));
         // A relative import starts from the file, which may be a link.
         let bases = BTreeSet::from([&name, &path.real].map(|it| it.with_file_name("")));
         for import in imports(&text.unwrap_or_default()) {
@@ -94,7 +98,7 @@ fn follow_imports(scope: &Scope, files: Vec<(PathBuf, Author)>, needed: &mut Nee
                 .map(|it| if import.starts_with("~") { import.clone() } else { it.join(&import) });
             for imported in names {
                 let target = host.resolve(&imported);
-                if may_bring(author, &target) {
+                if may_bring(author, &target) && target.real.starts_with(limit) {
                     needed.paths.push(imported.clone());
                 } else if !may_bring(Author::ProbablyUser, &target) {
                     continue;
@@ -105,6 +109,8 @@ fn follow_imports(scope: &Scope, files: Vec<(PathBuf, Author)>, needed: &mut Nee
                     what: Wanted::Reading(imported.clone()),
                     is_vital: false,
                 });
+                let is_own = target.real.starts_with(host.resolve(own).real);
+                let author = if is_own { author } else { author.min(Author::ProbablyUser) };
                 pending.push((imported, author, depth + 1));
             }
         }

@@ -7,7 +7,8 @@ use blackwall_paths::{End, ResolvedPath};
 use blackwall_policy::Origin;
 use blackwall_policy::agent::{Profile, settings};
 
-use super::layers::{Layers, dialogs_file, matching};
+use super::files::matching;
+use super::layers::{Layers, dialogs_file};
 use crate::discover::presets::warm_source;
 use crate::discover::{Scope, find_program};
 use crate::facts::{AgentCache, Findings, Grant, SharedFile};
@@ -45,7 +46,7 @@ pub fn agent(
         host_dialogs,
         history: fill(&profile.history.folder).map(&mut copied),
         auto_memory: fill(&profile.context.memory).map(&mut copied),
-        saved: profile.settings.saved.iter().map(|name| copied(name.into())).collect(),
+        saved: profile.settings.saved.keys().map(|name| copied(name.into())).collect(),
         settings: layers.trusted.settings.clone(),
         proxy_variables: Vec::new(),
         outputs: Vec::new(),
@@ -126,7 +127,7 @@ pub fn shared(
         blanks.insert(PathBuf::from(name.trim_end_matches('/')), Some(blank));
     }
     let patterns = profile.shared.iter().filter(|name| name.contains('*'));
-    let matched = patterns.flat_map(|name| matching(folder.join(name)));
+    let matched = patterns.flat_map(|name| matching(&folder, name));
     let matched = matched.filter_map(|path| Some(path.strip_prefix(&folder).ok()?.to_owned()));
     let real_folder = scope.host.resolve(&folder).real;
     let named = needed.iter().map(|path| scope.host.resolve(path)).filter_map(|path| {
@@ -173,7 +174,7 @@ pub fn shared(
 
 /// Whether the sandbox has its own at this name, or in it.
 fn is_private(profile: &Profile, name: &Path) -> bool {
-    let names = profile.settings.saved.iter().chain(&profile.caches).map(Path::new);
+    let names = profile.settings.saved.keys().chain(&profile.caches).map(Path::new);
     let files =
         profile.login.iter().map(|it| &*it.file).chain(profile.dialogs.iter().map(|it| &*it.file));
     names.chain(files).any(|it| it.starts_with(name) || name.starts_with(it))

@@ -4,25 +4,22 @@
 //! Only programs are granted: a hook's other words may well name a key.
 
 use std::collections::BTreeSet;
-use std::ffi::OsStr;
-use std::io::Read;
 use std::path::{Path, PathBuf};
 
-use blackwall_paths::{End, ResolvedPath, walk};
-use blackwall_policy::agent::commands::{has_script_name, named_by, pieces};
+use blackwall_paths::{End, ResolvedPath};
+use blackwall_policy::agent::commands::{named_by, pieces};
 
 use super::Needed;
 use super::layers::{Layer, Layers, trust};
-use crate::discover::Scope;
+use super::scripts::{Data, is_script, names_in, neighbours};
 use crate::discover::scope::is_program;
 use crate::discover::toolchains::beside;
+use crate::discover::{Scope, find_program};
 use crate::facts::{Need, Wanted};
 
-/// How many scripts are read for what they use, and how many names are looked at beside one.
+/// How many scripts are read for what they use, and how many words of a command are looked for on `PATH`.
 const SCRIPT_LIMIT: usize = 200;
-const FOLDER_LIMIT: usize = 1000;
-/// How a script starts, and a program of Linux's or a Mac's.
-const MAGIC: [&[u8]; 4] = [b"#!", b"\x7fELF", b"\xcf\xfa\xed\xfe", b"\xca\xfe\xba\xbe"];
+const WORD_LIMIT: usize = 50;
 
 struct Hook<'a> {
     scope: &'a Scope<'a>,
@@ -33,7 +30,7 @@ struct Hook<'a> {
 
 pub fn find(scope: &Scope, layers: &Layers, needed: &mut Needed) {
     let keys = &layers.profile.settings;
-    for layer in &layers.each {
+    for layer in layers.each.iter().chain(&layers.plugins) {
         let guards = BTreeSet::from_iter(layers.all.strings(&layer.value, &keys.guards));
         let all =
             layers.all.strings(&layer.value, &keys.commands).into_iter().chain(guards.clone());
@@ -55,27 +52,42 @@ impl Hook<'_> {
         if command.starts_with("http") && command.contains("://") && !command.contains(' ') {
             return needed.needs.push(self.need(Wanted::Url(command.to_owned()), true));
         }
+        self.on_path(command).for_each(|program| self.run(program, Vec::new(), needed));
         let setup = if self.layer.is_trusted { &self.layers.trusted } else { &self.layers.all };
         for word in named_by(command, setup, &host.folder) {
             let path = host.resolve(&word.path);
-            if !path.exists() || host.is_home_or_above(&path.real) {
-                continue;
-            }
-            if !is_script(&path) && !(word.is_first && is_program(&path)) {
-                // As in `cd ~/guard && ./check`.
-                let is_vital = names_in(&path.real).iter().any(|it| is_script(&path.below(it)));
+            if is_script(&path) || word.is_first && is_program(&path) {
+                self.run(word.path, word.variables, needed);
+            } else if path.exists() && !host.is_home_or_above(&path.real) {
+                // A folder counts as in `cd ~/guard && ./check`.
+                let holds_script =
+                    || names_in(&path.real).iter().any(|it| is_script(&path.below(it)));
+                let is_vital = Data::of(&path) == Some(Data::Plain) || holds_script();
                 needed.needs.push(self.need(Wanted::Reading(word.path), is_vital));
-                continue;
-            }
-            let variables = word.variables.into_iter().filter(|it| host.variable(it).is_some());
-            if self.layer.is_trusted {
-                needed.variables.extend(variables);
-                self.bring(word.path, needed);
-            } else {
-                needed.needs.extend(variables.map(|it| self.need(Wanted::Variable(it), true)));
-                needed.needs.push(self.need(Wanted::Reading(word.path), true));
             }
         }
+    }
+
+    /// The programs that a command names by a bare word, apart from the system's.
+    fn on_path(&self, command: &str) -> impl Iterator<Item = PathBuf> {
+        let words = pieces(command)
+            .filter(|it| !it.is_empty() && !it.contains('/') && !it.starts_with('-'));
+        let programs =
+            words.take(WORD_LIMIT).filter_map(|word| find_program(self.scope.host, word));
+        let is_systems =
+            |path: &PathBuf| self.scope.system().readable.iter().any(|it| path.starts_with(it));
+        programs.map(|it| it.resolved().real.clone()).filter(move |it| !is_systems(it))
+    }
+
+    /// `variables` are those in the program's path.
+    fn run(&self, program: PathBuf, mut variables: Vec<String>, needed: &mut Needed) {
+        variables.retain(|name| self.scope.host.variable(name).is_some());
+        if self.layer.is_trusted {
+            needed.variables.extend(variables);
+            return self.bring(program, needed);
+        }
+        let wanted = variables.into_iter().map(Wanted::Variable).chain([Wanted::Reading(program)]);
+        needed.needs.extend(wanted.map(|it| self.need(it, true)));
     }
 
     /// Grants a program, with its interpreter and the scripts that it names.
@@ -94,81 +106,42 @@ impl Hook<'_> {
             let beside = bins.flat_map(|bin| beside(self.scope, bin)).filter(ResolvedPath::exists);
             needed.paths.extend(beside.map(|it| it.real));
 
-            let Some(text) = trust(self.scope, path.clone()).and_then(|it| it.read_text().ok())
-            else {
-                continue;
-            };
-            let words =
-                named_by(&text, &self.layers.trusted, &host.folder).into_iter().map(|it| it.path);
-            let whole = words.filter(|it| it.is_absolute() || it.starts_with("~"));
-            pending.extend(whole.filter(|it| is_script(&host.resolve(it))));
-            pending.extend(self.neighbours(&path.real, &text));
+            if let Some(text) = trust(self.scope, path.clone()).and_then(|it| it.read_text().ok()) {
+                pending.extend(self.used_by(&path.real, &text, needed));
+            }
         }
     }
 
-    /// What lies beside a script and is named in it, such as a library or a list of patterns.
-    fn neighbours(&self, script: &Path, text: &str) -> Vec<PathBuf> {
+    /// Returns what is to be granted of all that a script names. The rest of it may be needed.
+    fn used_by(&self, script: &Path, text: &str, needed: &mut Needed) -> Vec<PathBuf> {
         let (host, folder) = (self.scope.host, script.with_file_name(""));
-        // A guard names secrets in order to protect them, and these folders hold some.
+        // A guard names secrets in order to protect them, and these two folders hold some.
         let own = host.resolve(&self.layers.profile.folder.on(host)).real;
-        let takes_data = self.is_guard && !host.is_home_or_above(&folder) && folder != own;
-        let present: BTreeSet<_> = names_in(&folder).into_iter().chain(["..".into()]).collect();
-        let ending = script.extension().unwrap_or_default();
-        let words = pieces(text).chain(is_javascript(ending).then_some("node_modules"));
-        let words = words.map(|word| match word.split_once('/') {
-            Some((start, rest)) if start.starts_with('$') || ["", "."].contains(&start) => {
-                Path::new(rest)
-            }
-            _ => Path::new(word),
-        });
-        let names = words.flat_map(|word| [word.to_owned(), word.with_extension(ending)]);
-        let names = names
-            .filter(|name| name.iter().next().is_some_and(|it| present.contains(Path::new(it))));
-        let is_wanted = |name: &PathBuf| {
-            let path = ResolvedPath::under(&folder, name);
-            let is_plain = path.links.is_empty()
-                && name.iter().all(|it| !it.as_encoded_bytes().starts_with(b"."));
-            match path.end {
-                End::Folder => {
-                    is_plain && (name == "node_modules" || path.real.join("__init__.py").is_file())
+        let is_scripts_own = !host.is_home_or_above(&folder) && folder != own;
+        let words =
+            named_by(text, &self.layers.trusted, &host.folder).into_iter().map(|it| it.path);
+        let whole = words.filter(|it| it.is_absolute() || it.starts_with("~"));
+        let mut granted = Vec::new();
+        let named = neighbours(script, text).into_iter().map(|it| (it, true));
+        for (name, is_neighbour) in named.chain(whole.map(|it| (it, false))) {
+            let path = host.resolve(&name);
+            let is_beside =
+                is_scripts_own && path.links.is_empty() && path.real.starts_with(&folder);
+            match Data::of(&path) {
+                _ if is_script(&path) || is_neighbour && path.end == End::Folder => {
+                    granted.push(name)
                 }
-                End::File => {
-                    has_script_name(&path.real)
-                        || takes_data && is_plain && name.extension().is_some()
+                _ if !self.is_guard => {}
+                Some(Data::Plain) if is_beside => granted.push(name),
+                Some(Data::Plain) => {
+                    needed.needs.push(self.need(Wanted::Reading(name), !is_neighbour))
                 }
-                _ => false,
+                Some(Data::Secret) if is_beside => {
+                    needed.needs.push(self.need(Wanted::Reading(name), false))
+                }
+                _ => {}
             }
-        };
-        names
-            .collect::<BTreeSet<_>>()
-            .into_iter()
-            .filter(is_wanted)
-            .map(|it| folder.join(it))
-            .collect()
+        }
+        granted
     }
-}
-
-fn is_javascript(ending: &OsStr) -> bool {
-    ["js", "mjs", "cjs", "ts", "mts"].iter().any(|it| ending == *it)
-}
-
-fn is_script(path: &ResolvedPath) -> bool {
-    let has_magic = || {
-        let mut start = [0; 4];
-        let is_read =
-            std::fs::File::open(&path.real).and_then(|mut it| it.read_exact(&mut start)).is_ok();
-        is_read && MAGIC.iter().any(|it| start.starts_with(it))
-    };
-    path.end == End::File
-        && path.real.is_file()
-        && (has_script_name(&path.real) || is_program(path) && has_magic())
-}
-
-fn names_in(folder: &Path) -> Vec<PathBuf> {
-    let mut names = Vec::new();
-    walk(folder, FOLDER_LIMIT, |_, name, _| {
-        names.push(name.into());
-        false
-    });
-    names
 }

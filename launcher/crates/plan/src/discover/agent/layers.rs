@@ -1,4 +1,4 @@
-//! Reading an agent's settings files, and telling which of them may widen a plan.
+//! An agent's settings files in their order, and which of them may widen a plan.
 
 use std::ffi::OsString;
 use std::path::{Path, PathBuf};
@@ -11,9 +11,10 @@ use blackwall_policy::agent::profile::Join;
 use blackwall_policy::agent::{Condition, Profile, Setup, arguments, settings};
 use serde_json::{Map, Value};
 
+use super::files::{Fault, Reader, matching};
 use crate::Task;
 use crate::discover::Scope;
-use crate::facts::Findings;
+use crate::git::{outermost_work_tree, up_to_work_tree};
 
 #[derive(Clone)]
 pub struct Layer {
@@ -28,6 +29,8 @@ pub struct Layer {
 #[derive(Clone, Copy, PartialEq)]
 pub enum LayerKind {
     File,
+    /// It may have come with a repository.
+    Project,
     /// The value of an option such as `--settings`.
     Argument,
     /// The organisation's, which outranks every argument.
@@ -39,6 +42,9 @@ pub struct Layers {
     pub profile: &'static Profile,
     /// Weakest first.
     pub each: Vec<Layer>,
+    /// The files that hold plugins' hooks.
+    pub plugins: Vec<Layer>,
+    pub faults: Vec<Fault>,
     /// What the trusted ones add up to, and what all do.
     pub trusted: Setup,
     pub all: Setup,
@@ -54,29 +60,37 @@ impl Layers {
     }
 
     fn load(scope: &Scope, profile: &'static Profile, given: &[OsString]) -> Result<Self> {
-        let (host, files, mut found) = (scope.host, &profile.settings, Findings::default());
+        let (host, files) = (scope.host, &profile.settings);
+        let mut reader = Reader { scope, notes: Vec::new(), faults: Vec::new() };
+        let (root, folder) = (Path::new("/"), profile.folder.on(host));
         let named = files.profile.as_ref().and_then(|it| {
             Some(it.file.replace("{name}", &arguments::occurrences(given, &it.flags).pop()?.1))
         });
-        let users = files.users.iter().chain(&named).map(|name| profile.host_path(host, name));
-        let mut each = Vec::new();
-        for path in files.defaults.iter().map(PathBuf::from).chain(users).flat_map(matching) {
-            each.extend(file(scope, path, LayerKind::File, &mut found));
-        }
-        for path in files.project.iter().flat_map(|name| matching(host.folder.join(name))) {
-            each.extend(file(scope, path, LayerKind::File, &mut Findings::default()));
+        let mut each = reader.read(root, &files.defaults, LayerKind::File);
+        each.extend(reader.read(&folder, &files.users, LayerKind::File));
+        each.extend(reader.read(&folder, named.as_slice(), LayerKind::File));
+        for folder in project_folders(scope, profile, given) {
+            each.extend(reader.read(&folder, &files.project, LayerKind::Project));
         }
         each.extend(named_by_option(scope, profile, given)?);
         let (name, value) = ("its arguments".into(), files.in_arguments(given));
         each.push(Layer { kind: LayerKind::File, name, value, is_trusted: true });
-        for path in files.managed.iter().map(PathBuf::from).flat_map(matching) {
-            each.extend(file(scope, path, LayerKind::Managed, &mut found));
-        }
+        each.extend(reader.read(root, &files.managed, LayerKind::Managed));
+        let faults = std::mem::take(&mut reader.faults);
+
+        let installed = files.plugins.iter().flat_map(|name| matching(&folder, name));
+        let typed =
+            files.plugin_flags.iter().flat_map(|flag| arguments::values(given, flag, false));
+        let folders = installed.map(|it| (it, LayerKind::File));
+        let folders =
+            folders.chain(typed.map(|it| (host.resolve(it.as_ref()).real, LayerKind::Project)));
+        let plugins =
+            folders.flat_map(|(it, kind)| reader.read(&it, &files.plugin_hooks, kind)).collect();
 
         let base = without_settings(scope, profile, given);
         let trusted = with_settings(base.clone(), profile, each.iter().filter(|it| it.is_trusted));
         let all = with_settings(base, profile, each.iter());
-        Ok(Self { profile, each, trusted, all, notes: found.notes })
+        Ok(Self { profile, each, plugins, trusted, all, faults, notes: reader.notes })
     }
 
     /// For what makes a launch stricter, so a project's settings can neither hide it nor cancel it.
@@ -97,31 +111,16 @@ impl Layers {
     }
 }
 
-/// The path itself, or if its last name has a `*`, what that matches. As in a shell, no hidden name does.
-pub fn matching(path: PathBuf) -> Vec<PathBuf> {
-    let last = path.file_name().and_then(|it| it.to_str()).filter(|it| it.contains('*'));
-    let Some(pattern) = last.and_then(|it| glob::Pattern::new(it).ok()) else { return vec![path] };
-    let fits = |name: &str| pattern.matches(name) && !name.starts_with('.');
-    let listed = path.with_file_name("").read_dir().into_iter().flatten().flatten();
-    let listed = listed.filter(|it| it.file_name().to_str().is_some_and(fits));
-    let mut paths: Vec<_> = listed.map(|it| it.path()).collect();
-    paths.sort();
-    paths
-}
-
-fn file(scope: &Scope, name: PathBuf, kind: LayerKind, found: &mut Findings) -> Option<Layer> {
-    let path = scope.host.resolve(&name);
-    if path.end != End::File || scope.hidden.cover(&path.real) {
-        return None;
-    }
-    let trusted = scope.users_settings(&name, found);
-    let text = trusted.as_ref().map_or_else(|| read_text(&path.real), TrustedPath::read_text);
-    let note = |error| {
-        format!("cannot read {}, so no host that it names is allowed: {error:#}", name.display())
-    };
-    let value = text.map_err(Into::into).and_then(|it| settings::parse(&name, &it));
-    let value = value.map_err(|error| found.notes.push(note(error))).ok()?;
-    value.is_object().then_some(Layer { kind, name, value, is_trusted: trusted.is_some() })
+/// From the top of the outermost repository down to the folder that the agent is to start in.
+fn project_folders(scope: &Scope, profile: &Profile, given: &[OsString]) -> Vec<PathBuf> {
+    let (host, top) = (scope.host, outermost_work_tree(scope.host));
+    let typed =
+        profile.arguments.start.iter().flat_map(|flag| arguments::values(given, flag, false));
+    let start =
+        typed.map(|it| host.resolve(it.as_ref()).real).find(|it| it.starts_with(&host.folder));
+    let folders =
+        start.as_ref().unwrap_or(&host.folder).ancestors().take_while(|it| it.starts_with(top));
+    folders.map(Path::to_owned).collect::<Vec<_>>().into_iter().rev().collect()
 }
 
 /// The last of the options that take JSON, or the name of a file that holds some.
@@ -183,6 +182,11 @@ fn without_settings(scope: &Scope, profile: &Profile, given: &[OsString]) -> Set
         variables,
         settings: Map::new().into(),
         provider: profile.settings.provider.clone(),
+        projects: [Some(&*scope.host.folder), up_to_work_tree(scope.host).pop()]
+            .into_iter()
+            .flatten()
+            .map(Path::to_owned)
+            .collect(),
         login: read(login).unwrap_or_default(),
         dialogs: read(dialogs_file(profile, scope.host)).unwrap_or_default(),
     }

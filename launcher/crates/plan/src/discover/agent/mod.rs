@@ -2,11 +2,13 @@
 
 mod command;
 mod context;
+mod files;
 mod folder;
 mod hooks;
 mod layers;
 mod permissions;
 mod rules;
+mod scripts;
 mod services;
 
 use std::path::{Path, PathBuf};
@@ -15,7 +17,9 @@ use anyhow::Result;
 use blackwall_paths::{ResolvedPath, check_implied_path};
 use blackwall_policy::Origin;
 use blackwall_policy::agent::Profile;
-pub use layers::{Layers, matching, variables_in};
+pub use files::matching;
+use layers::LayerKind;
+pub use layers::{Layers, variables_in};
 pub use rules::added_to as with_agents_rules;
 
 use super::Scope;
@@ -130,6 +134,10 @@ pub fn parts_of_program(profile: &Profile, program: &ResolvedPath) -> Vec<Resolv
 fn named_paths(scope: &Scope, layers: &Layers, needed: &mut Needed) {
     let keys = &layers.profile.settings;
     for layer in &layers.each {
+        // In a worktree, the agent reads those of the main work tree too.
+        if layer.kind == LayerKind::Project && scope.host.resolve(&layer.name).links.is_empty() {
+            needed.paths.push(layer.name.clone());
+        }
         let need = |what| Need { who: scope.host.short(&layer.name), what, is_vital: false };
         for name in layers.all.strings(&layer.value, &keys.paths).into_iter().map(Path::new) {
             let path = if name.starts_with("~") {

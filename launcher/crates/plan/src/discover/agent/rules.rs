@@ -10,6 +10,7 @@ use blackwall_paths::{Host, Pattern, trimmed};
 use blackwall_policy::agent::{arguments, settings};
 use blackwall_policy::{DEFAULTS, Destination, Origin, Policy, Preset, Rule, Setting, import};
 
+use super::files::Fault;
 use super::layers::{Layer, Layers, dialogs_file};
 use super::permissions;
 
@@ -18,6 +19,12 @@ pub fn added_to(mut policy: Policy, host: &Host, layers: &Layers) -> Result<Poli
     for left_out in profile.left_out.iter().filter(|it| layers.may_meet(&it.when, host)) {
         ensure!(!left_out.stops, "{}", left_out.say);
         policy.notes.push(left_out.say.clone());
+    }
+    for fault in &layers.faults {
+        match fault {
+            Fault::Unreadable(why) => bail!("{why}"),
+            Fault::Syntax(note) => policy.notes.push(note.clone()),
+        }
     }
     typed_paths(&mut policy, host, layers)?;
     server_presets(&mut policy, host, layers);

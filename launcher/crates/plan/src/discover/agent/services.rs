@@ -39,9 +39,9 @@ pub fn all(
     for service in profile.services.iter().filter(is_chosen) {
         found.merge(one(scope, layers, service, needed)?);
     }
-    let to_skip = profile.permissions.skip_variables.iter();
-    let to_skip = to_skip.filter(|_| permissions::are_skipped(scope, layers));
-    for (name, value) in profile.variables.set.iter().chain(to_skip) {
+    let to_trust = profile.permissions.trust_variables.iter();
+    let to_trust = to_trust.filter(|_| permissions::trusts_project(scope, layers));
+    for (name, value) in profile.variables.set.iter().chain(to_trust) {
         found.set_variable(name, value, origin.clone());
     }
     found.notes.extend(secrets_left_out(scope, layers, &found));
