@@ -7,7 +7,7 @@ use assert_cmd::prelude::*;
 use crate::day_to_day::{self, point_codex_at};
 use crate::model::{Model, Step};
 use crate::support::{SYSTEM_PATH, Scratch};
-use crate::{AGENTS, agent, furnished};
+use crate::{AGENTS, agent, furnished, furnishings};
 
 fn packages() -> PathBuf {
     std::env::split_paths(&std::env::var(AGENTS).unwrap()).next().unwrap().with_file_name("")
@@ -63,4 +63,18 @@ pub fn codex() {
         .success();
     let result = &model.heard().results[0];
     assert!(result.contains("Script completed") && result.contains(r"home/.codex\nrg"), "{result}");
+}
+
+/// Its own installer makes `~/.opencode`, and a fresh clone may bring another such folder.
+pub fn opencode() {
+    let (scratch, model) =
+        (furnished(), Model::start(vec![Step::Shell("echo ran-$((1 + 1))".into())]));
+    let set_up = furnishings::opencode(&scratch, &model);
+    scratch.write("project/.opencode/commands/tidy.md", "Tidy up.");
+    let program = packages().join(".bin/opencode");
+    scratch
+        .on_host(&format!("mkdir -p ~/.opencode/bin && cp -L {program:?} ~/.opencode/bin"))
+        .success();
+    set_up.start(with_path(&scratch, ".opencode/bin"), &[]).assert().success();
+    assert!(model.heard().results[0].contains("ran-2"));
 }

@@ -59,6 +59,7 @@ fn main() {
         ("managed_settings_neither_nest_a_sandbox_nor_skip_the_proxy", organisation::managed),
         ("claude_starts_from_other_installers_layouts", installs::claude),
         ("a_standalone_codex_has_its_helpers", installs::codex),
+        ("opencode_starts_beside_folders_that_it_has_never_seen", installs::opencode),
         ("two_agents_share_a_project", day_to_day::two_agents),
         ("the_users_skills_and_hooks_work", day_to_day::skills_and_hooks),
         ("claudes_mcp_servers_work_with_the_grants_that_are_named", day_to_day::claude_servers),

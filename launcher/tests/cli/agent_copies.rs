@@ -105,3 +105,19 @@ fn a_worktree_has_the_rules_of_its_project_and_is_made_only_where_it_is_safe() {
     scratch.on_host("ln -s ~/library .codex").success();
     start(&scratch, "codex --worktree", &[], "").code(125).stderr(contains("through a link"));
 }
+
+#[test]
+fn a_starter_file_replaces_nothing_and_is_not_led_elsewhere() {
+    for (lay_out, afterwards) in [
+        ("true", "! test -e .opencode && ! test -e ~/.opencode"),
+        ("mkdir .opencode", "grep -qx node_modules .opencode/.gitignore"),
+        ("mkdir .opencode; echo mine >.opencode/.gitignore", "grep -qx mine .opencode/.gitignore"),
+        ("mkdir ~/other; ln -s ~/other .opencode", "! test -e ~/other/.gitignore"),
+        ("mkdir .opencode; ln -s ~/other .opencode/.gitignore", "! test -e ~/other"),
+    ] {
+        let scratch = Scratch::new();
+        scratch.on_host(lay_out).success();
+        start(&scratch, "opencode", &[], "true").success();
+        scratch.on_host(afterwards).success();
+    }
+}

@@ -125,6 +125,8 @@ pub struct Agent {
     pub settings: Value,
     pub proxy_variables: Vec<(OsString, OsString)>,
     pub outputs: Vec<Output>,
+    /// What it would write at its start into folders that are read-only inside, if they exist.
+    pub starter_files: Vec<(PathBuf, &'static str)>,
 }
 
 #[derive(Clone)]

@@ -47,6 +47,9 @@ pub struct Profile {
     pub also_sealed: Vec<String>,
     #[serde(default)]
     pub project_settings: Vec<String>,
+    /// With its text, each file that it adds to a folder of settings, and cannot start without.
+    #[serde(default)]
+    pub starter_files: BTreeMap<String, String>,
 
     #[serde(default)]
     pub variables: Variables,

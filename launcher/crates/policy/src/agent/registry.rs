@@ -114,6 +114,7 @@ impl Profile {
             .into_iter()
             .flatten()
             .chain(self.other_folders.keys())
+            .chain(self.starter_files.keys())
             .chain(self.settings.saved.keys());
         let names = names.chain(&self.history.folder).chain(&self.context.memory).map(Path::new);
         names

@@ -12,7 +12,8 @@ mod resume;
 mod settings;
 mod withheld;
 
-use std::io::{self, ErrorKind};
+use std::fs::File;
+use std::io::{self, ErrorKind, Write};
 use std::path::Path;
 
 use anyhow::{Context, Result};
@@ -23,7 +24,7 @@ use blackwall_store::AgentFolderLock;
 use login::Moment;
 pub use outputs::deliver;
 pub use resume::resume_arguments;
-use rustix::fs::Mode;
+use rustix::fs::{Mode, OFlags, openat};
 
 /// Brings the private state up to date with the user's own. Hold the lock until the run has ended.
 pub fn prepare(agent: &Agent, project: &Path) -> Result<AgentFolderLock> {
@@ -48,7 +49,17 @@ pub fn prepare(agent: &Agent, project: &Path) -> Result<AgentFolderLock> {
     update().with_context(|| {
         format!("cannot prepare {title}'s state in {}", agent.private.display())
     })?;
+    // Where one cannot be written, the agent says so itself.
+    agent.starter_files.iter().for_each(|(path, text)| drop(write_if_absent(path, text)));
     Ok(lock)
+}
+
+/// Makes no folder and follows no link, since a repository or a sandbox may have laid one.
+fn write_if_absent(path: &Path, text: &str) -> io::Result<()> {
+    let (Some(folder), Some(name)) = (path.parent(), path.file_name()) else { return Ok(()) };
+    let flags = OFlags::WRONLY | OFlags::CREATE | OFlags::EXCL | OFlags::CLOEXEC;
+    let file = openat(open_folder(folder)?, name, flags, Mode::from_raw_mode(0o644))?;
+    File::from(file).write_all(text.as_bytes())
 }
 
 /// Copies in the conversations that the unconfined agent has had in this project.

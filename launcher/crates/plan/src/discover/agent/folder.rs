@@ -12,7 +12,7 @@ use super::layers::{Layers, dialogs_file};
 use crate::discover::presets::warm_source;
 use crate::discover::{Scope, find_program};
 use crate::facts::{AgentCache, Findings, Grant, SharedFile};
-use crate::git::Repository;
+use crate::git::{Repository, outermost_work_tree};
 use crate::{Access, Agent, AgentFolder, Copied};
 
 pub fn agent(
@@ -50,7 +50,19 @@ pub fn agent(
         settings: layers.trusted.settings.clone(),
         proxy_variables: Vec::new(),
         outputs: Vec::new(),
+        starter_files: starter_files(scope, profile),
     }
+}
+
+/// The agent looks for its folders of settings up to the top of the repository, and in the home.
+fn starter_files(scope: &Scope, profile: &'static Profile) -> Vec<(PathBuf, &'static str)> {
+    let (host, mut files) = (scope.host, Vec::new());
+    for (name, text) in &profile.starter_files {
+        let top = outermost_work_tree(host);
+        let folders = host.folder.ancestors().take_while(|it| it.starts_with(top));
+        files.extend(folders.chain([&*host.home.real]).map(|it| (it.join(name), &**text)));
+    }
+    files
 }
 
 /// A version manager's shim is a link to the manager, which goes by the name that it was started under.
