@@ -1,6 +1,5 @@
 //! The private copies of an agent's settings and auto-memory, and the worktrees that Blackwall makes.
 
-use assert_cmd::prelude::*;
 use predicates::prelude::*;
 use predicates::str::contains;
 use serde_json::{Value, json};
