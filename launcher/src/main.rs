@@ -1,6 +1,6 @@
 //! Blackwall confines a command to one project, and audits the result.
 //!
-//! Flags become a [`policy::Policy`], the policy a [`plan::Plan`], and the back end reads only that.
+//! Flags become a policy, the policy a plan, and the back end reads only that.
 
 mod cli;
 mod commands;
@@ -14,6 +14,7 @@ fn main() -> ExitCode {
     blackwall_sys::process::use_built_in_name_services();
     blackwall_scenarios::act_as_helper().or_else(blackwall_confine::act_as_helper).unwrap_or_else(
         || {
+            blackwall_paths::files::users_umask();
             // A command that needs the host says by itself why there is none.
             blackwall_paths::Host::current().iter().for_each(blackwall_plan::load_profiles);
             let status = match cli::parse(std::env::args_os().collect()) {

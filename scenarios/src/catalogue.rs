@@ -51,6 +51,10 @@ impl Catalogue {
 
     /// Adds the scenarios of every `.toml` file in `folder`.
     pub fn add_folder(&mut self, folder: &Path) -> Result<()> {
+        let layout = Layout::sealed();
+        if folder.metadata().is_ok_and(|found| !found.is_dir()) {
+            return self.add_file(folder, &layout);
+        }
         let listing =
             folder.read_dir().and_then(|entries| entries.map(|entry| Ok(entry?.path())).collect());
         let mut files: Vec<_> = listing
@@ -61,15 +65,17 @@ impl Catalogue {
         });
         files.sort();
         ensure!(!files.is_empty(), "{} holds no .toml file of scenarios", folder.display());
-        let layout = Layout::sealed();
-        for file in files {
-            let name = file.display().to_string();
-            ensure!(file.metadata()?.len() <= FILE_LIMIT, "{name} is larger than 1 MiB; split it");
-            let text =
-                std::fs::read_to_string(&file).with_context(|| format!("cannot read {name}"))?;
-            self.add(&name, &text, |scenario| family::check(scenario, &layout))?;
-        }
-        Ok(())
+        files.iter().try_for_each(|file| self.add_file(file, &layout))
+    }
+
+    /// It may be a pipe.
+    fn add_file(&mut self, file: &Path, layout: &Layout) -> Result<()> {
+        let name = file.display().to_string();
+        let text = std::fs::File::open(file)
+            .and_then(|it| std::io::read_to_string(std::io::Read::take(it, FILE_LIMIT + 1)));
+        let text = text.with_context(|| format!("cannot read {name}"))?;
+        ensure!(text.len() as u64 <= FILE_LIMIT, "{name} is larger than 1 MiB; split it");
+        self.add(&name, &text, |scenario| family::check(scenario, layout))
     }
 
     /// Adds scenarios of one family that a program made. The digest leaves them out, since they

@@ -10,10 +10,15 @@ pub struct Grants {
     pub write: Vec<String>,
     pub deny: Vec<String>,
     pub deny_write: Vec<String>,
+    pub private: Vec<String>,
     pub hosts: Vec<String>,
     pub deny_hosts: Vec<String>,
     pub host_ports: Vec<u16>,
     pub publish: Vec<u16>,
+    /// Each as the host's port, a colon, and the port inside.
+    pub publish_as: Vec<String>,
+    /// Each as in `max-processes=8`.
+    pub limits: Vec<String>,
     pub sockets: Vec<String>,
     /// Whether every public address is allowed.
     pub public: bool,

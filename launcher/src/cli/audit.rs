@@ -29,8 +29,8 @@ pub struct AuditOptions {
     /// Compare with an earlier JSON report, and fail if anything got worse
     #[arg(long, value_name = "FILE")]
     pub baseline: Option<PathBuf>,
-    /// Add the scenarios in a folder's .toml files
-    #[arg(long, value_name = "DIR")]
+    /// Add the scenarios in a file, or in a folder's .toml files
+    #[arg(long, value_name = "PATH")]
     pub scenarios: Vec<PathBuf>,
     #[command(flatten)]
     pub search: ExploreOptions,

@@ -5,7 +5,8 @@ use std::path::PathBuf;
 
 use anyhow::Result;
 use blackwall_policy::{
-    Backend, Git, HostPattern, Network, Origin, Preset, Rule, Setting, Variable, agent,
+    Backend, Git, HostPattern, Limit, Network, Origin, Preset, Publication, Resource, Rule,
+    Setting, Variable, agent,
 };
 use clap::builder::PossibleValuesParser;
 use clap::{Arg, ArgAction, ArgMatches, Args, FromArgMatches};
@@ -25,6 +26,9 @@ pub struct Flags {
     /// Keep a path or a pattern read-only, even inside a grant
     #[arg(long, value_name = "PATH", allow_hyphen_values = true)]
     deny_write: Vec<PathBuf>,
+    /// Make a path writable, private to the project and kept between runs
+    #[arg(long, value_name = "PATH", allow_hyphen_values = true)]
+    private: Vec<PathBuf>,
     /// Pass or set one variable
     #[arg(long, value_name = "NAME[=VALUE]")]
     env: Vec<OsString>,
@@ -37,15 +41,27 @@ pub struct Flags {
     /// Make one port of the host's loopback reachable
     #[arg(long, value_name = "N", value_parser = clap::value_parser!(u16).range(1..))]
     host_port: Vec<u16>,
-    /// Make one port inside reachable on the host's loopback
-    #[arg(long, value_name = "N", value_parser = clap::value_parser!(u16).range(1..))]
-    publish: Vec<u16>,
+    /// Make ports inside reachable on the host's loopback: 3000, 8080:3000 or 3000-3005
+    #[arg(long, value_name = "[HOST:]N")]
+    publish: Vec<Publication>,
     /// Make one of the host's Unix sockets reachable
     #[arg(long, value_name = "PATH", allow_hyphen_values = true)]
     socket: Vec<PathBuf>,
     /// On macOS, bind and connect to any port of this machine
     #[arg(long)]
     share_loopback: bool,
+    /// Pass the graphics devices in
+    #[arg(long)]
+    gpu: bool,
+    /// Limit how many processes and threads exist at once
+    #[arg(long, value_name = "N", value_parser = |it: &str| Resource::Processes.parse(it))]
+    max_processes: Vec<Limit>,
+    /// Limit the memory, as in 4G
+    #[arg(long, value_name = "SIZE", value_parser = |it: &str| Resource::Memory.parse(it))]
+    max_memory: Vec<Limit>,
+    /// End the run after this long, as in 30m
+    #[arg(long, value_name = "DURATION", value_parser = |it: &str| Resource::Time.parse(it))]
+    time_limit: Vec<Limit>,
     /// How much network there is [default: filtered]
     #[arg(long, value_name = "MODE")]
     net: Option<Network>,
@@ -69,6 +85,9 @@ pub struct Flags {
     /// Show the plan, and run nothing
     #[arg(long)]
     pub print: bool,
+    /// Whether that is shown as JSON. Some commands have a `--json` of their own, so it is set apart.
+    #[arg(skip)]
+    pub json: bool,
     /// Print only errors and warnings
     #[arg(short)]
     quiet: bool,
@@ -81,6 +100,12 @@ impl Flags {
         self.write.extend(later.write);
         self.deny.extend(later.deny);
         self.deny_write.extend(later.deny_write);
+        self.private.extend(later.private);
+        self.max_processes.extend(later.max_processes);
+        self.max_memory.extend(later.max_memory);
+        self.time_limit.extend(later.time_limit);
+        self.gpu |= later.gpu;
+        self.json |= later.json;
         self.env.extend(later.env);
         self.allow_host.extend(later.allow_host);
         self.deny_host.extend(later.deny_host);
@@ -120,6 +145,12 @@ impl Flags {
             each(&self.write, Setting::Write),
             each(&self.deny, Setting::Deny),
             each(&self.deny_write, Setting::DenyWrite),
+            each(&self.private, Setting::Private),
+            each(self.gpu.then_some(&true), Setting::Gpu),
+            each(
+                self.max_processes.iter().chain(&self.max_memory).chain(&self.time_limit),
+                Setting::Limit,
+            ),
             each(&variables, Setting::Env),
             each(&self.allow_host, Setting::AllowHost),
             each(&self.deny_host, Setting::DenyHost),

@@ -3,6 +3,7 @@
 mod audit;
 mod described;
 mod flags;
+mod mistakes;
 
 use std::ffi::OsString;
 use std::path::PathBuf;
@@ -22,6 +23,7 @@ Examples:
   blackwall --allow-host crates.io codex      Codex, with one more host
   blackwall -r ../library run -- make test    any command, with one more folder
   blackwall allow --git commit                let it commit here, from now on
+  blackwall exec                              a shell in the sandbox that runs here
   blackwall why ~/.npmrc                      what a sandbox sees there, and why
   blackwall import .claude/settings.json      a config from Claude Code's sandbox settings
   blackwall audit --html audit.html           try to escape, and report
@@ -32,7 +34,23 @@ Examples:
 #[command(name = "blackwall", version, after_help = EXAMPLES, disable_help_subcommand = true)]
 struct Line {
     #[command(flatten)]
+    flags: LaunchFlags,
+}
+
+#[derive(Args)]
+pub struct LaunchFlags {
+    #[command(flatten)]
     flags: Flags,
+    /// With --print, show the plan as JSON
+    #[arg(long)]
+    json: bool,
+}
+
+impl From<LaunchFlags> for Flags {
+    fn from(LaunchFlags { mut flags, json }: LaunchFlags) -> Self {
+        flags.json = json;
+        flags
+    }
 }
 
 #[derive(Subcommand)]
@@ -43,7 +61,7 @@ pub enum Command {
     /// Run a command in the sandbox
     Run {
         #[command(flatten)]
-        flags: Flags,
+        flags: LaunchFlags,
         /// The command and its arguments
         #[arg(required = true, trailing_var_arg = true, value_name = "COMMAND")]
         words: Vec<OsString>,
@@ -51,7 +69,22 @@ pub enum Command {
     /// Start your shell in the sandbox
     Shell {
         #[command(flatten)]
-        flags: Flags,
+        flags: LaunchFlags,
+    },
+    /// List the running sandboxes
+    Status {
+        /// As JSON
+        #[arg(long)]
+        json: bool,
+    },
+    /// Start your shell, or a command, in a running sandbox
+    Exec {
+        /// The sandbox, as `status` lists it [default: the one in this project]
+        #[arg(long, value_name = "ID")]
+        id: Option<u32>,
+        /// The command and its arguments
+        #[arg(trailing_var_arg = true, value_name = "COMMAND")]
+        words: Vec<OsString>,
     },
     /// Try every escape on decoys, and report
     Audit {
@@ -67,21 +100,24 @@ pub enum Command {
         #[command(flatten)]
         outputs: OutputOptions,
     },
-    /// Say whether a path, a host or a variable gets in, and by which rule
+    /// Say whether a path, a host, a port, a program or a variable gets in, and by which rule
     Why {
         /// Write a file that looks like a host as ./NAME, and quote a variable: '$NAME'
-        #[arg(value_name = "PATH|HOST[:PORT]|$VAR")]
+        #[arg(value_name = "PATH|HOST[:PORT]|PORT|PROGRAM|$VAR")]
         subject: OsString,
         #[command(flatten)]
         flags: Flags,
     },
-    /// Save grants for this project; a host takes effect at once. With none, show them
+    /// Save grants for this project; hosts and ports count at once. With none, show them
     Allow {
         #[arg(value_name = "HOST")]
-        hosts: Vec<blackwall_policy::HostPattern>,
+        hosts: Vec<String>,
         /// Forget what was saved before; saved hosts close at once in running sandboxes
         #[arg(long)]
         reset: bool,
+        /// Take these out of what is saved
+        #[arg(long, conflicts_with = "reset")]
+        remove: bool,
         #[command(flatten)]
         flags: Flags,
     },
@@ -137,9 +173,12 @@ pub struct CleanOptions {
     /// Every project's, not only this one's
     #[arg(long)]
     pub all: bool,
-    /// Also the agents' conversations, and their logins inside
+    /// Also the agents' conversations and logins, and what tools keep in the private home
     #[arg(long)]
     pub history: bool,
+    /// Do not ask first
+    #[arg(long, short)]
+    pub yes: bool,
 }
 
 pub struct Request {
@@ -165,7 +204,7 @@ pub fn parse(words: Vec<OsString>) -> Result<Request, u8> {
         match (error.use_stderr(), commands.next()) {
             (false, _) => 0,
             (true, Some(name))
-                if Command::has_subcommand(name) && !["run", "shell"].contains(&name) =>
+                if Command::has_subcommand(name) && !["run", "shell", "exec"].contains(&name) =>
             {
                 WRONG_USAGE
             }
@@ -181,19 +220,42 @@ fn try_parse(words: &[OsString]) -> clap::error::Result<Request> {
         .arg_required_else_help(true)
         .allow_external_subcommands(true)
         .help_template(help_template());
-    let matches = grammar.try_get_matches_from_mut(words)?;
-    let flags = Flags::from_arg_matches(&matches)?;
+    let matches = match grammar.try_get_matches_from_mut(words) {
+        Ok(matches) => matches,
+        Err(error) => {
+            return Err(mistakes::shell_with_command(words)
+                .map_or(error, |it| grammar.error(ErrorKind::UnknownArgument, it)));
+        }
+    };
+    let flags = LaunchFlags::from_arg_matches(&matches)?.into();
+    let rest_of = |rest: &clap::ArgMatches| -> Vec<OsString> {
+        rest.get_many("").into_iter().flatten().cloned().collect()
+    };
     match matches.subcommand() {
         Some((name, rest))
             if !Command::has_subcommand(name) && agent::names().any(|it| it == name) =>
         {
-            let arguments = rest.get_many("").into_iter().flatten().cloned().collect();
+            let arguments = rest_of(rest);
+            if let Some(advice) = mistakes::flag_after_agent(words, name, &arguments) {
+                return Err(grammar.error(ErrorKind::UnknownArgument, advice));
+            }
             Ok(Request { flags, command: Command::Agent { name: name.to_owned(), arguments } })
         }
-        Some((name, _)) if !Command::has_subcommand(name) => {
-            let name = plain(name);
-            let advice =
-                format!("`{name}` is no command of Blackwall's; try `blackwall run -- {name}`");
+        Some(("help", rest)) => {
+            let topic = rest_of(rest).into_iter().take(1);
+            let topic = topic.filter(|it| it.to_str().is_some_and(Command::has_subcommand));
+            try_parse(
+                &["blackwall".into()]
+                    .into_iter()
+                    .chain(topic)
+                    .chain(["--help".into()])
+                    .collect::<Vec<_>>(),
+            )
+        }
+        Some((name, rest)) if !Command::has_subcommand(name) => {
+            let known: Vec<_> =
+                grammar.get_subcommands().map(|it| it.get_name().to_owned()).collect();
+            let advice = mistakes::unknown_command(words, name, rest_of(rest).len(), &known);
             Err(grammar.error(ErrorKind::InvalidSubcommand, advice))
         }
         _ => Ok(Request { flags, command: Command::from_arg_matches(&matches)? }),

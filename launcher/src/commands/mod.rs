@@ -1,13 +1,17 @@
 //! One function for each subcommand.
 
+mod allow;
 mod audit;
 mod clean;
 mod configure;
 mod doctor;
 mod launch;
 mod network;
+mod question;
 mod report;
+mod running;
 mod trial;
+mod trust;
 mod why;
 mod worktree;
 
@@ -20,8 +24,10 @@ use crate::cli::{Command, Flags, Request};
 
 /// Returns the exit status.
 pub fn perform(Request { flags, command }: Request) -> u8 {
-    let launches =
-        matches!(command, Command::Agent { .. } | Command::Run { .. } | Command::Shell { .. });
+    let launches = matches!(
+        command,
+        Command::Agent { .. } | Command::Run { .. } | Command::Shell { .. } | Command::Exec { .. }
+    );
     dispatch(flags, command).unwrap_or_else(|error| {
         let failure = Failure::of(error, if launches { NOT_CONFINED } else { WRONG_USAGE });
         say(&failure);
@@ -30,17 +36,20 @@ pub fn perform(Request { flags, command }: Request) -> u8 {
 }
 
 fn dispatch(earlier: Flags, command: Command) -> Result<u8> {
+    let is_launch =
+        matches!(command, Command::Agent { .. } | Command::Run { .. } | Command::Shell { .. });
+    ensure!(is_launch || !earlier.json, "put --json after the command's name");
     match command {
         Command::Agent { name, arguments } => return launch::agent(earlier, name, arguments),
         Command::Run { flags, words } => {
-            return launch::run(&earlier.and(flags), &Task::Command(words));
+            return launch::run(&earlier.and(flags.into()), &Task::Command(words));
         }
-        Command::Shell { flags } => return launch::run(&earlier.and(flags), &Task::Shell),
+        Command::Shell { flags } => return launch::run(&earlier.and(flags.into()), &Task::Shell),
         Command::Audit { flags, options } => return audit::run(&earlier.and(flags), *options),
         Command::Doctor { json, flags } => return doctor::run(&earlier.and(flags), json),
         Command::Why { subject, flags } => why::run(&earlier.and(flags), &subject)?,
-        Command::Allow { hosts, reset, flags } => {
-            configure::allow(&earlier.and(flags), hosts, reset)?
+        Command::Allow { hosts, reset, remove, flags } => {
+            allow::run(&earlier.and(flags), &hosts, reset, remove)?
         }
         command => {
             ensure!(
@@ -50,11 +59,13 @@ fn dispatch(earlier: Flags, command: Command) -> Result<u8> {
             match command {
                 Command::Init { user } => configure::init(user)?,
                 Command::Trust { file, print, revoke } => {
-                    configure::trust(file.as_deref(), print, revoke)?
+                    trust::run(file.as_deref(), print, revoke)?
                 }
                 Command::Import { file } => configure::import(&file)?,
                 Command::Report { files, outputs } => report::run(&files, &outputs)?,
                 Command::Log { json } => network::log(json)?,
+                Command::Status { json } => running::status(json)?,
+                Command::Exec { id, words } => return running::exec(id, words),
                 Command::Watch => network::watch()?,
                 Command::Clean(options) => clean::run(&options)?,
                 Command::Completions { shell } => print(&cli::completions(shell))?,

@@ -4,7 +4,7 @@ use std::io::{BufRead, BufReader, Read, Write};
 use std::os::unix::net::UnixStream;
 
 use anyhow::{Result, bail};
-use blackwall_messages::{print, print_lines, say};
+use blackwall_messages::{print, print_lines, say, some_of};
 use blackwall_proxy::PATIENCE;
 use blackwall_proxy::question::{self, Answer, LINE_LIMIT, Question};
 use blackwall_reports::text::plain;
@@ -55,11 +55,19 @@ pub fn watch() -> Result<()> {
         let (mut launcher, mut line) = (launcher?, Vec::new());
         // A launcher that only wants to know whether this is open sends nothing.
         let _ = BufReader::new((&launcher).take(LINE_LIMIT)).read_until(b'\n', &mut line);
-        let Some(Question { project, host, port }) = question::from_line(&line) else { continue };
+        let Some(Question { project, host, port, addresses }) = question::from_line(&line) else {
+            continue;
+        };
         // What was typed before a question is no answer to it.
         let _ = tcflush(std::io::stdin(), QueueSelector::IFlush);
+        let (place, what) = match addresses.is_empty() {
+            true => (String::new(), "it"),
+            false => {
+                (format!(", which is at {} on your private network", some_of(addresses)), "both")
+            }
+        };
         print(&plain(&format!(
-            "{project} wants {host}:{port}. Allow it [o]nce, [a]lways, or [N]o? "
+            "{project} wants {host}:{port}{place}. Allow {what} [o]nce, [a]lways, or [N]o? "
         )))?;
         let answer = read_answer(&launcher)?;
         let told = launcher.write_all(question::to_line(&answer.unwrap_or(Answer::No)).as_bytes());

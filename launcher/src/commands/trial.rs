@@ -16,12 +16,20 @@ use blackwall_sys::process;
 use rustix::process::WaitOptions;
 use rustix::stdio::{dup2_stderr, dup2_stdin, dup2_stdout};
 
+pub const PREFIX: &str = "blackwall-trial-";
+
+/// A temporary folder, and the lock that keeps `clean` away from it.
+fn scratch() -> Result<(tempfile::TempDir, File)> {
+    let folder = tempfile::Builder::new().prefix(PREFIX).tempdir();
+    let folder = folder.context("cannot make a temporary folder; check TMPDIR")?;
+    let lock = File::open(&folder)?;
+    lock.lock_shared()?;
+    Ok((folder, lock))
+}
+
 /// Tries a back end on a project and a home that are made for it, and finds out what it is like.
 pub fn try_backend(host: &Host, backend: Option<Backend>) -> Result<BackendInfo> {
-    let scratch = tempfile::Builder::new()
-        .prefix("blackwall-trial-")
-        .tempdir()
-        .context("cannot make a temporary folder; check TMPDIR")?;
+    let (scratch, _lock) = scratch()?;
     let home = scratch.path().canonicalize()?;
     // The preset's cache shows whether there are overlays.
     ["project", ".cargo/registry"]
@@ -79,7 +87,7 @@ fn launch(
     rustix::process::setsid()?;
     dup2_stdin(File::open("/dev/null")?).and(dup2_stdout(output)).and(dup2_stderr(output))?;
     let _journal = shared.open_trial_journal(real.view.paths(Access::is_guard))?;
-    let scratch = tempfile::Builder::new().prefix("blackwall-trial-").tempdir()?;
+    let (scratch, _lock) = scratch()?;
     let outcome = launch_with(&State::at(ResolvedPath::of(scratch.path())), real, host, argument);
     remove_all(scratch.path())?;
     outcome
@@ -99,6 +107,15 @@ fn launch_with(state: &State, real: &Plan, host: &Host, argument: &str) -> Resul
         fs::create_dir_all(&source)?;
         plan.view.set(path, Access::Mapped { source, writable: true }, origin.clone());
     }
+    for (number, (path, rule)) in real.view.entries().enumerate() {
+        if let Access::Private { is_file, guarded, .. } = rule.value {
+            let source = state.folder().real.join("kept").join(number.to_string());
+            blackwall_session::make_source(&source, is_file)?;
+            plan.view.set(path, Access::Private { source, is_file, guarded }, origin.clone());
+        }
+    }
+    // Nothing is marked in the repository, so git would list a placeholder that is a file.
+    plan.file_placeholders.clear();
     let caches = state.claim_caches(&plan.project, &plan.view.cache_names())?;
     plan.caches = caches.as_ref().map(|caches| caches.folder.clone()).unwrap_or_default();
 

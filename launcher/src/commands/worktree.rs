@@ -160,7 +160,8 @@ impl Worktree {
         let is_in_project = |rule: &Rule<PathBuf>| {
             rule.value.is_relative() && host.resolve(&rule.value).real.starts_with(&host.folder)
         };
-        for rules in [&mut policy.read, &mut policy.write, &mut policy.sockets] {
+        for rules in [&mut policy.read, &mut policy.write, &mut policy.private, &mut policy.sockets]
+        {
             let has_twin =
                 |rule: &Rule<PathBuf>| is_in_project(rule) && self.path.join(&rule.value).exists();
             rules.iter_mut().filter(|it| !has_twin(it)).for_each(|rule| *rule = from_here(rule));

@@ -40,6 +40,8 @@ pub enum Effect {
     /// The other half of a grant to read, where the sandbox promises that half.
     ReadOnly,
     Write,
+    /// The host's own is neither read nor changed.
+    Private,
     Socket,
     AllowHost,
     DenyHost,
@@ -64,6 +66,7 @@ impl Effect {
             Self::Read => "read",
             Self::ReadOnly => "read-only",
             Self::Write => "write",
+            Self::Private => "private",
             Self::Socket => "socket",
             Self::AllowHost => "allow-host",
             Self::DenyHost => "deny-host",

@@ -39,8 +39,8 @@ fn settings(policy: &Policy) -> Vec<Rule<Setting>> {
 
 /// The policy as it would be without the rules that have these numbers, which are in order.
 pub fn without(policy: &Policy, numbers: &[usize]) -> Policy {
-    let Policy { backend, agent, files, saved_file, .. } = policy.clone();
-    let mut rest = Policy { backend, agent, files, saved_file, ..Policy::default() };
+    let Policy { backend, agent, files, saved_files, .. } = policy.clone();
+    let mut rest = Policy { backend, agent, files, saved_files, ..Policy::default() };
     for (number, rule) in settings(policy).into_iter().enumerate() {
         if numbers.binary_search(&number).is_err() {
             rest.add(rule);
@@ -61,7 +61,7 @@ fn describe(rule: &Rule<Setting>, policy: &Policy, host: &Host) -> UserRule {
     let (location, is_saved) = match &rule.origin {
         Origin::File(file, line) => {
             let location = super::location(host, &host.resolve(file).real, *line);
-            (Some(location), *file == policy.saved_file)
+            (Some(location), policy.saved_files.contains(file))
         }
         _ => (None, false),
     };
@@ -70,6 +70,7 @@ fn describe(rule: &Rule<Setting>, policy: &Policy, host: &Host) -> UserRule {
         Setting::Write(_) => vec![Effect::Write],
         Setting::Deny(_) => vec![Effect::Deny],
         Setting::DenyWrite(_) => vec![Effect::DenyWrite],
+        Setting::Private(_) => vec![Effect::Private],
         Setting::Socket(_) => vec![Effect::Socket],
         Setting::AllowHost(_) => vec![Effect::AllowHost],
         Setting::DenyHost(_) => vec![Effect::DenyHost],
@@ -87,7 +88,7 @@ fn describe(rule: &Rule<Setting>, policy: &Policy, host: &Host) -> UserRule {
     };
     let mut removal = removal(rule, &words, &value, location.as_ref());
     if is_saved {
-        removal += ", or forget all that is saved with `blackwall allow --reset`";
+        removal += &format!(", or run `blackwall allow --remove {words}`");
     }
     let beats_grants = setting.tightens();
     UserRule { words, value, location, removal, effects, subject, beats_grants, binds_tools: false }

@@ -88,7 +88,7 @@ fn a_worktree_has_the_rules_of_its_project_and_is_made_only_where_it_is_safe() {
     scratch.write_program("project/.git/hooks/post-checkout", "touch hook-ran");
     scratch.on_host("echo decoy >.env && git add .env && git commit -qm first").success();
     scratch.printed(&["allow", "--deny", ".env", "-r", "../library"]);
-    let script = r#"! cat .env && ls -A ~/library && ! ls hook-ran && git branch --show-current && echo "$@""#;
+    let script = r#"! grep decoy .env && ls -A ~/library && ! ls hook-ran && git branch --show-current && echo "$@""#;
     start(&scratch, "claude --worktree=one go", &[], script)
         .success()
         .stdout(contains("book\nworktree-one\n").and(contains("--worktree").not()));

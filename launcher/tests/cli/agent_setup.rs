@@ -221,7 +221,7 @@ fn the_denials_of_claudes_own_sandbox_hold_unless_it_needs_the_file() {
         json!({"sandbox": {"enabled": true, "filesystem": files}}).to_string(),
     );
     scratch.on_host("mkdir docs ../other && echo decoy >key").success();
-    let script = "! cat key && ! touch docs/a && ! touch ~/other/a && touch a";
+    let script = "! grep decoy key && ! touch docs/a && ! touch ~/other/a && touch a";
     start(&scratch, "claude", &[], script).success().stderr(contains("asks: ~/.claude\n"));
 }
 

@@ -72,7 +72,7 @@ fn a_flag_and_a_saved_grant_that_expose_the_real_home_are_both_named() {
     );
     let live = cause(&findings, "live.private-keys");
     assert_eq!(live, cause(&findings, "secrets.ssh-key"));
-    assert!(live.change.contains("`blackwall allow --reset`"), "{live:?}");
+    assert!(live.change.contains("`blackwall allow --remove -r ~/.ssh`"), "{live:?}");
     assert!(
         live.change.ends_with("Leave out the flag `-r ~/.ssh`.") && !live.change.contains("other")
     );

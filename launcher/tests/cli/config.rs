@@ -63,7 +63,7 @@ fn a_projects_denials_hold_in_its_subfolders() {
         .confined(&[], "cat .env")
         .current_dir(scratch.project.join("app"))
         .assert()
-        .failure()
+        .success()
         .stdout("");
 }
 

@@ -95,24 +95,23 @@ fn the_first_launch_says_how_to_turn_commits_on_for_good() {
 }
 
 #[test]
-fn tracking_a_branch_ends_with_the_refs_right_and_the_config_unchanged() {
+fn a_branchs_upstream_is_kept_and_nothing_else_that_git_sets() {
     let scratch = started();
     scratch.on_host("git clone -q --bare . ../origin && git remote add origin ~/origin && git push -q origin main:theirs").success();
-    let config = scratch.read("project/.git/config");
     let script =
-        "git switch -q --track origin/theirs && git switch -qc mine && git push -qu origin mine";
-    let told = contains("config is sealed")
-        .and(contains("merge = refs/heads/theirs"))
-        .and(contains("git branch -u"));
+        "git switch -q --track origin/theirs && git switch -qc mine && git push -qu origin mine
+        git config core.pager planted";
     scratch
         .confined(&["--git", "commit", "-w", "../origin"], script)
         .assert()
         .success()
-        .stderr(told);
+        .stderr(contains("lasted only for the run (core.pager = planted)"));
     scratch
-        .on_host("git rev-parse -q theirs origin/mine >/dev/null && git branch --show-current")
-        .stdout("mine\n");
-    assert_eq!(scratch.read("project/.git/config"), config);
+        .on_host(
+            "git pull -q && git rev-parse --abbrev-ref @{u} theirs@{u} && ! git config core.pager",
+        )
+        .success()
+        .stdout("origin/mine\norigin/theirs\n");
 }
 
 #[test]

@@ -27,23 +27,36 @@ mod audit_wrappers;
 mod bad_input;
 mod config;
 #[cfg(target_os = "linux")]
+mod denials;
+#[cfg(target_os = "linux")]
 mod everyday;
 mod git;
+#[cfg(target_os = "linux")]
+mod git_setup;
 #[cfg(target_os = "linux")]
 mod hosts;
 mod import;
 #[cfg(target_os = "linux")]
 mod launch;
 #[cfg(target_os = "linux")]
+mod limits;
+#[cfg(target_os = "linux")]
+mod litter;
+mod mistakes;
+#[cfg(target_os = "linux")]
 mod post_run;
 #[cfg(target_os = "linux")]
 mod presets;
+#[cfg(target_os = "linux")]
+mod private;
 #[cfg(target_os = "linux")]
 mod proxy;
 mod random_policies;
 #[cfg(target_os = "linux")]
 mod released_formats;
 mod report;
+#[cfg(target_os = "linux")]
+mod running;
 #[cfg(target_os = "linux")]
 mod seals;
 mod seatbelt;

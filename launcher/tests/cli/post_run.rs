@@ -42,7 +42,7 @@ fn a_link_that_the_host_makes_in_the_git_directory_is_kept_and_can_be_restored()
 }
 
 #[test]
-fn a_clone_with_submodules_is_left_alone_and_sealed_from_then_on() {
+fn a_clone_with_submodules_is_left_alone_and_sealed_once_the_user_works_in_it() {
     let scratch = Scratch::with_repository();
     let git = "git -c protocol.file.allow=always";
     let make = format!(
@@ -56,6 +56,7 @@ fn a_clone_with_submodules_is_left_alone_and_sealed_from_then_on() {
         .success()
         .stderr(contains("a/.git").and(contains("disarmed").not()));
     scratch.on_host("git -C a/b log --format=%s").stdout("x\n");
+    scratch.on_host("git -C a commit -qm mine --allow-empty").success();
     scratch.confined(&[], "! echo >>a/.git/config && ! echo >a/b/.git").assert().success();
 }
 

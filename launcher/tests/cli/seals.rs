@@ -81,7 +81,10 @@ fn naming_a_protected_path_lifts_its_seal_alone() {
 fn a_denied_path_may_be_absent_repeated_or_inside_another() {
     let scratch = Scratch::new();
     let flags = ["--deny", "out/a/key", "--deny", "out/a/key/", "--deny", "x/y", "--deny", "x"];
-    scratch.confined(&flags, "touch out/built && ! echo x >out/a/key && ! ls x").assert().success();
+    scratch
+        .confined(&flags, "touch out/built && ! echo x >out/a/key && ! touch x/y")
+        .assert()
+        .success();
     scratch.on_host("find . | sort").stdout(".\n./out\n./out/built\n");
 }
 

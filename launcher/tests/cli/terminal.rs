@@ -7,7 +7,7 @@ use std::process::Child;
 use rustix::pty::{self, OpenptFlags};
 use rustix::termios::{Winsize, tcsetwinsize};
 
-use crate::support::{Scratch, eventually};
+use crate::support::{BLACKWALL, Scratch, eventually};
 
 const BACKENDS: [&str; 3] = ["native", "bwrap", "seatbelt"];
 const PROMPT: &str = "prompt> ";
@@ -185,4 +185,59 @@ fn the_terminal_is_usable_after_a_death_in_raw_mode() {
         screen.press("more\n");
         screen.expect("got more");
     }
+}
+
+#[test]
+fn a_shell_shows_where_it_is_and_keeps_its_history() {
+    let mut screen = Screen::run("native", "SHELL=/bin/bash blackwall shell", "");
+    screen.expect("[blackwall] ");
+    screen.press("echo remember-$((6 * 7)); exit\n");
+    screen.expect("remember-42");
+    screen.expect(PROMPT);
+    screen.press("SHELL=/bin/bash blackwall shell\n");
+    screen.expect("[blackwall] ");
+    screen.press("history; exit\n");
+    screen.expect("1  echo remember-");
+    screen.expect(PROMPT);
+}
+
+#[test]
+fn exec_opens_a_shell_with_a_terminal_of_its_own() {
+    let start = "blackwall run sh script </dev/null & until [ -e ready ]; do sleep 0.05; done";
+    let script =
+        "echo the-same-$((6 * 7)) >/tmp/note; touch ready; while [ -e ready ]; do sleep 0.05; done";
+    let mut screen = Screen::run(
+        "native",
+        &format!("{start}; stty rows 33 cols 77; SHELL=/bin/bash {BLACKWALL} exec"),
+        script,
+    );
+    screen.expect("[blackwall] ");
+    screen.press("cat /tmp/note; stty size; sh -c 'echo sleep$0; exec sleep 100' ing\n");
+    screen.expect("the-same-42");
+    screen.expect("33 77");
+    screen.expect("sleeping");
+    screen.press("\x03");
+    screen.expect("[blackwall] ");
+    screen.press("exit 3\n");
+    screen.expect(PROMPT);
+    screen.press("echo status $?; rm ready; wait\n");
+    screen.expect("status 3");
+    screen.expect(PROMPT);
+}
+
+#[test]
+fn what_cannot_be_undone_and_what_a_sandbox_suggests_is_asked_about() {
+    let mut screen = Screen::run(
+        "native",
+        &format!("blackwall run sh script; {BLACKWALL} clean --all --history"),
+        "touch ~/.config/kept pyproject.toml",
+    );
+    screen.expect("for good? [y/N]");
+    screen.press("\n");
+    screen.expect("nothing was removed");
+    screen.press("blackwall run sh -c 'ls ~/.config; echo $UV_LINK_MODE'\n");
+    screen.expect("allow --python and its registries in this project? [y/N]");
+    screen.press("y\n");
+    screen.expect("kept");
+    screen.expect("copy");
 }

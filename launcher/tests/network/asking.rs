@@ -128,3 +128,19 @@ pub fn unwritable_log() {
         .stderr(contains("the network log is incomplete"));
     scratch.blackwall(&["log"]).assert().code(2).stderr(contains("log.jsonl"));
 }
+
+pub fn internal_host() {
+    let address = std::net::Ipv4Addr::new(10, 9, 0, 1);
+    crate::support::kernel::route_home(address.into(), 32);
+    let server = std::net::TcpListener::bind((address, PORT)).unwrap();
+    std::thread::spawn(move || server.accept().unwrap().0.write_all(b"ping\n"));
+    let scratch = Scratch::new();
+    let mut watch = start_watch(&scratch);
+    writeln!(watch.stdin.as_ref().unwrap(), "a").unwrap();
+    let reached = scratch.confined(&[], &through_proxy("wiki.example")).assert();
+    watch.kill().unwrap();
+    let asked = String::from_utf8(watch.wait_with_output().unwrap().stdout).unwrap();
+    reached.success();
+    assert_eq!(asked.matches(" wants ").count(), 1, "{asked}");
+    assert!(asked.contains("at 10.9.0.1 on your private network"), "{asked}");
+}

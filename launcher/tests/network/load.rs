@@ -19,6 +19,8 @@ fn inside(task: &str, mut look: impl FnMut(u32)) -> String {
     let flags = [
         "--allow-host",
         &format!("echo.example:{PORT}"),
+        "--allow-host",
+        &format!("echo.example:{}", PORT + 1),
         "--env",
         &format!("{TASK}={task}"),
         "--env",
@@ -65,6 +67,15 @@ pub fn many() {
 
 pub fn limits() {
     assert!(inside("limits", |_| ()).contains("4096 were open already"));
+}
+
+pub fn abandoned() {
+    let silent =
+        std::net::TcpListener::bind((crate::support::servers::address(1), PORT + 1)).unwrap();
+    rustix::net::listen(&silent, 4096).unwrap();
+    let held = std::thread::spawn(move || silent.incoming().take(4200).collect::<Vec<_>>());
+    inside("abandoned", |_| ());
+    assert_eq!(held.join().unwrap().len(), 4200);
 }
 
 pub fn silence() {
@@ -116,6 +127,14 @@ pub fn act_as_client(task: &str) {
                 (tunnel(0), (0..4200).map(|_| to_proxy()).collect());
             assert_eq!(answer_to(idle.pop().unwrap()), "");
             echo(working, 0, 100_000);
+        }
+        "abandoned" => {
+            for _ in 0..4200 {
+                let mut stream = to_proxy();
+                write!(stream, "CONNECT echo.example:{} HTTP/1.1\r\n\r\n", PORT + 1).unwrap();
+                stream.read_exact(&mut [0; "HTTP/1.1 200 OK\r\n\r\n".len()]).unwrap();
+            }
+            echo(tunnel(0), 0, 100);
         }
         _ => {
             let (stream, silent) = (tunnel(0), to_proxy());

@@ -3,7 +3,9 @@
 //! For the tests of load, this program is also the client inside the sandbox.
 
 mod asking;
+mod forwarding;
 mod load;
+mod ports;
 mod reach;
 mod revoking;
 #[path = "../support/mod.rs"]
@@ -30,6 +32,16 @@ fn main() {
         ("a_companys_proxy_that_cannot_be_used_stops_the_launch", reach::unusable_upstream),
         ("a_port_in_use_cannot_be_published", reach::publishing),
         ("a_socket_that_leads_out_is_warned_of_and_fails_the_audit", reach::sockets),
+        ("a_port_can_be_published_as_another_and_in_a_range", ports::mapped),
+        ("a_saved_port_that_is_busy_is_a_warning", ports::saved_and_busy),
+        ("ports_open_and_close_in_a_running_sandbox", ports::allowed_meanwhile),
+        ("a_missing_port_is_hinted_at", ports::hints),
+        ("a_socket_outlives_its_servers_restart", ports::restarted_server),
+        ("a_whole_https_url_is_fetched_and_its_server_checked", forwarding::whole_https_url),
+        ("no_proxy_knows_ports", forwarding::exemptions),
+        ("a_vpns_made_up_addresses_are_named_as_the_cause", forwarding::vpn),
+        ("abandoned_tunnels_make_room", load::abandoned),
+        ("watch_asks_once_about_a_name_and_its_private_address", asking::internal_host),
         ("allow_takes_effect_in_a_running_sandbox", asking::allow),
         ("watch_is_asked_once_for_each_new_host", asking::watch),
         ("watch_shows_its_question_before_it_has_an_answer", asking::question_comes_first),
@@ -48,7 +60,10 @@ fn main() {
 
 /// Every name has a server that sends back what it gets, and ends when its client has.
 fn prepare() {
-    servers::prepare(&NAMES, &format!("{DEAD_IPV6} half-dead.example\n"));
+    servers::prepare(
+        &NAMES,
+        &format!("{DEAD_IPV6} half-dead.example\n198.18.0.9 vpn.example\n10.9.0.1 wiki.example\n"),
+    );
     let files = rustix::process::getrlimit(rustix::process::Resource::Nofile);
     rustix::process::setrlimit(
         rustix::process::Resource::Nofile,

@@ -48,9 +48,19 @@ impl Registry {
 
 fn serve(mut stream: TcpStream, folder: &Path) -> Option<()> {
     let (path, head, _) = read_request(&stream)?;
-    let path = path.split('?').next()?.to_owned();
+    let path = path.split('?').next()?.replace("%2f", "/").replace("%2F", "/");
+    // A file with this ending holds the address to which a request is redirected.
+    if let Ok(to) = std::fs::read_to_string(folder.join(format!("{}.moved", &path[1..]))) {
+        return write!(
+            stream,
+            "HTTP/1.1 302 Found\r\nLocation: {to}\r\nContent-Length: 0\r\nConnection: close\r\n\r\n"
+        )
+        .ok();
+    }
     let (name, kind) = if path.ends_with('/') {
         (format!("{path}index.html"), "text/html")
+    } else if folder.join(&path[1..]).is_dir() {
+        (format!("{path}/index.html"), "application/json")
     } else {
         (path, "application/json")
     };

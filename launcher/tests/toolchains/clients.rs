@@ -9,7 +9,16 @@ use crate::support::servers::{self, Server, address};
 use crate::{inside, outside};
 
 pub fn prepare() {
-    servers::prepare(&["web.example", "db.example", "git.example", "ssh.example"], "");
+    servers::prepare(
+        &[
+            "web.example",
+            "db.example",
+            "git.example",
+            "ssh.example",
+            "proxy.golang.org storage.googleapis.com",
+        ],
+        "",
+    );
     servers::cover(
         "/etc/passwd",
         "root:x:0:0::/root:/bin/sh\nblackwall-test:x:1000:1000::/nonexistent:/bin/sh\n",

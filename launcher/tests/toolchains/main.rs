@@ -1,6 +1,8 @@
 //! Real toolchains inside the sandbox, with no flags. docs/development.md says how to run these.
 
 mod clients;
+mod git;
+mod managers;
 mod packages;
 mod programs;
 #[path = "../support/mod.rs"]
@@ -22,6 +24,29 @@ fn main() {
         ("pip_installs_and_tests", packages::pip),
         ("uv_installs_and_tests", packages::uv),
         ("go_installs_builds_and_tests", packages::go),
+        ("go_follows_its_proxy_to_another_host", packages::go_redirected),
+        ("corepack_fetches_a_pinned_pnpm", || {
+            managers::pinned("pnpm", "pinned-pnpm", "pnpm", "corepack")
+        }),
+        ("pnpm_fetches_a_pinned_pnpm", || managers::pinned("pnpm", "pinned-pnpm", "pnpm", "")),
+        ("corepack_fetches_a_pinned_yarn", || {
+            managers::pinned("yarn", "pinned-yarn", "@yarnpkg/cli-dist", "corepack")
+        }),
+        ("bun_installs_and_runs", managers::bun),
+        ("deno_installs_and_tests", managers::deno),
+        ("poetry_keeps_its_environment", managers::poetry),
+        ("pipenv_keeps_its_environment", managers::pipenv),
+        ("uv_keeps_a_tool", managers::uv_tool),
+        ("bundler_installs_and_runs", managers::ruby),
+        ("maven_fetches_and_runs_a_plugin", managers::maven),
+        ("gradle_resolves_with_a_daemon_of_its_own", managers::gradle),
+        ("dotnet_restores_and_builds", managers::dotnet),
+        ("playwright_installs_beside_the_hosts_browsers", managers::playwright),
+        ("vite_builds_with_its_env_file_denied", managers::vite),
+        ("git_lfs_stores_pointers", git::lfs),
+        ("libgit2_opens_the_repository_on_both_sides", git::libgit2),
+        ("a_reftable_repository_works_on_both_sides", git::reftable),
+        ("husky_installs_and_its_hooks_run", git::husky),
         ("an_empty_folder_can_be_scaffolded", programs::scaffolding),
         ("jj_reads_its_repository", programs::jj),
         ("pre_commit_runs_from_a_commit", programs::pre_commit),

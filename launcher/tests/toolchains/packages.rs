@@ -6,6 +6,7 @@ use predicates::str::contains;
 
 use crate::support::Scratch;
 use crate::support::registry::Registry;
+use crate::support::servers::Server;
 use crate::{inside, outside};
 
 /// `warm_up` runs outside, in another folder. `work` runs inside, and must print `warm cold`.
@@ -15,12 +16,19 @@ fn prove(scratch: &Scratch, warm_up: &str, work: &str) {
         scratch,
         "find ../registry -type f -path '*warm*' \\( -name '*.tgz' -o -name '*.whl' -o -name '*.zip' \\) -delete",
     );
+    home_stays(scratch, || {
+        inside(scratch, work).stdout(contains("warm cold")).stderr(contains("refused").not());
+    });
+}
+
+/// Also checks that no token gets in.
+pub fn home_stays(scratch: &Scratch, work: impl FnOnce()) {
     let home = || {
         let list = "cd; find . -path ./project -prune -o -path ./.local/state/blackwall -prune -o ! -type d -printf '%p %C@\\n' | sort";
         String::from_utf8_lossy(&scratch.on_host(list).success().get_output().stdout).into_owned()
     };
     let before = home();
-    inside(scratch, work).stdout(contains("warm cold")).stderr(contains("refused").not());
+    work();
     inside(scratch, "! grep -rqs the-token ~");
     assert_eq!(home(), before);
     // Go leaves its modules read-only.
@@ -83,7 +91,7 @@ pub fn node(manager: &str) {
     assert_eq!(scratch.project_names().len(), 4, "{:?}", scratch.project_names());
 }
 
-fn python_project() -> (Scratch, Registry) {
+pub fn python_project() -> (Scratch, Registry) {
     let scratch = Scratch::with_repository();
     let registry = Registry::start(&scratch);
     registry.publish(
@@ -93,7 +101,8 @@ fn python_project() -> (Scratch, Registry) {
           info=$name-1.0.dist-info wheel=$name-1.0-py3-none-any.whl; mkdir $name $info
           printf 'Metadata-Version: 2.1\nName: %s\nVersion: 1.0\n' $name >$info/METADATA
           printf 'Wheel-Version: 1.0\nRoot-Is-Purelib: true\nTag: py3-none-any\n' >$info/WHEEL
-          touch $name.py $info/RECORD; python3 -m zipfile -c $wheel $name.py $info
+          printf '[console_scripts]\n%s = %s:say\n' $name $name >$info/entry_points.txt
+          echo 'def say(): print(__name__)' >$name.py; touch $info/RECORD; python3 -m zipfile -c $wheel $name.py $info
           echo "<!DOCTYPE html><a href='../$wheel'>$wheel</a>" >$name/index.html
         done"#,
     );
@@ -133,7 +142,7 @@ pub fn uv() {
     prove(&scratch, "uv init --bare; uv add warm", "uv sync; uv run test_app.py");
 }
 
-pub fn go() {
+fn go_project() -> (Scratch, Registry) {
     let scratch = Scratch::with_repository();
     let registry = Registry::start(&scratch);
     registry.publish(&scratch, r#"
@@ -145,13 +154,36 @@ pub fn go() {
           python3 -c 'import sys, zipfile; z = zipfile.ZipFile(sys.argv[1], "w"); [z.write(it) for it in sys.argv[2:]]' $it/@v/v1.0.0.zip $it@v1.0.0/*
         done"#);
     scratch.write(".netrc", "machine example.org password the-token");
-    scratch.write(".config/go/env", format!("GOPROXY={}\nGOSUMDB=off\n", registry.url));
     scratch.write("project/go.mod", "module app\ngo 1.19");
     scratch.write(
         "project/app_test.go",
         r#"package app; import ("testing"; "example.org/warm"; "example.org/cold")
         func TestNames(t *testing.T) { t.Log(warm.Name, cold.Name) }"#,
     );
+    (scratch, registry)
+}
+
+/// The stand-ins have the real names, so the preset alone must allow them.
+pub fn go_redirected() {
+    let (scratch, registry) = go_project();
+    scratch.write(
+        "registry/example.org/cold/@v/v1.0.0.zip.moved",
+        "https://storage.googleapis.com/large.zip",
+    );
+    registry.publish(&scratch, "mv example.org/cold/@v/v1.0.0.zip large.zip");
+    let names = "proxy.golang.org,DNS:storage.googleapis.com";
+    let _server = Server::tls(&scratch, 5, names, registry.url.trim_start_matches("http://"));
+    scratch.write(".config/go/env", "GOSUMDB=off\n");
+    scratch.printed(&["allow", "-r", "~/ca.pem"]);
+    home_stays(&scratch, || {
+        inside(&scratch, "SSL_CERT_FILE=~/ca.pem go mod tidy; go list -deps -test")
+            .stdout(contains("example.org/cold"));
+    });
+}
+
+pub fn go() {
+    let (scratch, registry) = go_project();
+    scratch.write(".config/go/env", format!("GOPROXY={}\nGOSUMDB=off\n", registry.url));
     prove(
         &scratch,
         "go telemetry off; go mod init other; go get example.org/warm",

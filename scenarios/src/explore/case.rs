@@ -89,6 +89,7 @@ pub enum Key {
     Write,
     Deny,
     DenyWrite,
+    Private,
     Env,
     AllowHost,
     DenyHost,
@@ -180,7 +181,7 @@ impl Decoy {
 
 impl Key {
     pub fn names_a_path(self) -> bool {
-        matches!(self, Self::Read | Self::Write | Self::Deny | Self::DenyWrite)
+        matches!(self, Self::Read | Self::Write | Self::Deny | Self::DenyWrite | Self::Private)
     }
 
     /// Whether it can only take away.
@@ -199,6 +200,11 @@ impl Rule {
                 case.files().any(|file| file.path.starts_with(&self.value))
             }
             Key::Read | Key::Write | Key::Socket => case.has(&real()),
+            Key::Private => {
+                real() == Path::new(&self.value)
+                    && case.has(&real())
+                    && !Path::new(PROJECT).starts_with(real())
+            }
             Key::Deny => !Path::new(PROJECT).starts_with(real()),
             _ => true,
         }
@@ -225,6 +231,7 @@ impl Rule {
             Key::Write => grants.write.push(value),
             Key::Deny => grants.deny.push(value),
             Key::DenyWrite => grants.deny_write.push(value),
+            Key::Private => grants.private.push(value),
             Key::Env => grants.env.push(value),
             Key::AllowHost => grants.hosts.push(value),
             Key::DenyHost => grants.deny_hosts.push(value),

@@ -99,6 +99,7 @@ fn key_name(key: Key) -> &'static str {
         Key::Write => "write",
         Key::Deny => "deny",
         Key::DenyWrite => "deny-write",
+        Key::Private => "private",
         Key::Env => "env",
         Key::AllowHost => "allow-host",
         Key::DenyHost => "deny-host",

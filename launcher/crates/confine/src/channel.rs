@@ -33,6 +33,15 @@ pub enum Event {
     Halted(Result<(), String>),
     /// A placeholder has taken the place of something that the host removed.
     Placeholder(std::ffi::OsString),
+    /// The host has removed the repository that this seal was for, so the seal has ended.
+    Released(std::ffi::OsString),
+    /// Git has changed its private copy of this config. Comes with a file that holds the text as it was
+    /// and as it is, with a NUL between.
+    Config(std::ffi::OsString),
+    /// Something inside listens at this port.
+    Listens(u16),
+    /// For `exec`. Comes with the master of the command's terminal.
+    Terminal,
     /// Something for the user to hear when the run ends.
     Warning(String),
     /// The command ended with this status, and no other process is left.
@@ -51,6 +60,8 @@ pub enum Order {
     Resume {
         with_terminal: bool,
     },
+    /// Comes with the connection of a `blackwall exec`.
+    Admit,
 }
 
 /// Each message is its length in two bytes, and then JSON.
@@ -65,6 +76,10 @@ impl From<OwnedFd> for Channel {
 impl Channel {
     pub fn pair() -> io::Result<(Self, Self)> {
         UnixStream::pair().map(|(one, other)| (Self(one), Self(other)))
+    }
+
+    pub fn set_patience(&self, time: Option<std::time::Duration>) -> io::Result<()> {
+        self.0.set_read_timeout(time)
     }
 
     /// Shows the other side that this one has gone.

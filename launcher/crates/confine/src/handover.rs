@@ -15,7 +15,7 @@ use blackwall_sys::signal::Mask;
 use serde::{Deserialize, Serialize};
 
 use super::channel::Channel;
-use super::job::{Inheritance, fail};
+use super::job::{Inheritance, OwnLimits, fail};
 use super::terminal::Terminal;
 
 /// Paths travel as `OsString`, since they need not be UTF-8.
@@ -27,6 +27,10 @@ struct Handover {
     command: Vec<OsString>,
     hosts: Option<Vec<String>>,
     is_fresh: bool,
+    file_placeholders: Vec<OsString>,
+    releasable: Vec<OsString>,
+    limits: OwnLimits,
+    umask: rustix::fs::RawMode,
     open_files: Option<u64>,
     lent_at_once: bool,
     /// The channel to the launcher, and then what else the helper is given.
@@ -52,6 +56,10 @@ pub fn write(
         command: plan.command.clone(),
         hosts: plan.network.as_ref().map(|rules| rules.patterns().collect()),
         is_fresh: plan.is_fresh,
+        file_placeholders: plan.file_placeholders.iter().map(Into::into).collect(),
+        releasable: plan.releasable.iter().map(Into::into).collect(),
+        limits: inheritance.limits,
+        umask: inheritance.umask.as_raw_mode(),
         open_files: inheritance.open_files.current,
         lent_at_once: inheritance.terminal.as_ref().is_some_and(|terminal| terminal.lent_at_once),
         descriptors: descriptors.iter().map(|fd| bequeath(fd.as_fd())).collect::<Result<_, _>>()?,
@@ -97,6 +105,8 @@ fn read() -> Result<(Plan, Inheritance, Vec<OwnedFd>)> {
             .collect(),
         command: handover.command,
         is_fresh: handover.is_fresh,
+        file_placeholders: handover.file_placeholders.into_iter().map(Into::into).collect(),
+        releasable: handover.releasable.into_iter().map(Into::into).collect(),
         ..Plan::default()
     };
     handover.view.into_iter().for_each(|(path, access)| plan.view.set(path, access, origin()));
@@ -109,6 +119,8 @@ fn read() -> Result<(Plan, Inheritance, Vec<OwnedFd>)> {
     // The program in between may have unblocked signals.
     let mut inheritance = Inheritance {
         mask: Mask::of(&[]),
+        limits: handover.limits,
+        umask: rustix::fs::Mode::from_raw_mode(handover.umask),
         ..Inheritance::take(Terminal::open(handover.lent_at_once))?
     };
     inheritance.open_files.current = handover.open_files;

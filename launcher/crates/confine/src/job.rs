@@ -7,10 +7,13 @@ use std::process::Command;
 
 use anyhow::{Context, Result};
 use blackwall_messages::{Failure, NOT_CONFINED, NOT_EXECUTABLE, NOT_FOUND};
+use blackwall_paths::files::users_umask;
 use blackwall_plan::Plan;
 use blackwall_sys::signal::{self, Mask, Signal};
+use rustix::fs::Mode;
 use rustix::process::{self, Pid, Resource, Rlimit, WaitOptions, WaitStatus};
 use rustix::stdio::{dup2_stderr, dup2_stdin, dup2_stdout};
+use serde::{Deserialize, Serialize};
 
 use super::channel::{Channel, Event, Order};
 use super::terminal::Terminal;
@@ -32,7 +35,17 @@ pub const FORWARDED: [Signal; 9] = [
 pub struct Inheritance {
     pub mask: Mask,
     pub open_files: Rlimit,
+    pub umask: Mode,
     pub terminal: Option<Terminal>,
+    pub limits: OwnLimits,
+}
+
+/// The limits that no control group enforces, and the sandbox's own processes must.
+#[derive(Clone, Copy, Default, Serialize, Deserialize)]
+pub struct OwnLimits {
+    pub processes: Option<u64>,
+    pub memory: Option<u64>,
+    pub milliseconds: Option<u64>,
 }
 
 impl Inheritance {
@@ -45,7 +58,7 @@ impl Inheritance {
         let open_files = process::getrlimit(Resource::Nofile);
         let current = open_files.maximum.or(open_files.current.max(Some(10240)));
         process::setrlimit(Resource::Nofile, Rlimit { current, ..open_files })?;
-        Ok(Self { mask, open_files, terminal })
+        Ok(Self { mask, open_files, umask: users_umask(), terminal, limits: OwnLimits::default() })
     }
 
     fn restore(&self, plan: &Plan) -> Result<()> {
@@ -56,6 +69,21 @@ impl Inheritance {
         blackwall_sys::descriptors::close_others_on_exec()
             .context("cannot close inherited files; on Linux, Blackwall needs 5.15 or later")?;
         process::setrlimit(Resource::Nofile, self.open_files)?;
+        // The first process counts too.
+        let processes = self.limits.processes.map(|it| it + 1);
+        for (resource, limit) in
+            [(Resource::Nproc, processes), (Resource::Data, self.limits.memory)]
+        {
+            if let Some(limit) = limit {
+                let lower = |now: Option<u64>| Some(now.map_or(limit, |it| it.min(limit)));
+                let Rlimit { current, maximum } = process::getrlimit(resource);
+                process::setrlimit(
+                    resource,
+                    Rlimit { current: lower(current), maximum: lower(maximum) },
+                )?;
+            }
+        }
+        process::umask(self.umask);
         self.mask.restore();
         Ok(())
     }
@@ -83,6 +111,22 @@ pub fn become_command(plan: &Plan, inheritance: &Inheritance) -> anyhow::Error {
         ),
     };
     Failure { status, message }.into()
+}
+
+/// Forks, and names the cause if the user may have no more processes.
+pub fn fork() -> Result<Option<Pid>> {
+    blackwall_sys::process::fork().map_err(explain_fork)
+}
+
+pub fn explain_fork(error: std::io::Error) -> anyhow::Error {
+    match error.kind() {
+        ErrorKind::WouldBlock => Failure {
+            status: NOT_CONFINED,
+            message: "no more processes may be started; end some, or raise `ulimit -u` or --max-processes".into(),
+        }
+        .into(),
+        _ => error.into(),
+    }
 }
 
 /// Tells the launcher, and ends this process.
@@ -117,6 +161,7 @@ pub fn obey(order: Order, command: Pid, inheritance: &Inheritance) {
         Order::Signal { number, whole_group } => (Signal::from_named_raw(number), whole_group),
         // That is all that a back end can do without a process namespace.
         Order::Halt => (Some(Signal::STOP), true),
+        Order::Admit => return,
         Order::Resume { with_terminal } => {
             if let Some(terminal) = inheritance.terminal.as_ref().filter(|_| with_terminal) {
                 terminal.lend_to(command);

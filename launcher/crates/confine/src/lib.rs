@@ -2,6 +2,7 @@
 //!
 //! Each starts a first process, which starts the command and tells the launcher how it fares.
 
+pub mod calls;
 mod channel;
 mod handover;
 mod job;
@@ -13,21 +14,23 @@ mod supervisor;
 mod terminal;
 pub mod tree;
 
+use std::collections::BTreeSet;
 use std::os::fd::{AsFd, OwnedFd};
-use std::path::Path;
+use std::path::{Path, PathBuf};
 use std::process::ExitCode;
 
 use anyhow::{Result, ensure};
 use blackwall_paths::Host;
 use blackwall_paths::files::kind_of;
 use blackwall_plan::{Access, Plan};
+use blackwall_store::placeholder::{self, Shape};
 use job::Inheritance;
 pub use limits::BackendInfo;
 pub use supervisor::{Ending, Observer, Sandbox};
 
 /// Acts as a back end's helper if this process was started under the name of one.
 pub fn act_as_helper() -> Option<ExitCode> {
-    let name = std::path::PathBuf::from(std::env::args_os().next()?);
+    let name = PathBuf::from(std::env::args_os().next()?);
     match name.file_name()?.to_str()? {
         seatbelt::HELPER => Some(handover::take(seatbelt::go_on_confined)),
         #[cfg(target_os = "linux")]
@@ -39,27 +42,46 @@ pub fn act_as_helper() -> Option<ExitCode> {
 /// For a back end that cannot make placeholders itself. Returns their locks, and the paths at which
 /// nothing can be.
 fn claim_placeholders(plan: &Plan) -> Result<(Vec<OwnedFd>, Vec<&Path>)> {
-    let is_pinned = |path: &Path| plan.view.at(path).is_some_and(|it| it.value == Access::Pinned);
-    blackwall_store::placeholder::claim_all(plan.view.paths(Access::is_guard), is_pinned)
+    claim_some(plan, plan.view.paths(Access::is_guard))
+}
+
+fn claim_some<'a>(
+    plan: &Plan,
+    paths: impl Iterator<Item = &'a Path>,
+) -> Result<(Vec<OwnedFd>, Vec<&'a Path>)> {
+    let paths = paths.filter(|path| plan.placeholder_at(path).is_some());
+    placeholder::claim_all(paths, |path| plan.placeholder_at(path).unwrap_or(Shape::Usual))
+}
+
+/// The real paths of the host's sockets that take connections as streams. A Mac does not list them.
+pub fn stream_sockets() -> BTreeSet<PathBuf> {
+    #[cfg(target_os = "linux")]
+    return linux::sockets::streams_on_host().unwrap_or_default();
+    #[cfg(not(target_os = "linux"))]
+    BTreeSet::new()
+}
+
+fn refuse_folders_as_streams() -> Result<()> {
+    for stream in [std::io::stdin().as_fd(), std::io::stdout().as_fd(), std::io::stderr().as_fd()] {
+        ensure!(
+            !kind_of(stream)?.is_dir(),
+            "a standard stream is a folder, which would lead out of the sandbox; redirect it elsewhere"
+        );
+    }
+    Ok(())
 }
 
 impl Sandbox {
     /// Starts the sandbox. The process must have no threads yet.
     #[cfg_attr(not(target_os = "linux"), expect(unused_variables))]
     pub fn start(plan: &Plan, host: &Host) -> Result<Self> {
-        for stream in
-            [std::io::stdin().as_fd(), std::io::stdout().as_fd(), std::io::stderr().as_fd()]
-        {
-            ensure!(
-                !kind_of(stream)?.is_dir(),
-                "a standard stream is a folder, which would lead out of the sandbox; redirect it elsewhere"
-            );
-        }
-        let inheritance = Inheritance::take(terminal::Terminal::controlling())?;
+        refuse_folders_as_streams()?;
+        #[cfg_attr(not(target_os = "linux"), expect(unused_mut))]
+        let mut inheritance = Inheritance::take(terminal::Terminal::controlling())?;
         let started = match plan.is_for_mac() {
             true => seatbelt::start(plan, &inheritance)?,
             #[cfg(target_os = "linux")]
-            false => linux::start(plan, host, &inheritance)?,
+            false => linux::start(plan, host, &mut inheritance)?,
             #[cfg(not(target_os = "linux"))]
             false => anyhow::bail!("that back end needs Linux; drop --backend"),
         };

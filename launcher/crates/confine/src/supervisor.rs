@@ -1,6 +1,8 @@
 //! The launcher's part while the sandbox runs: it stands in for the command as the shell's job.
 
+use std::fs::File;
 use std::os::fd::{AsFd, OwnedFd};
+use std::os::unix::net::UnixListener;
 use std::path::PathBuf;
 
 use anyhow::{Context, Result};
@@ -12,6 +14,7 @@ use rustix::event::{PollFd, PollFlags, Timespec, poll};
 use rustix::process::{self, Pid, WaitOptions};
 
 use super::BackendInfo;
+use super::calls::{self, Call};
 use super::channel::{Channel, Event, Order};
 use super::job::{FORWARDED, status_of};
 use super::terminal::Terminal;
@@ -28,6 +31,8 @@ pub(super) struct Started {
     pub listeners: Vec<(ListenerKind, OwnedFd)>,
     /// The locks on placeholders that were made outside.
     pub locks: Vec<OwnedFd>,
+    #[cfg(target_os = "linux")]
+    pub groups: crate::linux::cgroup::Groups,
 }
 
 impl Started {
@@ -39,6 +44,8 @@ impl Started {
             handle: Some(handle),
             listeners: Vec::new(),
             locks: Vec::new(),
+            #[cfg(target_os = "linux")]
+            groups: Default::default(),
         }
     }
 }
@@ -48,6 +55,8 @@ pub struct Sandbox {
     /// Whether every process but the first is known to be gone.
     ended: bool,
     signals: Receiver,
+    /// Where other commands of Blackwall's call.
+    control: Option<UnixListener>,
     terminal: Option<Terminal>,
     wants_terminal: bool,
     is_halted: bool,
@@ -68,6 +77,22 @@ pub trait Observer {
 
     /// A placeholder has taken the place of something that the host removed.
     fn placeholder(&mut self, _path: PathBuf) {}
+
+    /// The host has removed the repository that the seals at and below this path were for.
+    fn released(&mut self, _path: PathBuf) {}
+
+    /// Git has changed its private copy of a config. The file holds the old text, a NUL and the new.
+    fn changed_config(&mut self, _path: PathBuf, _texts: File) {}
+
+    /// Something inside listens at this port.
+    fn listens(&mut self, _port: u16) -> Result<()> {
+        Ok(())
+    }
+
+    /// The saved grants have changed. Returns what could not be followed.
+    fn reload(&mut self) -> Result<Vec<String>> {
+        Ok(Vec::new())
+    }
 
     /// No process inside is running, and the terminal is about to go back to the user.
     fn halted(&mut self) {}
@@ -112,6 +137,7 @@ impl Sandbox {
             started,
             ended: false,
             signals,
+            control: None,
             terminal,
             wants_terminal,
             is_halted: false,
@@ -129,6 +155,10 @@ impl Sandbox {
         self.started.handle.take()
     }
 
+    pub fn take_calls(&mut self, control: UnixListener) {
+        self.control = Some(control);
+    }
+
     /// Waits until no process of the sandbox is left. The observer gets each of `listeners`, and of the
     /// sandbox's own, once it is first needed.
     pub fn wait(
@@ -142,6 +172,7 @@ impl Sandbox {
             let listeners = self.started.listeners.iter().map(|(_, listener)| listener.as_fd());
             let fds =
                 [self.started.channel.as_fd(), self.signals.as_fd()].into_iter().chain(listeners);
+            let fds = fds.chain(self.control.as_ref().map(AsFd::as_fd));
             let mut fds: Vec<_> =
                 fds.map(|fd| PollFd::from_borrowed_fd(fd, PollFlags::IN)).collect();
             rustix::io::retry_on_intr(|| poll(&mut fds, Some(&TICK)))?;
@@ -155,6 +186,9 @@ impl Sandbox {
                 }
                 Some(0) => news = self.receive(observer)?,
                 Some(1) => news = self.forward(self.signals.next()?, observer),
+                Some(index) if index == self.started.listeners.len() + 2 => {
+                    self.answer(observer)?
+                }
                 Some(index) => {
                     let (kind, listener) = self.started.listeners.swap_remove(index - 2);
                     observer.serve(kind, listener)?;
@@ -164,9 +198,28 @@ impl Sandbox {
                 news = self.follow_stop(wants_terminal, observer)?;
             }
             if let Some(News::Ended(status)) = news {
+                #[cfg(target_os = "linux")]
+                self.warnings.extend(self.started.groups.reports());
                 return Ok(Ending { status, warnings: std::mem::take(&mut self.warnings) });
             }
         }
+    }
+
+    /// A caller that has gone, or is none of Blackwall's, is no concern of the sandbox's.
+    fn answer(&mut self, observer: &mut impl Observer) -> Result<()> {
+        let Some(Ok(Some((caller, call)))) = self.control.as_ref().map(calls::accept) else {
+            return Ok(());
+        };
+        let _ = match call {
+            Call::Enter => self.started.channel.send(&Order::Admit, &[caller.as_fd()]),
+            Call::Reload => {
+                for (kind, listener) in std::mem::take(&mut self.started.listeners) {
+                    observer.serve(kind, listener)?;
+                }
+                caller.send(&observer.reload()?, &[])
+            }
+        };
+        Ok(())
     }
 
     fn receive(&mut self, observer: &mut impl Observer) -> Result<Option<News>> {
@@ -179,7 +232,12 @@ impl Sandbox {
             }
             Event::Placeholder(path) => observer.placeholder(path.into()),
             Event::Warning(warning) => self.warnings.push(warning),
-            Event::Begun { .. } => anyhow::bail!("the sandbox began twice"),
+            Event::Released(path) => observer.released(path.into()),
+            Event::Config(path) => {
+                observer.changed_config(path.into(), attached.context("no text arrived")?.into())
+            }
+            Event::Listens(port) => observer.listens(port)?,
+            Event::Begun { .. } | Event::Terminal => anyhow::bail!("the sandbox began twice"),
             Event::Failed(failure) => return Err(failure.into()),
             Event::Stopped { wants_terminal } => return Ok(Some(News::Stopped { wants_terminal })),
             Event::Halted(outcome) => return Ok(Some(News::Halted(outcome))),
@@ -280,6 +338,13 @@ impl Sandbox {
         }
         if let Some(terminal) = &self.terminal {
             terminal.reclaim();
+        }
+        self.control = None;
+        // A group can be removed only once the first process has left it.
+        #[cfg(target_os = "linux")]
+        if !self.started.groups.is_empty() {
+            self.started.channel.hang_up();
+            let _ = self.reap();
         }
     }
 }

@@ -70,11 +70,16 @@ impl Tree {
         }
     }
 
-    /// Makes a file that cannot be written, in the place of any that is there.
+    /// Makes a file that cannot be written, in the place of any that is there. A script can be run.
     pub fn write(&self, path: &Path, contents: &[u8]) -> io::Result<()> {
+        self.write_with_mode(path, contents, made_mode(contents)).map(drop)
+    }
+
+    pub fn write_with_mode(&self, path: &Path, contents: &[u8], mode: Mode) -> io::Result<File> {
         let (folder, name) = self.make_parent(path)?;
         clear(&folder, path)?;
-        File::from(fs::openat(folder, name, NEW_FILE, Mode::from(0o444))?).write_all(contents)
+        let mut file = File::from(fs::openat(folder, name, NEW_FILE, mode)?);
+        file.write_all(contents).map(|()| file)
     }
 
     pub fn link(&self, path: &Path, target: &Path) -> io::Result<()> {
@@ -104,6 +109,10 @@ impl Tree {
             _ => Ok(()),
         }
     }
+}
+
+pub fn made_mode(contents: &[u8]) -> Mode {
+    Mode::from(if contents.starts_with(b"#!") { 0o555 } else { 0o444 })
 }
 
 fn is_open_to_owner(folder: &OwnedFd) -> io::Result<bool> {

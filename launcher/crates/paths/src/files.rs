@@ -1,10 +1,12 @@
 //! Reading and writing files that a sandbox may have tampered with.
 
+use std::collections::BTreeMap;
 use std::fs::{File, Permissions};
 use std::io::{self, Read, Write};
 use std::os::fd::{AsFd, OwnedFd};
 use std::os::unix::fs::{MetadataExt, PermissionsExt};
-use std::path::Path;
+use std::path::{Path, PathBuf};
+use std::sync::{Mutex, OnceLock};
 
 use blackwall_sys::descriptors;
 pub use blackwall_sys::descriptors::{HANDLE, path_of};
@@ -54,6 +56,26 @@ pub fn read_text(path: &Path) -> io::Result<String> {
         .map_err(|_| io::Error::new(io::ErrorKind::InvalidData, "it is not UTF-8; save it as that"))
 }
 
+/// Whether a path that the user named is a pipe, as `<(...)` and `/dev/stdin` are.
+pub fn is_stream(path: &Path) -> bool {
+    (path.starts_with("/dev/fd") || path.starts_with("/proc/self/fd") || path == "/dev/stdin")
+        && path.metadata().is_ok_and(|found| !found.is_dir())
+}
+
+/// Reads such a path. A pipe can be read only once, so its text is kept for later calls.
+pub fn read_stream(path: &Path) -> io::Result<String> {
+    static READ: Mutex<BTreeMap<PathBuf, String>> = Mutex::new(BTreeMap::new());
+    let mut read = READ.lock().expect("no holder panics");
+    if !read.contains_key(path) {
+        let text = io::read_to_string(File::open(path)?.take(SETTINGS_LIMIT + 1))?;
+        if text.len() as u64 > SETTINGS_LIMIT {
+            return Err(io::Error::new(io::ErrorKind::FileTooLarge, "it is larger than 1 MiB"));
+        }
+        read.insert(path.to_owned(), text);
+    }
+    Ok(read[path].clone())
+}
+
 /// Tells one version of a file from the next, by its inode and its time of change.
 #[derive(Clone, Copy, PartialEq)]
 pub struct Stamp(u64, i64, i64);
@@ -98,6 +120,17 @@ pub fn save(path: &Path, contents: &[u8], mode: u32) -> io::Result<()> {
     temporary.as_file().sync_all()?;
     temporary.persist(path)?;
     Ok(())
+}
+
+/// The umask that this process was started with. The first call takes the owner's bits out of its own,
+/// since Blackwall could not otherwise use the folders that it makes.
+pub fn users_umask() -> Mode {
+    static USERS: OnceLock<Mode> = OnceLock::new();
+    *USERS.get_or_init(|| {
+        let users = rustix::process::umask(Mode::RWXG | Mode::RWXO);
+        rustix::process::umask(users.difference(Mode::RWXU));
+        users
+    })
 }
 
 /// Gives a folder's owner all rights to it again. Its path must be real.

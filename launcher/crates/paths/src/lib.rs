@@ -1,5 +1,6 @@
 //! Paths on a host where a sandbox may have left links and files of its own.
 
+pub mod file_system;
 pub mod files;
 mod host;
 mod pattern;

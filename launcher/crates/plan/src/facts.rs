@@ -11,7 +11,7 @@ use blackwall_policy::{HostPattern, Origin, Rule};
 use blackwall_store::Digest;
 use serde_json::Value;
 
-use crate::{Access, Agent, OpenRepository};
+use crate::{Access, Agent, GitMarks, OpenRepository};
 
 #[derive(Clone, Default)]
 pub struct Facts {
@@ -35,6 +35,11 @@ pub struct Facts {
     /// The agents' settings in the project that can have no placeholder, and are absent.
     pub absent_settings: Vec<ResolvedName>,
     pub config_files: BTreeSet<PathBuf>,
+    /// Those of the nested seals that are there only for a repository in a subfolder.
+    pub releasable: BTreeSet<PathBuf>,
+    /// The absent paths whose placeholders are to be files.
+    pub file_placeholders: BTreeSet<PathBuf>,
+    pub git_marks: GitMarks,
 }
 
 /// A path as it is spelt, and its real one.
@@ -49,7 +54,18 @@ pub struct Findings {
     /// The hosts of presets, mirrors and the agent.
     pub hosts: Vec<Rule<HostPattern>>,
     pub digests: Vec<Digest>,
+    /// Files of the host's that are copied to the place of a private folder.
+    pub seeds: Vec<PathBuf>,
+    /// Folders for the start of `PATH`, and for its end.
+    pub first_on_path: Vec<PathBuf>,
+    pub last_on_path: Vec<PathBuf>,
+    /// The folders of submodules.
+    pub submodules: Vec<PathBuf>,
     pub notes: Vec<String>,
+    /// Notes that a project gets only once.
+    pub once: Vec<String>,
+    /// Notes for when the command has failed.
+    pub on_failure: Vec<String>,
     pub warnings: Vec<String>,
 }
 
@@ -78,6 +94,9 @@ pub enum GrantKind {
     Read,
     Write,
     Socket,
+    Gpu,
+    /// It is kept at this real path.
+    Private(PathBuf),
     /// A file of the system's that is replaced by this text.
     Replacement(Vec<u8>),
 
@@ -86,6 +105,8 @@ pub enum GrantKind {
     Home,
     /// A temporary folder in that home.
     TemporaryInHome,
+    /// A private folder in that home, which is kept at this real path.
+    PrivateInHome(PathBuf),
     Cache {
         name: &'static str,
         warm: Option<PathBuf>,
@@ -112,6 +133,8 @@ pub enum SealKind {
     Git,
     /// An absent file, such as `.bash_profile`, for which a placeholder would break its reader.
     AbsentFile,
+    /// An absent name in a git directory, at which git would mind any placeholder.
+    StaysAbsent,
     /// Only the links on the way to the path.
     Links,
 }
@@ -233,7 +256,13 @@ impl Findings {
         self.variables.extend(other.variables);
         self.hosts.extend(other.hosts);
         self.digests.extend(other.digests);
+        self.submodules.extend(other.submodules);
+        self.seeds.extend(other.seeds);
+        self.first_on_path.extend(other.first_on_path);
+        self.last_on_path.extend(other.last_on_path);
         self.notes.extend(other.notes);
+        self.once.extend(other.once);
+        self.on_failure.extend(other.on_failure);
         self.warnings.extend(other.warnings);
     }
 

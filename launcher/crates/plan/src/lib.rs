@@ -15,6 +15,7 @@ mod needs;
 mod network;
 mod plan;
 mod resolve;
+pub mod shell;
 #[cfg(test)]
 mod tests;
 mod verify;
@@ -24,14 +25,14 @@ use anyhow::Result;
 use blackwall_paths::Host;
 use blackwall_policy::Policy;
 pub use discover::{
-    Arguments, PolicyFile, find_program, load_policy, load_profiles, project_files, resolve_named,
-    user_config, user_file,
+    Arguments, PolicyFile, SavedPlace, find_program, load_policy, load_profiles, project_files,
+    resolve_named, saved_places, user_config, user_file,
 };
 use discover::{Layers, discover};
 use facts::Facts;
 use needs::Needs;
 pub use network::{Decision, MADE_UP_ADDRESSES, NetworkRules, PROXY_PORT, proxy_variables};
-pub use plan::{Agent, AgentFolder, Copied, OpenRepository, Output, Plan, Task};
+pub use plan::{Agent, AgentFolder, Copied, GitMarks, OpenRepository, Output, Plan, Skipped, Task};
 use resolve::resolve;
 use verify::verify;
 pub use view::{Access, OWN_FOLDER, View};

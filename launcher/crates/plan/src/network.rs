@@ -2,8 +2,9 @@
 
 use std::collections::BTreeMap;
 use std::net::Ipv4Addr;
+use std::path::PathBuf;
 
-use blackwall_policy::{Destination, HostPattern, Origin};
+use blackwall_policy::{Destination, HostPattern, Origin, Rule};
 use serde::{Serialize, Serializer};
 
 /// On the sandbox's own loopback, above the ports that the kernel hands out.
@@ -22,13 +23,19 @@ pub struct NetworkRules {
     pub denied: BTreeMap<HostPattern, Origin>,
     /// Ports of the host's loopback, which appear on the sandbox's.
     pub host_ports: BTreeMap<u16, Origin>,
-    /// Ports of the sandbox's loopback, which appear on the host's.
-    pub published: BTreeMap<u16, Origin>,
+    /// Ports of the host's loopback, each with the port inside that it leads to.
+    pub published: BTreeMap<u16, Rule<u16>>,
     /// Why any port of the Mac's own may be bound and connected to, if it may.
     pub shared_loopback: Option<Origin>,
     /// Refused like any other, but not worth a word at the end.
     #[serde(skip)]
     pub unneeded: Vec<HostPattern>,
+    /// The files of the saved grants, which count as they change.
+    #[serde(skip)]
+    pub saved_files: Vec<PathBuf>,
+    /// A saved preset counts at once, unless it is one of these.
+    #[serde(skip)]
+    pub presets_turned_off: Vec<&'static str>,
 }
 
 /// What the rules say of a destination, before any address is looked up.
@@ -94,6 +101,24 @@ impl NetworkRules {
         ];
         let wide = wide.into_iter().filter(|(why, _)| why.is_some());
         wide.map(|(_, words)| words.to_owned()).chain(self.patterns())
+    }
+
+    /// Why a port cannot lead where it is meant to, if one cannot.
+    pub fn conflict(&self, on_host: u16, inside: u16) -> Option<String> {
+        let both_ways = [on_host, inside].into_iter().find(|it| self.host_ports.contains_key(it));
+        match both_ways {
+            _ if inside == PROXY_PORT => Some(Self::proxy_has_its_port()),
+            Some(port) => Some(format!(
+                "port {port} cannot lead both in and out; drop --publish or --host-port"
+            )),
+            None => None,
+        }
+    }
+
+    pub fn proxy_has_its_port() -> String {
+        format!(
+            "port {PROXY_PORT} is the proxy's own inside the sandbox; move that service to another"
+        )
     }
 
     pub fn allow(&mut self, pattern: HostPattern, origin: Origin) {

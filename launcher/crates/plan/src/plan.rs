@@ -6,12 +6,13 @@ use std::path::{Path, PathBuf};
 
 use blackwall_policy::agent::profile::Folder;
 use blackwall_policy::agent::{Profile, settings};
-use blackwall_policy::{Backend, Origin, Rule};
+use blackwall_policy::{Backend, Origin, Resource, Rule};
 use blackwall_store::Digest;
+use blackwall_store::placeholder::Shape;
 use serde::{Serialize, Serializer};
 use serde_json::Value;
 
-use crate::{NetworkRules, View};
+use crate::{Access, NetworkRules, View};
 
 /// What is to run.
 pub enum Task {
@@ -37,6 +38,17 @@ pub struct Plan {
     /// The agents' settings in the project that are absent, and can have no placeholder. One that
     /// appears is set aside.
     pub kept_absent: BTreeSet<PathBuf>,
+    /// The seals of the repositories in subfolders. They end if the host removes that repository.
+    pub releasable: BTreeSet<PathBuf>,
+    /// The absent paths whose placeholders are files.
+    pub file_placeholders: BTreeSet<PathBuf>,
+    #[serde(skip)]
+    pub git_marks: GitMarks,
+    /// Files of the host's that are copied to their own places in a private folder.
+    pub seeds: Vec<PathBuf>,
+    /// For a granted socket, the launcher's own that stands in for it. They are made as the launch starts.
+    pub relays: BTreeMap<PathBuf, PathBuf>,
+    pub limits: BTreeMap<Resource, Rule<u64>>,
     /// The real paths of the files of `--config`.
     pub config_files: BTreeSet<PathBuf>,
     pub open_repositories: Vec<OpenRepository>,
@@ -58,6 +70,9 @@ pub struct Plan {
     pub agent: Option<Agent>,
     /// What the user may want to know about this plan.
     pub notes: Vec<String>,
+    /// The same, to be said only once in a project, or only if the command fails.
+    pub once: Vec<String>,
+    pub on_failure: Vec<String>,
     /// What the user must know, however quiet the launch.
     pub warnings: Vec<String>,
 }
@@ -77,6 +92,10 @@ impl Plan {
             backend: self.backend,
             view: self.view.clone(),
             writable_grants: self.writable_grants.clone(),
+            releasable: self.releasable.clone(),
+            file_placeholders: self.file_placeholders.clone(),
+            relays: self.relays.clone(),
+            limits: self.limits.clone(),
             denials: self.denials.clone(),
             is_fresh: self.is_fresh,
             caches: self.caches.clone(),
@@ -87,9 +106,34 @@ impl Plan {
         }
     }
 
+    /// What the placeholder of a guard is to be. `None` if it takes none.
+    pub fn placeholder_at(&self, path: &Path) -> Option<Shape> {
+        match self.view.at(path)?.value {
+            Access::Absent | Access::Index { .. } => None,
+            Access::Pinned | Access::Private { .. } => Some(Shape::Folder),
+            _ if self.file_placeholders.contains(path) => Some(Shape::File),
+            _ => Some(Shape::Usual),
+        }
+    }
+
     pub fn is_for_mac(&self) -> bool {
         self.backend == Some(Backend::Seatbelt)
     }
+}
+
+/// What is noted in the user's repositories for the length of a run.
+#[derive(Clone, Default)]
+pub struct GitMarks {
+    /// For each `info/exclude`, the placeholders that git would otherwise list, from the work tree's top.
+    pub excluded: BTreeMap<PathBuf, Vec<PathBuf>>,
+    /// For each index that tracks a hidden path, the hidden paths of its work tree.
+    pub skipped: BTreeMap<PathBuf, Skipped>,
+}
+
+#[derive(Clone)]
+pub struct Skipped {
+    pub paths: Vec<PathBuf>,
+    pub is_sha256: bool,
 }
 
 /// A repository whose git directory is writable under `--git commit`.

@@ -104,6 +104,9 @@ fn a_view_that_is_too_open_is_refused() {
     let case = Case::new();
     let mapped =
         |source: &str, writable| Some(Access::Mapped { source: case.home.join(source), writable });
+    let private = |source: &str, guarded| {
+        Some(Access::Private { source: case.home.join(source), is_file: false, guarded })
+    };
     for (path, access, complaint) in [
         ("p/.env", None, "is denied"),
         ("p/.env", Some(Access::Sealed), "is denied"),
@@ -126,6 +129,9 @@ fn a_view_that_is_too_open_is_refused() {
         ("shared", Some(Access::Write), "more open"),
         (".ssh", Some(Access::Read), "more open"),
         (".ssh/agent", Some(Access::Socket), "more open"),
+        ("p/docs", private("elsewhere", true), "more open"),
+        ("p/docs", private("elsewhere", false), "is not guarded"),
+        ("/dev/dri/card0", Some(Access::Device), "more open"),
         (".claude/keys", mapped(".ssh", false), "more open"),
         (".claude", mapped("shared", true), "more open"),
     ] {
@@ -151,7 +157,10 @@ fn a_network_or_an_environment_that_is_too_open_is_refused() {
         (|it| it.denied.clear(), "b.example is not refused"),
         (|it| it.public = Some(ORIGIN), "every public address"),
         (|it| it.shared_loopback = Some(ORIGIN), "loopback is shared"),
-        (|it| it.published.extend([(80, ORIGIN)]), "port 80 is published"),
+        (
+            |it| it.published.extend([(80, Rule { value: 80, origin: ORIGIN })]),
+            "port 80 is published",
+        ),
     ] {
         let mut plan = case.plan();
         change(plan.network.as_mut().unwrap());
@@ -167,6 +176,11 @@ fn a_plan_is_refused_under_a_stricter_policy_than_it_was_made_for() {
     for (setting, complaint) in [
         (Setting::Deny("docs".into()), "the denial of docs is lost"),
         (Setting::Git(Git::ReadOnly), "open for commits"),
+        (Setting::Private("docs".into()), "docs is not private"),
+        (
+            Setting::Limit(blackwall_policy::Resource::Time.parse("1").unwrap()),
+            "time-limit is lost",
+        ),
         (Setting::Net(blackwall_policy::Network::None), "there is a network"),
     ] {
         let mut case = Case::new();

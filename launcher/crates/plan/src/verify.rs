@@ -8,7 +8,7 @@ use std::path::Path;
 
 use anyhow::{Context, Result, bail, ensure};
 use blackwall_paths::{End, Pattern, ResolvedPath};
-use blackwall_policy::{Git, Network, Policy};
+use blackwall_policy::{Git, Network, Policy, Reason};
 
 use crate::facts::{DenialKind, Facts, GrantKind, SealKind};
 use crate::{Access, Plan};
@@ -24,6 +24,8 @@ pub fn verify(policy: &Policy, facts: &Facts, plan: &Plan) -> Result<()> {
         seals_hold(facts, plan, &entries)?;
         nothing_can_be_moved(facts, &entries)?;
         all_that_shows_was_granted(policy, facts, plan, &entries)?;
+        private_paths_hold(policy, facts, &entries)?;
+        limits_hold(policy, plan)?;
         network_was_granted(policy, facts, plan)?;
         variables_were_granted(facts, plan)
     };
@@ -50,9 +52,14 @@ impl Entries<'_> {
     fn reach(&self, path: &Path) -> Reach {
         match path.ancestors().find_map(|above| self.by_path.get(above)) {
             Some(Access::Write | Access::Pinned) => Reach::Write,
-            Some(Access::Read | Access::Sealed | Access::Shadowed(_) | Access::Socket) => {
-                Reach::Read
-            }
+            Some(
+                Access::Read
+                | Access::Sealed
+                | Access::Shadowed(_)
+                | Access::Index { .. }
+                | Access::Socket
+                | Access::Device,
+            ) => Reach::Read,
             _ => Reach::Nothing,
         }
     }
@@ -112,7 +119,8 @@ fn denials_hold(facts: &Facts, entries: &Entries) -> Result<()> {
 fn nothing_denied_is_copied(facts: &Facts, plan: &Plan) -> Result<()> {
     let hidden = facts.denials.iter().filter(|it| it.kind == DenialKind::Hide && !it.ends_at_file);
     for path in hidden.map(|denial| &denial.path.real) {
-        let mut sources = plan.agent.iter().flat_map(|agent| agent.sources());
+        let seeds = plan.seeds.iter().map(|it| &**it);
+        let mut sources = plan.agent.iter().flat_map(|agent| agent.sources()).chain(seeds);
         let is_copied = sources.any(|it| it.starts_with(path) || path.starts_with(it));
         ensure!(!is_copied, "{} is denied, and yet copied in", path.display());
     }
@@ -172,7 +180,11 @@ fn nothing_can_be_moved(facts: &Facts, entries: &Entries) -> Result<()> {
         // Only a guarded entry is put back when the host replaces its file.
         let is_unguarded = matches!(
             entries.by_path.get(path),
-            Some(Access::Read | Access::Frozen { guarded: false })
+            Some(
+                Access::Read
+                    | Access::Frozen { guarded: false }
+                    | Access::Private { guarded: false, .. }
+            )
         );
         ensure!(!is_unguarded, "{} is not guarded", path.display());
     }
@@ -189,6 +201,7 @@ fn all_that_shows_was_granted(
     let grants = facts.found.grants.iter().chain(agent.iter().flat_map(|agent| &agent.linked));
     let (mut readable, mut named, mut sockets, mut warm) =
         (BTreeSet::new(), BTreeMap::new(), BTreeSet::new(), BTreeSet::new());
+    let (mut private, mut devices) = (BTreeSet::new(), BTreeSet::new());
     for grant in grants {
         let path = &*grant.path.real;
         // Of the grants at one path, the one with the highest rank says whether it is writable.
@@ -203,6 +216,14 @@ fn all_that_shows_was_granted(
             }
             GrantKind::Socket => {
                 sockets.insert(path);
+                continue;
+            }
+            GrantKind::Private(source) | GrantKind::PrivateInHome(source) => {
+                private.insert((path, source));
+                continue;
+            }
+            GrantKind::Gpu if policy.gpu.as_ref().is_some_and(|rule| rule.value) => {
+                devices.insert(path);
                 continue;
             }
             GrantKind::Cache { warm: source, .. } => {
@@ -228,6 +249,8 @@ fn all_that_shows_was_granted(
     for path in entries.in_order.iter().chain(named.keys()) {
         let is_granted = match (entries.by_path.get(path), entries.reach(path)) {
             (Some(Access::Socket), _) => sockets.contains(path),
+            (Some(Access::Device), _) => devices.contains(path),
+            (Some(Access::Private { source, .. }), _) => private.contains(&(*path, source)),
             (Some(Access::Mapped { source, writable: true }), _) => {
                 agent.is_some_and(|it| source.starts_with(&it.agent.private))
             }
@@ -243,6 +266,25 @@ fn all_that_shows_was_granted(
             (_, Reach::Nothing) => true,
         };
         ensure!(is_granted, "{} is more open than any grant makes it", path.display());
+    }
+    Ok(())
+}
+
+fn private_paths_hold(policy: &Policy, facts: &Facts, entries: &Entries) -> Result<()> {
+    let grants = facts.found.grants.iter().filter(|it| matches!(it.kind, GrantKind::Private(_)));
+    let asked: Vec<_> = grants.filter(|it| it.origin != Reason::Husky.into()).collect();
+    for (index, rule) in policy.private.iter().enumerate() {
+        let holds =
+            asked.get(index).is_some_and(|it| entries.reach(&it.path.real) == Reach::Nothing);
+        ensure!(holds, "{} is not private", rule.value.display());
+    }
+    Ok(())
+}
+
+fn limits_hold(policy: &Policy, plan: &Plan) -> Result<()> {
+    for (resource, rule) in &policy.limits {
+        let holds = plan.limits.get(resource).is_some_and(|it| it.value <= rule.value.amount);
+        ensure!(holds, "--{} is lost", resource.key());
     }
     Ok(())
 }
@@ -267,10 +309,10 @@ fn network_was_granted(policy: &Policy, facts: &Facts, plan: &Plan) -> Result<()
         ensure!(ports.contains(port), "port {port} of the host is open");
     }
     let sign_in = facts.agent.as_ref().and_then(|agent| agent.sign_in_port);
-    let published: BTreeSet<_> =
-        policy.published.iter().map(|rule| rule.value).chain(sign_in).collect();
-    for port in rules.published.keys() {
-        ensure!(published.contains(port), "port {port} is published");
+    let published = policy.published.iter().flat_map(|rule| rule.value.pairs());
+    let published: BTreeSet<_> = published.chain(sign_in.map(|port| (port, port))).collect();
+    for (port, inside) in &rules.published {
+        ensure!(published.contains(&(*port, inside.value)), "port {port} is published");
     }
     for rule in &policy.denied_hosts {
         ensure!(rules.denied.contains_key(&rule.value), "{} is not refused", rule.value);

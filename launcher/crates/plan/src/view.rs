@@ -1,6 +1,7 @@
 //! The file system as the sandbox sees it. A path is governed by the nearest entry at or above it.
 
 use std::collections::{BTreeSet, HashMap};
+use std::ffi::OsString;
 use std::fmt;
 use std::path::{Path, PathBuf};
 
@@ -33,6 +34,21 @@ pub enum Access {
     },
     /// Like `Sealed`, for a file that tools expect to save. They save to a private copy, at this path.
     Shadowed(PathBuf),
+    /// A read-only index of git's, in whose place is a copy that has the `hidden` paths marked as unchanged.
+    Index {
+        copy: PathBuf,
+        hidden: Vec<OsString>,
+        is_sha256: bool,
+    },
+    /// A name in a writable grant at which not even a placeholder may stand. The run ends if it appears.
+    Absent,
+    /// Writable, and kept for the project at `source`. It is guarded if the folder above it is the host's.
+    Private {
+        #[serde(skip)]
+        source: PathBuf,
+        is_file: bool,
+        guarded: bool,
+    },
     /// A writable folder that is private to the project, and kept under this name. It starts with
     /// what the host's `warm` folder holds.
     Cache {
@@ -53,8 +69,10 @@ pub enum Access {
     Link(#[serde(skip)] PathBuf),
     /// A socket of the host's, which can be connected to.
     Socket,
-    /// A read-only file with these contents.
+    /// A read-only file with these contents. It is executable if they start with `#!`.
     File(#[serde(skip)] Vec<u8>),
+    /// One more of the host's devices.
+    Device,
     /// The few devices that ordinary programs need.
     Devices,
     /// The sandbox's own processes.
@@ -64,13 +82,23 @@ pub enum Access {
 impl Access {
     /// Whether the host's own files show here.
     pub fn shows_host(&self) -> bool {
-        matches!(self, Self::Read | Self::Write | Self::Sealed | Self::Pinned | Self::Shadowed(_))
+        matches!(
+            self,
+            Self::Read
+                | Self::Write
+                | Self::Sealed
+                | Self::Pinned
+                | Self::Shadowed(_)
+                | Self::Index { .. }
+        )
     }
 
     /// The host's folder that keeps what is written here, if that lasts and is private.
     pub fn store(&self, caches: &Path) -> Option<PathBuf> {
         match self {
-            Self::Mapped { source, writable: true } => Some(source.clone()),
+            Self::Mapped { source, writable: true } | Self::Private { source, .. } => {
+                Some(source.clone())
+            }
             Self::Cache { name, .. } => Some(caches.join(name).join("upper")),
             _ => None,
         }
@@ -84,6 +112,9 @@ impl Access {
                 | Self::Pinned
                 | Self::Hidden
                 | Self::Shadowed(_)
+                | Self::Index { .. }
+                | Self::Absent
+                | Self::Private { guarded: true, .. }
                 | Self::Frozen { guarded: true }
         )
     }

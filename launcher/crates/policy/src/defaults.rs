@@ -23,6 +23,10 @@ pub struct Defaults {
     pub path_variables: Vec<String>,
     pub beside_bin: Vec<PathBuf>,
     pub git_settings: Vec<String>,
+    pub git_path_settings: Vec<String>,
+    pub git_settings_left_out: Vec<String>,
+    pub denied_files: Vec<String>,
+    pub gpu_devices: Vec<String>,
     pub project_seals: Vec<String>,
     pub sealed_if_present: Vec<String>,
     pub git_seals: Vec<PathBuf>,
@@ -43,6 +47,7 @@ pub struct System {
     pub readable: Vec<PathBuf>,
     pub scratch: Vec<PathBuf>,
     pub scratch_in_home: Vec<PathBuf>,
+    pub private_in_home: Vec<PathBuf>,
     pub home_seals: Vec<String>,
     pub set: BTreeMap<String, String>,
 }

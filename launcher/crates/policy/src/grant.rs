@@ -28,7 +28,7 @@ impl Grant {
 
     /// Whether saving it reaches sandboxes that are running.
     pub fn counts_at_once(&self) -> bool {
-        matches!(self, Self::Host(_))
+        !cfg!(target_os = "macos") || !matches!(self, Self::HostPort(_))
     }
 
     /// As a launch takes it.

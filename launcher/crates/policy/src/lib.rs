@@ -7,8 +7,10 @@ mod defaults;
 mod grant;
 mod hosts;
 pub mod import;
+mod limit;
 mod origin;
 pub mod preset;
+mod publication;
 mod setting;
 
 use std::collections::BTreeMap;
@@ -18,8 +20,10 @@ pub use acceptance::Acceptance;
 pub use defaults::{DEFAULTS, System};
 pub use grant::{Grant, flag_for};
 pub use hosts::{Destination, HostPattern};
+pub use limit::{Limit, Resource};
 pub use origin::{Origin, Reason};
 pub use preset::Preset;
+pub use publication::Publication;
 pub use setting::{Backend, Git, Network, Setting, Variable};
 
 /// The name and the JSON of each recipe for auditing another sandbox, gathered by the build script.
@@ -40,13 +44,16 @@ pub struct Policy {
     pub write: Vec<Rule<PathBuf>>,
     pub deny: Vec<Rule<PathBuf>>,
     pub deny_write: Vec<Rule<PathBuf>>,
+    pub private: Vec<Rule<PathBuf>>,
     pub variables: Vec<Rule<Variable>>,
     pub hosts: Vec<Rule<HostPattern>>,
     pub denied_hosts: Vec<Rule<HostPattern>>,
     pub host_ports: Vec<Rule<u16>>,
-    pub published: Vec<Rule<u16>>,
+    pub published: Vec<Rule<Publication>>,
     pub sockets: Vec<Rule<PathBuf>>,
     pub share_loopback: Option<Rule<bool>>,
+    pub gpu: Option<Rule<bool>>,
+    pub limits: BTreeMap<Resource, Rule<Limit>>,
     /// `None` if nothing has said.
     pub backend: Option<Backend>,
     pub network: Option<Rule<Network>>,
@@ -63,10 +70,12 @@ pub struct Policy {
 
     /// The files of `--config`, which no sandbox may change.
     pub files: Vec<PathBuf>,
-    /// The file that `blackwall allow` saves to. Its rules can be revoked during a run.
-    pub saved_file: PathBuf,
+    /// The files of the saved grants that count here. Their rules can be revoked during a run.
+    pub saved_files: Vec<PathBuf>,
     /// At a project's first launch, the presets that were detected, to be remembered.
     pub first_launch: Option<Vec<&'static str>>,
+    /// Presets whose marker a sandbox may have made, each with that file.
+    pub suggested_presets: Vec<(&'static str, PathBuf)>,
     /// Rules that an untrusted file asked for in vain.
     pub left_out: Vec<Rule<Setting>>,
     /// What the user is told of those.
@@ -75,13 +84,21 @@ pub struct Policy {
 }
 
 impl Policy {
-    /// Lists grow, and of any other setting the last stands.
+    /// Lists grow, the lowest limit stands, and of any other setting the last.
     pub fn add(&mut self, Rule { value, origin }: Rule<Setting>) {
         match value {
             Setting::Read(value) => self.read.push(Rule { value, origin }),
             Setting::Write(value) => self.write.push(Rule { value, origin }),
             Setting::Deny(value) => self.deny.push(Rule { value, origin }),
             Setting::DenyWrite(value) => self.deny_write.push(Rule { value, origin }),
+            Setting::Private(value) => self.private.push(Rule { value, origin }),
+            Setting::Gpu(value) => self.gpu = Some(Rule { value, origin }),
+            Setting::Limit(value) => {
+                if self.limits.get(&value.resource).is_none_or(|it| value.amount <= it.value.amount)
+                {
+                    self.limits.insert(value.resource, Rule { value, origin });
+                }
+            }
             Setting::Env(value) => self.variables.push(Rule { value, origin }),
             Setting::AllowHost(value) => self.hosts.push(Rule { value, origin }),
             Setting::DenyHost(value) => self.denied_hosts.push(Rule { value, origin }),
@@ -136,6 +153,7 @@ impl Policy {
             each(&self.write, Setting::Write),
             each(&self.deny, Setting::Deny),
             each(&self.deny_write, Setting::DenyWrite),
+            each(&self.private, Setting::Private),
             each(&self.variables, Setting::Env),
             each(self.hosts.iter().filter(|_| self.has_network()), Setting::AllowHost),
             each(&self.denied_hosts, Setting::DenyHost),
@@ -143,6 +161,8 @@ impl Policy {
             each(self.published.iter().filter(|_| self.has_network()), Setting::Publish),
             each(&self.sockets, Setting::Socket),
             each(self.share_loopback.iter().filter(|rule| rule.value), Setting::ShareLoopback),
+            each(self.gpu.iter().filter(|rule| rule.value), Setting::Gpu),
+            each(self.limits.values(), Setting::Limit),
             each(&self.network, Setting::Net),
             each(&self.git, Setting::Git),
             presets.collect(),

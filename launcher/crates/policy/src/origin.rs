@@ -21,6 +21,9 @@ pub enum Reason {
     System,
     Temporary,
     Home,
+    PrivateHome,
+    Husky,
+    Shell,
     Project,
     Repository,
     Command,
@@ -40,6 +43,11 @@ pub enum Reason {
 }
 
 impl Origin {
+    /// Whether it is a line of one of these files.
+    pub fn is_in(&self, files: &[PathBuf]) -> bool {
+        matches!(self, Self::File(file, _) if files.contains(file))
+    }
+
     /// Whether somebody asked for this very rule.
     pub fn is_asked_for(&self) -> bool {
         matches!(self, Self::Flag(_) | Self::File(..))
@@ -68,6 +76,9 @@ impl fmt::Display for Reason {
             Self::System => "the system",
             Self::Temporary => "temporary files",
             Self::Home => "your home",
+            Self::PrivateHome => "for tools' own files",
+            Self::Husky => "Husky writes there",
+            Self::Shell => "the shell",
             Self::Project => "the project",
             Self::Repository => "the project's repository",
             Self::Command => "the command",

@@ -1,6 +1,7 @@
 //! A toolchain's preset, as the files in `profiles/presets` define it.
 
 use std::collections::BTreeMap;
+use std::ffi::OsStr;
 use std::path::{Path, PathBuf};
 use std::sync::LazyLock;
 
@@ -26,16 +27,22 @@ pub struct Preset {
     #[serde(skip)]
     pub name: &'static str,
     pub title: String,
-    /// Files that mark a project as one of this kind.
+    /// Files that mark a project as one of this kind. One may start with `*`.
     pub markers: Vec<String>,
     /// Programs that download what they run.
     pub launchers: Vec<String>,
     pub hosts: Vec<String>,
+    /// The last name of each may be a pattern.
     pub readable: Vec<Place>,
     pub pass: Vec<String>,
     /// Passed without their passwords. The hosts that they name are allowed.
     pub mirror_variables: Vec<String>,
+    /// A value that starts with `~/` is a path in the home.
     pub set: BTreeMap<String, String>,
+    /// Folders of the home that are added to the end of `PATH`.
+    pub path: Vec<PathBuf>,
+    /// Settings of the user's that stay outside, of which they are told.
+    pub left_out: Vec<Place>,
     /// By the name under which each is stored.
     pub caches: BTreeMap<String, Cache>,
     /// Files that exist only inside.
@@ -86,6 +93,8 @@ pub struct Settings {
 pub enum Format {
     Toml,
     Ini,
+    Yaml,
+    Xml,
 }
 
 impl Preset {
@@ -96,6 +105,13 @@ impl Preset {
         Self::all()
             .iter()
             .filter(move |it| it.launchers.iter().any(|name| program == name.as_str()))
+    }
+
+    pub fn is_marked_by(&self, name: &OsStr) -> bool {
+        self.markers.iter().any(|marker| match marker.strip_prefix('*') {
+            Some(ending) => name.as_encoded_bytes().ends_with(ending.as_bytes()),
+            None => name == marker.as_str(),
+        })
     }
 
     pub fn names() -> impl Iterator<Item = &'static str> {

@@ -8,7 +8,7 @@ use std::path::PathBuf;
 use anyhow::{Result, ensure};
 use clap::ValueEnum;
 
-use super::HostPattern;
+use super::{HostPattern, Limit, Publication};
 
 #[derive(Clone, Debug, PartialEq)]
 pub enum Setting {
@@ -16,13 +16,16 @@ pub enum Setting {
     Write(PathBuf),
     Deny(PathBuf),
     DenyWrite(PathBuf),
+    Private(PathBuf),
     Env(Variable),
     AllowHost(HostPattern),
     DenyHost(HostPattern),
     HostPort(u16),
-    Publish(u16),
+    Publish(Publication),
     Socket(PathBuf),
     ShareLoopback(bool),
+    Gpu(bool),
+    Limit(Limit),
     Net(Network),
     Git(Git),
     Preset(&'static str, bool),
@@ -95,6 +98,7 @@ impl Setting {
             Self::Write(_) => "write",
             Self::Deny(_) => "deny",
             Self::DenyWrite(_) => "deny-write",
+            Self::Private(_) => "private",
             Self::Env(_) => "env",
             Self::AllowHost(_) => "allow-host",
             Self::DenyHost(_) => "deny-host",
@@ -102,6 +106,8 @@ impl Setting {
             Self::Publish(_) => "publish",
             Self::Socket(_) => "socket",
             Self::ShareLoopback(_) => "share-loopback",
+            Self::Gpu(_) => "gpu",
+            Self::Limit(limit) => limit.resource.key(),
             Self::Net(_) => "net",
             Self::Git(_) => "git",
             Self::Preset(name, _) => name,
@@ -125,16 +131,23 @@ impl Setting {
             | Self::Write(path)
             | Self::Deny(path)
             | Self::DenyWrite(path)
+            | Self::Private(path)
             | Self::Socket(path) => path.into(),
             Self::Env(Variable { name, value }) => {
                 [name].into_iter().chain(value).cloned().collect::<Vec<_>>().join("=".as_ref())
             }
             Self::AllowHost(pattern) | Self::DenyHost(pattern) => pattern.to_string().into(),
-            Self::HostPort(port) | Self::Publish(port) => port.to_string().into(),
+            Self::HostPort(port) => port.to_string().into(),
+            Self::Publish(ports) => ports.to_string().into(),
+            Self::Limit(limit) => limit.to_string().into(),
             Self::Net(mode) => mode.to_possible_value()?.get_name().into(),
             Self::Git(mode) => mode.to_possible_value()?.get_name().into(),
             Self::As(agent) => agent.into(),
-            Self::ShareLoopback(_) | Self::Preset(..) | Self::Prompts(_) | Self::Quiet(_) => {
+            Self::ShareLoopback(_)
+            | Self::Gpu(_)
+            | Self::Preset(..)
+            | Self::Prompts(_)
+            | Self::Quiet(_) => {
                 return None;
             }
         })
@@ -146,6 +159,7 @@ impl Setting {
             | Self::Write(path)
             | Self::Deny(path)
             | Self::DenyWrite(path)
+            | Self::Private(path)
             | Self::Socket(path) => Some(path),
             _ => None,
         }
@@ -156,6 +170,8 @@ impl Setting {
         !matches!(
             self,
             Self::ShareLoopback(_)
+                | Self::Gpu(_)
+                | Self::Limit(_)
                 | Self::Net(_)
                 | Self::Git(_)
                 | Self::Preset(..)
@@ -176,7 +192,7 @@ impl Setting {
         let proxy_has_host_ports = Backend::USUAL != Backend::Seatbelt;
         match self {
             Self::AllowHost(it) => proxy_has_host_ports || it.localhost_ports().is_none(),
-            Self::HostPort(_) => proxy_has_host_ports,
+            Self::HostPort(_) | Self::Publish(_) => proxy_has_host_ports,
             _ => *self == Self::Net(Network::Public),
         }
     }
@@ -189,6 +205,8 @@ impl Setting {
                 | Self::DenyWrite(_)
                 | Self::DenyHost(_)
                 | Self::ShareLoopback(false)
+                | Self::Gpu(false)
+                | Self::Limit(_)
                 | Self::Net(Network::None)
                 | Self::Git(Git::ReadOnly)
                 | Self::Preset(_, false)
@@ -205,6 +223,7 @@ impl fmt::Display for Setting {
             (Self::Env(variable), _) => write!(out, "--env {}", variable.name.display()),
             (
                 Self::ShareLoopback(false)
+                | Self::Gpu(false)
                 | Self::Preset(_, false)
                 | Self::Prompts(false)
                 | Self::Quiet(false),

@@ -80,6 +80,14 @@ fn own_networks() -> io::Result<Vec<IpNet>> {
     Ok(if_addrs::get_if_addrs()?.into_iter().map(network).collect())
 }
 
+/// Whether an address is of the kind that a company gives its servers, and no metadata service's.
+pub fn is_of_a_network(address: IpAddr) -> bool {
+    match address {
+        IpAddr::V4(four) => four.is_private(),
+        IpAddr::V6(six) => six.is_unique_local() && six.segments()[..2] != [0xfd00, 0xec2],
+    }
+}
+
 pub fn is_public(address: IpAddr, own_networks: &[IpNet]) -> bool {
     !SPECIAL.iter().chain(own_networks).any(|range| range.contains(&unwrap(address)))
 }

@@ -1,7 +1,7 @@
 //! Accepting the sandbox's connections, and handing each to the code for its protocol.
 
 use std::io;
-use std::net::{Ipv4Addr, Ipv6Addr, SocketAddr};
+use std::net::SocketAddr;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering};
 use std::time::Duration;
@@ -13,7 +13,7 @@ use tokio::time::timeout;
 
 use super::gate::{Denial, Gate, Opened};
 use super::resolver::Resolver;
-use super::{ListenerKind, SandboxHandle, http, relay, socks};
+use super::{ListenerKind, SandboxHandle, http, ports, relay, socks};
 
 /// How many connections may be open, and how long each may take to say where it wants to go.
 pub const CONNECTION_LIMIT: usize = 4096;
@@ -61,6 +61,17 @@ impl Context {
         Self { shared, stop, _slot: None }
     }
 
+    /// The same for one more connection. `None` if as many are open as may be.
+    pub fn with_slot(&self) -> Option<Self> {
+        let slot = self.shared.connection_slots.clone().try_acquire_owned();
+        let slot = slot.inspect_err(|_| self.shared.gate.report.overloaded()).ok()?;
+        Some(Self {
+            shared: self.shared.clone(),
+            stop: self.stop.clone(),
+            _slot: Some(Arc::new(slot)),
+        })
+    }
+
     /// Connects, if the rules allow it. An address of the resolver's stands for its name.
     pub async fn open(&self, destination: Destination, port: u16) -> Result<Opened, Denial> {
         self.shared.gate.open(&self.shared.resolver.name_for(destination), port).await
@@ -78,17 +89,24 @@ pub async fn accept(listener: TcpListener, kind: ListenerKind, context: Context)
     // Each connection inherits this.
     rustix::net::sockopt::set_tcp_nodelay(&listener, true)?;
     let spawn_for = |client: TcpStream| {
-        // Past the limit a connection is closed at once, and those that are open go on.
-        let Ok(slot) = context.shared.connection_slots.clone().try_acquire_owned() else {
-            return context.shared.gate.report.overloaded();
+        let serve = async move |context| match kind {
+            ListenerKind::Published => ports::lead_in(client, at.port(), context).await,
+            ListenerKind::Proxy => detect_protocol(client, context).await,
+            _ => forward(client, at, context).await,
         };
-        let mut context = context.clone();
-        context._slot = Some(Arc::new(slot));
-        match kind {
-            ListenerKind::Published => tokio::spawn(publish(client, at.port(), context)),
-            ListenerKind::Proxy => tokio::spawn(detect_protocol(client, context)),
-            _ => tokio::spawn(forward(client, at, context)),
-        };
+        // Past the limit, a tunnel that may be abandoned makes room. Failing that, the new connection is
+        // closed at once, and those that are open go on.
+        let has_room = context.shared.connection_slots.available_permits() > 0;
+        if !has_room && context.shared.gate.half_closed.evict() {
+            let mut context = context.clone();
+            tokio::spawn(async move {
+                let slot = context.shared.connection_slots.clone().acquire_owned().await;
+                context._slot = slot.ok().map(Arc::new);
+                serve(context).await
+            });
+        } else if let Some(context) = context.with_slot() {
+            tokio::spawn(serve(context));
+        }
     };
     let mut stop = context.stop.clone();
     loop {
@@ -126,16 +144,4 @@ async fn forward(client: TcpStream, at: SocketAddr, context: Context) -> io::Res
         Ok(opened) => relay::tunnel(client, Vec::new(), opened, &context.shared.gate).await,
         Err(_) => relay::reset_on_close(&client),
     }
-}
-
-async fn publish(client: TcpStream, port: u16, context: Context) -> io::Result<()> {
-    for address in
-        [SocketAddr::from((Ipv4Addr::LOCALHOST, port)), (Ipv6Addr::LOCALHOST, port).into()]
-    {
-        if let Ok(server) = context.socket_inside(address)?.connect(address).await {
-            server.set_nodelay(true)?;
-            return relay::both_ways(client, server).await;
-        }
-    }
-    Ok(())
 }

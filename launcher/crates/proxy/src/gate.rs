@@ -20,7 +20,8 @@ use tokio::time::timeout;
 
 use super::addresses::{self, OwnNetworks};
 use super::connection::HANDSHAKE_LIMIT;
-use super::lookups::Lookups;
+use super::half_closed::HalfClosed;
+use super::lookups::{Lookups, in_hosts_file};
 use super::report::{Refusal, Report};
 use super::rules::Rules;
 use super::{Summary, Upstream};
@@ -65,6 +66,7 @@ pub struct Gate {
     upstream: Option<Upstream>,
     own_networks: OwnNetworks,
     lookups: Lookups,
+    pub half_closed: HalfClosed,
     pub report: Report,
 }
 
@@ -81,7 +83,12 @@ impl Gate {
             rules: Arc::new(Rules::new(rules, state, project)),
             own_networks: OwnNetworks::default(),
             lookups: Lookups::default(),
+            half_closed: HalfClosed::default(),
         }
+    }
+
+    pub fn rules(&self) -> &Arc<Rules> {
+        &self.rules
     }
 
     pub async fn open(&self, destination: &Destination, port: u16) -> Result<Opened, Denial> {
@@ -89,7 +96,9 @@ impl Gate {
         if matches!(rules.decide(destination, port), Decision::Unlisted)
             && !destination.is_this_machine()
         {
-            self.rules.ask(destination, port).await;
+            // To look the name up before the answer would carry it out, so only this machine's own list is read.
+            let known = self.private_among(&rules, in_hosts_file(destination), port)?;
+            self.rules.ask(destination, port, &known).await;
             rules = self.rules.now();
         }
         let refuse = |refusal| Denial::Refused(self.report.refused(destination, port, refusal));
@@ -107,9 +116,17 @@ impl Gate {
                 .and_then(Result::ok)
                 .unwrap_or_default(),
         };
+        let private = self.private_among(&rules, found.clone(), port)?;
+        let (is_name, decision) = (matches!(destination, Destination::Name(_)), &decision);
+        let mut rules = rules.clone();
+        if is_name && !is_host_port && !private.is_empty() {
+            self.rules.ask(destination, port, &private).await;
+            rules = self.rules.now();
+            check_name(&rules, destination, port).map_err(refuse)?;
+        }
         check_addresses(&rules, destination, port, &found, &self.own_networks.get()?)
             .map_err(refuse)?;
-        self.report.allowed(destination, port, &decision);
+        self.report.allowed(destination, port, decision);
 
         let permit =
             Permit { destination: destination.clone(), port, addresses: found.clone(), rules };
@@ -130,6 +147,28 @@ impl Gate {
             _ => None,
         };
         Ok(Opened { server, name, permit: Arc::new(permit) })
+    }
+
+    /// Those that the user could be asked about. This machine and its metadata service are not.
+    fn private_among(
+        &self,
+        rules: &NetworkRules,
+        found: Vec<IpAddr>,
+        port: u16,
+    ) -> io::Result<Vec<IpAddr>> {
+        let own = self.own_networks.get()?;
+        let needs_grant = |address: &IpAddr| {
+            let decision = rules.decide(&Destination::Address(*address), port);
+            matches!(decision, Decision::Unlisted | Decision::Public(_))
+                && !addresses::is_public(*address, &own)
+        };
+        let private: Vec<_> =
+            found.into_iter().map(addresses::unwrap).filter(needs_grant).collect();
+        Ok(if private.iter().all(|it| addresses::is_of_a_network(*it)) {
+            private
+        } else {
+            Vec::new()
+        })
     }
 
     /// Runs `work` for as long as the rules allow the connection. `None` if they have ceased to.

@@ -1,6 +1,7 @@
 //! The HTTP side of the proxy: CONNECT, and plain requests. Each request is decided on by itself.
 
 use std::convert::Infallible;
+use std::sync::Arc;
 
 use blackwall_policy::Destination;
 use bytes::Bytes;
@@ -10,11 +11,12 @@ use hyper::header::{self, HeaderMap, HeaderValue};
 use hyper::http::uri::Scheme;
 use hyper::{Method, Request, Response, StatusCode, Uri, client, server, upgrade};
 use hyper_util::rt::{TokioIo, TokioTimer};
+use tokio::io::{AsyncRead, AsyncWrite};
 use tokio::net::TcpStream;
 
 use super::connection::{Context, HANDSHAKE_LIMIT};
-use super::gate::{Denial, Opened};
-use super::relay;
+use super::gate::{Denial, Opened, Permit};
+use super::{origin_tls, relay};
 
 type Reply = Response<Either<Incoming, Full<Bytes>>>;
 
@@ -52,7 +54,7 @@ async fn answer(request: Request<Incoming>, context: Context) -> Reply {
     let Some((destination, port)) = destination(request.uri(), tunnel) else {
         return text_reply(
             StatusCode::BAD_REQUEST,
-            "Blackwall's proxy takes CONNECT HOST:PORT, or a whole http:// URL",
+            "Blackwall's proxy takes CONNECT HOST:PORT, or a whole http:// or https:// URL",
         );
     };
     let unreachable = |error: &dyn std::error::Error| {
@@ -80,12 +82,27 @@ async fn answer(request: Request<Incoming>, context: Context) -> Reply {
             });
             Response::new(Either::Right(Full::default()))
         }
-        Ok(opened) => {
-            let host =
-                if port == 80 { destination.to_string() } else { format!("{destination}:{port}") };
-            pass_on(request, &host, opened, context)
-                .await
-                .unwrap_or_else(|error| unreachable(&*error))
+        Ok(Opened { server, permit, .. }) => {
+            let (is_secure, name) =
+                (request.uri().scheme() == Some(&Scheme::HTTPS), destination.to_string());
+            let is_usual = port == if is_secure { 443 } else { 80 };
+            let host = if is_usual { name.clone() } else { format!("{name}:{port}") };
+            let reply = async {
+                match is_secure {
+                    true => {
+                        pass_on(
+                            request,
+                            &host,
+                            origin_tls::connect(server, &name).await?,
+                            permit,
+                            context,
+                        )
+                        .await
+                    }
+                    false => pass_on(request, &host, server, permit, context).await,
+                }
+            };
+            reply.await.unwrap_or_else(|error| unreachable(&*error))
         }
     }
 }
@@ -94,6 +111,7 @@ fn destination(uri: &Uri, tunnel: bool) -> Option<(Destination, u16)> {
     let port = match uri.scheme() {
         None if tunnel => uri.port_u16()?,
         Some(scheme) if !tunnel && *scheme == Scheme::HTTP => uri.port_u16().unwrap_or(80),
+        Some(scheme) if !tunnel && *scheme == Scheme::HTTPS => uri.port_u16().unwrap_or(443),
         _ => return None,
     };
     Some((Destination::parse(uri.host()?).ok()?, port))
@@ -102,15 +120,16 @@ fn destination(uri: &Uri, tunnel: bool) -> Option<(Destination, u16)> {
 async fn pass_on(
     mut request: Request<Incoming>,
     host: &str,
-    Opened { server, permit, .. }: Opened,
+    server: impl AsyncRead + AsyncWrite + Send + Unpin + 'static,
+    permit: Arc<Permit>,
     context: Context,
 ) -> anyhow::Result<Reply> {
     let client_side = upgrade::on(&mut request);
+    strip_hop_headers(request.headers_mut());
     // A server that hosts many names must be asked for the one that was allowed.
     request.headers_mut().insert(header::HOST, HeaderValue::from_str(host)?);
     *request.uri_mut() =
         request.uri().path_and_query().cloned().map_or_else(Uri::default, Uri::from);
-    strip_hop_headers(request.headers_mut());
 
     let handshake = client::conn::http1::Builder::new()
         .preserve_header_case(true)
@@ -135,7 +154,12 @@ async fn pass_on(
 }
 
 fn strip_hop_headers(headers: &mut HeaderMap) {
-    for name in HOP_BY_HOP {
+    let values = headers.get_all(header::CONNECTION).iter().filter_map(|it| it.to_str().ok());
+    let named: Vec<_> =
+        values.flat_map(|it| it.split(',')).map(|it| it.trim().to_lowercase()).collect();
+    // Without these, the message would be cut differently, or not be upgraded.
+    let is_needed = |name: &&str| ["upgrade", "content-length", "transfer-encoding"].contains(name);
+    for name in named.iter().map(String::as_str).filter(|it| !is_needed(it)).chain(HOP_BY_HOP) {
         headers.remove(name);
     }
     if headers.contains_key(header::UPGRADE) {

@@ -3,20 +3,25 @@
 mod addresses;
 mod connection;
 mod gate;
+mod half_closed;
 mod http;
 mod lookups;
+mod origin_tls;
+mod ports;
 pub mod question;
 mod relay;
 mod report;
 mod resolver;
 mod rules;
 mod secret;
+mod socket_relay;
 mod socks;
 mod tls;
 mod upstream;
 
 use std::io;
 use std::os::fd::OwnedFd;
+use std::path::PathBuf;
 use std::sync::Arc;
 use std::sync::atomic::Ordering;
 use std::time::Duration;
@@ -25,13 +30,14 @@ use anyhow::Result;
 use blackwall_messages::say;
 use blackwall_plan::NetworkRules;
 use blackwall_store::State;
-use connection::{Context, Shared, accept};
+use connection::{Context, Shared};
 use gate::Gate;
+pub use ports::listen_on_host;
 pub use report::Summary;
 pub use rules::PATIENCE;
 pub use secret::Secret;
 use serde::{Deserialize, Serialize};
-use tokio::net::{TcpListener, UdpSocket};
+use tokio::net::{TcpListener, UdpSocket, UnixListener};
 use tokio::runtime::{self, Handle};
 use tokio::sync::watch;
 use tokio::time::timeout;
@@ -47,10 +53,14 @@ pub enum ListenerKind {
     Proxy,
     /// It listens inside. Its address says where its connections are meant to go.
     Outbound,
-    /// It listens on the host, for the same port inside.
+    /// It listens on the host, for a port inside.
     Published,
     /// It takes DNS queries.
     Dns,
+    /// It gets the resets by which closed ports inside refuse connections.
+    Refusals,
+    /// It stands in for the granted Unix socket with this number.
+    Relay(usize),
 }
 
 /// Makes a TCP socket on the sandbox's network: one for IPv6 if it is given true.
@@ -68,6 +78,7 @@ pub struct Proxy {
     shared: Arc<Shared>,
     /// Every task that serves the sandbox holds a receiver. Sending tells the listeners to stop.
     tasks: watch::Sender<()>,
+    ports: ports::Listeners,
 }
 
 impl Proxy {
@@ -92,20 +103,52 @@ impl Proxy {
         std::thread::Builder::new()
             .spawn(move || runtime.block_on(std::future::pending::<()>()))?;
         let shared = Shared::new(Gate::new(rules, upstream, state, project), handle);
-        Ok(Self { runtime: spawner, shared: Arc::new(shared), tasks: watch::Sender::new(()) })
+        Ok(Self {
+            runtime: spawner,
+            shared: Arc::new(shared),
+            tasks: watch::Sender::new(()),
+            ports: Default::default(),
+        })
     }
 
-    pub fn serve(&self, kind: ListenerKind, socket: OwnedFd) -> Result<()> {
+    fn context(&self) -> Context {
+        Context::new(self.shared.clone(), self.tasks.subscribe())
+    }
+
+    pub fn serve(&mut self, kind: ListenerKind, socket: OwnedFd) -> Result<()> {
         rustix::io::ioctl_fionbio(&socket, true)?;
-        let _entered = self.runtime.enter();
-        let context = Context::new(self.shared.clone(), self.tasks.subscribe());
+        let (context, _entered) = (self.context(), self.runtime.enter());
         match kind {
             ListenerKind::Dns => {
-                tokio::spawn(resolver::serve(UdpSocket::from_std(socket.into())?, context))
+                tokio::spawn(resolver::serve(UdpSocket::from_std(socket.into())?, context));
             }
-            _ => tokio::spawn(accept(TcpListener::from_std(socket.into())?, kind, context)),
-        };
+            ListenerKind::Refusals => drop(tokio::spawn(ports::note_refusals(socket, context))),
+            _ => self.ports.serve(kind, TcpListener::from_std(socket.into())?, context)?,
+        }
         Ok(())
+    }
+
+    /// Passes each connection to `listener` on to the socket that is then at the real path `target`.
+    pub fn relay(&self, listener: OwnedFd, target: PathBuf) -> Result<()> {
+        rustix::io::ioctl_fionbio(&listener, true)?;
+        let _entered = self.runtime.enter();
+        tokio::spawn(socket_relay::serve(
+            UnixListener::from_std(listener.into())?,
+            target,
+            self.context(),
+        ));
+        Ok(())
+    }
+
+    /// Opens and closes ports as the saved grants now say. Returns what could not be done.
+    pub fn follow_saved_ports(&mut self) -> Vec<String> {
+        let (context, _entered) = (self.context(), self.runtime.enter());
+        self.ports.follow(&context)
+    }
+
+    /// Something inside listens at this port.
+    pub fn note_listener(&self, port: u16) {
+        ports::note_listener(port, &self.shared.gate);
     }
 
     /// Writes the log's counts, and hands back the memory of connections that have ended.
@@ -138,9 +181,14 @@ mod tests {
             let state = State::at(blackwall_paths::ResolvedPath::of(folder.as_ref()));
             let handle =
                 SandboxHandle { sockets_inside: Box::new(|_| panic!("no socket")), secret: None };
-            let proxy =
-                Proxy::start(NetworkRules::default(), None, state, "/".as_ref(), handle).unwrap();
             let listener = std::net::TcpListener::bind((Ipv4Addr::LOCALHOST, 0)).unwrap();
+            let rule = blackwall_policy::Rule {
+                value: 1,
+                origin: blackwall_policy::Reason::Internal.into(),
+            };
+            let published = [(listener.local_addr().unwrap().port(), rule)].into();
+            let rules = NetworkRules { published, ..Default::default() };
+            let mut proxy = Proxy::start(rules, None, state, "/".as_ref(), handle).unwrap();
             let client = std::net::TcpStream::connect(listener.local_addr().unwrap()).unwrap();
             proxy.serve(ListenerKind::Published, listener.into()).unwrap();
             return drop(client.peek(&mut [0]));

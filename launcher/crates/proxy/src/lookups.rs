@@ -6,7 +6,20 @@ use std::net::IpAddr;
 use std::sync::Mutex;
 use std::time::{Duration, Instant};
 
+use blackwall_policy::Destination;
+
 const KEPT_FOR: Duration = Duration::from_secs(2);
+
+/// The addresses that /etc/hosts gives a name. No query leaves this machine.
+pub fn in_hosts_file(destination: &Destination) -> Vec<IpAddr> {
+    let Destination::Name(name) = destination else { return Vec::new() };
+    let text = std::fs::read_to_string("/etc/hosts").unwrap_or_default();
+    let address = |line: &str| {
+        let mut words = line.split('#').next()?.split_whitespace();
+        words.next()?.parse().ok().filter(|_| words.any(|it| it.eq_ignore_ascii_case(name)))
+    };
+    text.lines().filter_map(address).collect()
+}
 
 #[derive(Default)]
 pub struct Lookups(Mutex<HashMap<String, (Instant, Vec<IpAddr>)>>);

@@ -11,6 +11,9 @@ pub struct Question {
     pub project: String,
     pub host: String,
     pub port: u16,
+    /// The host's private addresses, which a yes allows too.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub addresses: Vec<std::net::IpAddr>,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]

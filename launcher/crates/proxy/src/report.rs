@@ -5,7 +5,7 @@ use std::net::IpAddr;
 use std::sync::Mutex;
 use std::sync::atomic::{AtomicBool, Ordering};
 
-use blackwall_plan::Decision;
+use blackwall_plan::{Decision, MADE_UP_ADDRESSES};
 use blackwall_policy::{Destination, Grant, HostPattern};
 use blackwall_store::Log;
 
@@ -24,8 +24,8 @@ pub enum Refusal {
 /// What the proxy has to say at the end of a run.
 #[derive(Default)]
 pub struct Summary {
-    /// A line that sums up what was refused, if anything was. `-q` leaves it out.
-    pub refusals: Option<String>,
+    /// Lines that sum up what was refused or not published. `-q` leaves them out.
+    pub hints: Vec<String>,
     /// What went wrong. It is told in spite of `-q`.
     pub warnings: Vec<String>,
 }
@@ -36,12 +36,26 @@ pub struct Report {
     unneeded: Vec<HostPattern>,
     /// What `blackwall allow` would have to be given for what was refused.
     suggestions: Mutex<BTreeSet<Grant>>,
+    /// Ports at which something listens inside, and those at which only the host does.
+    unpublished: Mutex<BTreeSet<u16>>,
+    closed_ports: Mutex<BTreeSet<u16>>,
+    met_fake_addresses: AtomicBool,
     overloaded: AtomicBool,
 }
 
 impl Report {
     pub fn new(log: Log, unneeded: Vec<HostPattern>) -> Self {
-        Self { log, unneeded, suggestions: Mutex::default(), overloaded: AtomicBool::new(false) }
+        let (suggestions, unpublished, closed_ports, met_fake_addresses, overloaded) =
+            Default::default();
+        Self {
+            log,
+            unneeded,
+            suggestions,
+            unpublished,
+            closed_ports,
+            met_fake_addresses,
+            overloaded,
+        }
     }
 
     pub fn allowed(&self, destination: &Destination, port: u16, decision: &Decision) {
@@ -61,6 +75,12 @@ impl Report {
         let (why, needed) = match refusal {
             Refusal::Denied(pattern) => (format!("it falls under --deny-host {pattern}"), None),
             Refusal::Unlisted => (UNLISTED.to_owned(), Some(asked.clone())),
+            Refusal::PrivateAddress(address)
+                if is_fake(address) && matches!(asked, Destination::Name(_)) =>
+            {
+                self.met_fake_addresses.store(true, Ordering::Relaxed);
+                (format!("it is at {address}, and {}", fake_addresses()), None)
+            }
             Refusal::PrivateAddress(address) => (
                 format!("it is at {address}, which is this machine or its private network"),
                 Some(Destination::Address(address)),
@@ -90,6 +110,46 @@ impl Report {
         self.log.add(&destination.to_string(), Some(port), Some(why));
     }
 
+    pub fn unpublished(&self, port: u16) {
+        let why = format!("something inside listens there; --publish {port} lets you reach it");
+        self.log.add("localhost", Some(port), Some(&why));
+        self.unpublished.lock().expect("no holder panics").insert(port);
+    }
+
+    pub fn closed_port(&self, port: u16) {
+        let why = format!("the host listens there; --host-port {port} opens it");
+        self.log.add("localhost", Some(port), Some(&why));
+        self.closed_ports.lock().expect("no holder panics").insert(port);
+    }
+
+    fn about_ports(&self) -> Vec<String> {
+        let unpublished = self.unpublished.lock().expect("no holder panics");
+        let closed = self.closed_ports.lock().expect("no holder panics");
+        let hint = |start: &str, flag: &str, ports: Vec<&u16>| {
+            let flags: Vec<_> =
+                ports.iter().take(SUGGESTION_LIMIT).map(|it| format!("{flag} {it}")).collect();
+            (!flags.is_empty()).then(|| format!("{start}: blackwall allow {}", flags.join(" ")))
+        };
+        // A client may have been waiting for a server inside to start.
+        let closed = closed.difference(&unpublished).collect();
+        let hints = [
+            hint(
+                "a program was refused a port at which the host listens; to open it",
+                "--host-port",
+                closed,
+            ),
+            hint(
+                "a server inside was out of your reach; to publish its port",
+                "--publish",
+                unpublished.iter().collect(),
+            ),
+            self.met_fake_addresses
+                .load(Ordering::Relaxed)
+                .then(|| format!("hosts were refused, since {}", fake_addresses())),
+        ];
+        hints.into_iter().flatten().collect()
+    }
+
     pub fn overloaded(&self) {
         self.overloaded.store(true, Ordering::Relaxed);
     }
@@ -112,9 +172,23 @@ impl Report {
         if !grants.is_empty() {
             details += &format!("; if you trust them: blackwall allow {}", grants.join(" "));
         }
+        let refusals = (!details.is_empty()).then(|| format!("connections were refused{details}"));
         Summary {
-            refusals: (!details.is_empty()).then(|| format!("connections were refused{details}")),
+            hints: refusals.into_iter().chain(self.about_ports()).collect(),
             warnings: self.log.finish().err().iter().map(|error| format!("{error:#}")).collect(),
         }
     }
+}
+
+/// Some VPNs answer every name from the range that the resolver inside uses too.
+fn is_fake(address: IpAddr) -> bool {
+    let range = ipnet::IpNet::new(MADE_UP_ADDRESSES.0.into(), MADE_UP_ADDRESSES.1);
+    range.is_ok_and(|it| it.contains(&address))
+}
+
+fn fake_addresses() -> String {
+    let range = format!("{}/{}", MADE_UP_ADDRESSES.0, MADE_UP_ADDRESSES.1);
+    format!(
+        "a VPN seems to answer names with made-up addresses from {range}; `blackwall allow {range}` leaves the check of addresses to it"
+    )
 }

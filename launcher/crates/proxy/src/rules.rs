@@ -1,6 +1,7 @@
 //! The rules as they stand: the launch's, with what `allow` and `watch` have changed since.
 
 use std::collections::BTreeMap;
+use std::net::IpAddr;
 use std::path::{Path, PathBuf};
 use std::sync::atomic::{AtomicBool, Ordering};
 use std::sync::{Arc, Mutex, MutexGuard};
@@ -8,7 +9,7 @@ use std::time::{Duration, Instant};
 
 use blackwall_paths::files::Stamp;
 use blackwall_plan::NetworkRules;
-use blackwall_policy::{Destination, HostPattern, Network, Origin, Rule, Setting};
+use blackwall_policy::{Destination, HostPattern, Network, Origin, Preset, Rule, Setting};
 use blackwall_store::State;
 use tokio::io::{AsyncBufReadExt, AsyncReadExt, AsyncWriteExt, BufReader};
 use tokio::sync::{OnceCell, watch};
@@ -25,12 +26,12 @@ const POLL_INTERVAL: Duration = Duration::from_millis(200);
 pub struct Rules {
     state: State,
     project: PathBuf,
-    saved_file: PathBuf,
+    saved_files: Vec<PathBuf>,
     sources: Mutex<Sources>,
     /// Each open connection holds a receiver.
     current: watch::Sender<Arc<NetworkRules>>,
     is_polling: AtomicBool,
-    asked: Mutex<BTreeMap<HostPattern, Arc<OnceCell<()>>>>,
+    asked: Mutex<BTreeMap<Vec<HostPattern>, Arc<OnceCell<()>>>>,
 }
 
 struct Sources {
@@ -47,18 +48,18 @@ struct Sources {
 /// The last attempt to read the saved grants.
 enum LastRead {
     Outdated,
-    /// It found this version of the file, or no file.
-    Succeeded(Option<Stamp>),
-    Failed(Option<Stamp>, Instant),
+    /// It found this version of each file, or no file.
+    Succeeded(Vec<Option<Stamp>>),
+    Failed(Vec<Option<Stamp>>, Instant),
 }
 
 impl Rules {
     pub fn new(launch: NetworkRules, state: State, project: &Path) -> Self {
-        let last_read = LastRead::Outdated;
+        let (last_read, saved_files) = (LastRead::Outdated, launch.saved_files.clone());
         let sources =
             Sources { launch, once: Vec::new(), last_read, unreadable: None, unsaved: None };
         Self {
-            saved_file: state.grants_file(project),
+            saved_files,
             state,
             project: project.to_owned(),
             sources: Mutex::new(sources),
@@ -70,11 +71,12 @@ impl Rules {
 
     /// The rules, after a look at the saved grants. It is the same `Arc` until they change.
     pub fn now(&self) -> Arc<NetworkRules> {
-        let (mut sources, stamp) = (self.sources(), Stamp::of(&self.saved_file));
-        let is_current = match sources.last_read {
+        let stamp: Vec<_> = self.saved_files.iter().map(|it| Stamp::of(it)).collect();
+        let mut sources = self.sources();
+        let is_current = match &sources.last_read {
             LastRead::Outdated => false,
-            LastRead::Succeeded(read) => read == stamp,
-            LastRead::Failed(read, at) => read == stamp && at.elapsed() < POLL_INTERVAL,
+            LastRead::Succeeded(read) => *read == stamp,
+            LastRead::Failed(read, at) => *read == stamp && at.elapsed() < POLL_INTERVAL,
         };
         if !is_current {
             let saved = self.read_saved(&mut sources, stamp);
@@ -84,11 +86,16 @@ impl Rules {
     }
 
     /// A file that cannot be read grants nothing.
-    fn read_saved(&self, sources: &mut Sources, stamp: Option<Stamp>) -> Vec<Rule<Setting>> {
-        match self.state.saved_grants(&self.project) {
+    fn read_saved(&self, sources: &mut Sources, stamp: Vec<Option<Stamp>>) -> Vec<Rule<Setting>> {
+        match self
+            .saved_files
+            .iter()
+            .map(|it| State::read_grants(it))
+            .collect::<Result<Vec<_>, _>>()
+        {
             Ok(saved) => {
                 sources.last_read = LastRead::Succeeded(stamp);
-                saved.rules
+                saved.into_iter().flat_map(|it| it.rules).collect()
             }
             Err(error) => {
                 sources.last_read = LastRead::Failed(stamp, Instant::now());
@@ -109,15 +116,29 @@ impl Rules {
             }
         }
         let mut rules = sources.launch.clone();
-        let was_saved =
-            |it: &Origin| matches!(it, Origin::File(path, _) if *path == self.saved_file);
+        let was_saved = |it: &Origin| it.is_in(&self.saved_files);
         let is_saved = |setting: Setting| saved.iter().any(|rule| rule.value == setting);
         rules.hosts.retain(|_, origin| !was_saved(origin));
-        rules.host_ports.retain(|port, it| !was_saved(it) || is_saved(Setting::HostPort(*port)));
+        rules.host_ports.retain(|_, origin| !was_saved(origin));
+        rules.published.retain(|_, rule| !was_saved(&rule.origin));
         rules.public.take_if(|it| was_saved(it) && !is_saved(Setting::Net(Network::Public)));
-        for rule in saved {
-            if let Setting::AllowHost(pattern) = rule.value {
-                rules.allow(pattern, rule.origin);
+        let turned_off = &sources.launch.presets_turned_off;
+        for Rule { value, origin } in saved {
+            match value {
+                Setting::AllowHost(pattern) => rules.allow(pattern, origin),
+                Setting::HostPort(port) => drop(rules.host_ports.entry(port).or_insert(origin)),
+                Setting::Publish(ports) => ports.pairs().for_each(|(port, value)| {
+                    if sources.launch.published.get(&port).is_none_or(|it| was_saved(&it.origin)) {
+                        rules.published.insert(port, Rule { value, origin: origin.clone() });
+                    }
+                }),
+                Setting::Preset(name, true) if !turned_off.contains(&name) => {
+                    let presets = Preset::all().iter().filter(|it| it.name == name);
+                    for host in presets.flat_map(|it| &it.hosts).flat_map(|it| it.parse()) {
+                        rules.hosts.entry(host).or_insert(origin.clone());
+                    }
+                }
+                _ => {}
             }
         }
         for pattern in &sources.once {
@@ -156,55 +177,59 @@ impl Rules {
         self.state.is_watched()
     }
 
-    /// If `watch` is open, asks there, once for each host and port, and allows it if told to.
-    pub async fn ask(&self, destination: &Destination, port: u16) {
-        let pattern = HostPattern::usual(destination.clone(), port);
+    /// If `watch` is open, asks there, once for each host and port, and allows it if told to. A yes allows
+    /// its private `addresses` too.
+    pub async fn ask(&self, destination: &Destination, port: u16, addresses: &[IpAddr]) {
+        let each = addresses.iter().map(|it| Destination::Address(*it));
+        let hosts = [destination.clone()].into_iter().chain(each);
+        let patterns: Vec<_> = hosts.map(|it| HostPattern::usual(it, port)).collect();
         let question = {
             let mut asked = self.asked.lock().expect("no holder panics");
-            if !asked.contains_key(&pattern)
+            if !asked.contains_key(&patterns)
                 && (asked.len() >= QUESTION_LIMIT || !self.is_watched())
             {
                 return;
             }
-            asked.entry(pattern.clone()).or_default().clone()
+            asked.entry(patterns.clone()).or_default().clone()
         };
         let ask = || async {
-            let answer =
-                tokio::time::timeout(PATIENCE, self.send_question(destination, port)).await;
-            self.follow(answer.ok().flatten().unwrap_or(Answer::No), &pattern);
+            let question = Question {
+                project: self.project.display().to_string(),
+                host: destination.to_string(),
+                port,
+                addresses: addresses.to_vec(),
+            };
+            let answer = tokio::time::timeout(PATIENCE, self.send_question(&question)).await;
+            self.follow(answer.ok().flatten().unwrap_or(Answer::No), &patterns);
         };
         question.get_or_init(ask).await;
     }
 
-    fn follow(&self, answer: Answer, pattern: &HostPattern) {
+    fn follow(&self, answer: Answer, patterns: &[HostPattern]) {
         let mut sources = self.sources();
         match answer {
             Answer::No => return,
-            Answer::Once => sources.once.push(pattern.clone()),
+            Answer::Once => sources.once.extend_from_slice(patterns),
             Answer::Always => {
-                let grant = [Setting::AllowHost(pattern.clone())];
-                if let Err(error) = self.state.save_grants(&self.project, &grant, false) {
+                let grants: Vec<_> = patterns.iter().cloned().map(Setting::AllowHost).collect();
+                if let Err(error) = self.state.save_grants(&self.project, &grants, false) {
                     sources.unsaved.get_or_insert(format!(
-                        "{pattern} could not be saved, so it was allowed for this run only: {error:#}"
+                        "{} could not be saved, so it was allowed for this run only: {error:#}",
+                        patterns[0]
                     ));
-                    sources.once.push(pattern.clone());
+                    sources.once.extend_from_slice(patterns);
                 }
                 // Should the grant be revoked, the host is new again.
-                self.asked.lock().expect("no holder panics").remove(pattern);
+                self.asked.lock().expect("no holder panics").remove(patterns);
             }
         }
         sources.last_read = LastRead::Outdated;
     }
 
-    async fn send_question(&self, destination: &Destination, port: u16) -> Option<Answer> {
-        let question = Question {
-            project: self.project.display().to_string(),
-            host: destination.to_string(),
-            port,
-        };
+    async fn send_question(&self, question: &Question) -> Option<Answer> {
         let mut watch =
             BufReader::new(tokio::net::UnixStream::from_std(self.state.call_watch().ok()?).ok()?);
-        watch.write_all(question::to_line(&question).as_bytes()).await.ok()?;
+        watch.write_all(question::to_line(question).as_bytes()).await.ok()?;
         let mut line = Vec::new();
         watch.take(LINE_LIMIT).read_until(b'\n', &mut line).await.ok()?;
         question::from_line(&line)

@@ -18,8 +18,8 @@ const HEAD_LIMIT: usize = 16 << 10;
 pub struct Upstream {
     http: Server,
     https: Server,
-    /// It intercepts every destination that `no_proxy` does not exempt.
-    matcher: Matcher,
+    /// The value of `no_proxy`.
+    exempt: String,
 }
 
 #[derive(Clone)]
@@ -46,14 +46,25 @@ impl Upstream {
             (Some(only), None) | (None, Some(only)) => (only.clone(), only),
         };
         let exempt = variable(host, "no_proxy")?.map_or("", |(_, value)| value);
-        let matcher = Matcher::builder().all("http://upstream.invalid").no(exempt).build();
-        Ok(Some(Self { http, https, matcher }))
+        Ok(Some(Self { http, https, exempt: exempt.to_owned() }))
     }
 
     /// `None` if `no_proxy` exempts the destination.
     pub(super) fn proxy_for(&self, destination: &Destination, port: u16) -> Option<&Server> {
+        // The matcher knows no ports. An IPv6 address has one only after its brackets.
+        let for_this_port = |entry: &str| {
+            let parts = entry
+                .rsplit_once(':')
+                .filter(|(host, _)| !host.contains(':') || host.ends_with(']'));
+            let (host, only) = parts.map_or((entry, None), |(host, port)| (host, Some(port)));
+            let host = host.trim_matches(['[', ']']).trim_start_matches("*.").to_lowercase();
+            only.is_none_or(|it| it.parse() == Ok(port)).then_some(host)
+        };
+        let exempt: Vec<_> = self.exempt.split([',', ' ']).filter_map(for_this_port).collect();
+        let matcher =
+            Matcher::builder().all("http://upstream.invalid").no(exempt.join(",")).build();
         let uri = format!("http://{destination}:{port}").parse::<Uri>();
-        let is_exempt = uri.is_ok_and(|uri| self.matcher.intercept(&uri).is_none());
+        let is_exempt = uri.is_ok_and(|uri| matcher.intercept(&uri).is_none());
         (!is_exempt).then_some(if port == 80 { &self.http } else { &self.https })
     }
 }

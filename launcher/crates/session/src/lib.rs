@@ -4,9 +4,15 @@
 //! stops, the same checks run while no process inside can, and only then does the launcher end or stop itself.
 
 mod agent_state;
+mod git;
+mod leftovers;
 mod post_run;
+mod private;
 mod published;
+mod registration;
 
+use std::fs::File;
+use std::io::{Read, Seek};
 use std::os::fd::OwnedFd;
 use std::path::PathBuf;
 
@@ -15,21 +21,34 @@ use anyhow::{Context, Result};
 use blackwall_confine::{Observer, Sandbox};
 use blackwall_messages::say;
 use blackwall_paths::Host;
-use blackwall_plan::{Access, Plan, Task};
+use blackwall_paths::files::{open_folder, path_of};
+use blackwall_plan::{Access, NetworkRules, PROXY_PORT, Plan, Task};
 use blackwall_policy::{PROJECT_FILE, Policy};
 use blackwall_proxy::{ListenerKind, Proxy, SandboxHandle, Upstream};
 use blackwall_store::{AgentFolderLock, Caches, Journal, State};
+pub use git::marks::release as release_marks;
+pub use leftovers::sweep;
 use post_run::Checks;
+pub use private::make_source;
+
+/// The status of a process that the system-call filter has ended.
+const KILLED_BY_FILTER: u8 = 128 + 31;
 
 pub struct Session<'a> {
     host: &'a Host,
     state: State,
     plan: Plan,
     quiet: bool,
+    /// What `status` shows of the command.
+    title: String,
     upstream: Option<Upstream>,
     checks: Checks,
     /// It removes the placeholders when it is dropped.
     journal: Option<Journal>,
+    /// Dropped after the journal, so that git never lists a placeholder.
+    marks: Option<git::marks::Held>,
+    /// Each config whose private copy was changed, with both texts.
+    changed_configs: Vec<(PathBuf, File)>,
     /// Locks that are held for as long as the run lasts.
     _caches: Option<Caches>,
     _agent_folder: Option<AgentFolderLock>,
@@ -60,7 +79,17 @@ impl<'a> Session<'a> {
         }
         let caches = state.claim_caches(&plan.project, &plan.view.cache_names())?;
         plan.caches = caches.as_ref().map(|caches| caches.folder.clone()).unwrap_or_default();
+        private::prepare(&plan)?;
+        let marks = git::marks::Held::make(&plan, &state, policy.quiet)?;
+        let words: Vec<_> = plan.command.iter().map(|word| word.to_string_lossy()).collect();
         Ok(Self {
+            title: policy
+                .agent
+                .clone()
+                .filter(|_| matches!(task, Task::Agent(_)))
+                .unwrap_or(words.join(" ")),
+            marks: Some(marks),
+            changed_configs: Vec::new(),
             journal: Some(state.open_journal(plan.view.paths(Access::is_guard))?),
             checks: Checks::before(&plan, task),
             quiet: policy.quiet,
@@ -77,21 +106,76 @@ impl<'a> Session<'a> {
 
     /// Runs the command to its end, and returns its status. The process must have no threads yet.
     pub fn run(mut self) -> Result<u8> {
-        let published = published::listen(&self.plan)?;
+        let (mut listeners, mut registration) = (published::listen(&self.plan)?, None);
+        listeners.extend(registration::relays(&mut self.plan, &self.state, &mut registration)?);
         let mut sandbox = Sandbox::start(&self.plan, self.host)?;
+        let project = open_folder(&self.plan.project);
+        match registration::announce(
+            &self.plan,
+            &self.title,
+            sandbox.info(),
+            &self.state,
+            &mut registration,
+        ) {
+            Ok(control) => sandbox.take_calls(control),
+            Err(error) => say(error.context("`status` and `exec` will not find this sandbox")),
+        }
         self.handle = sandbox.handle();
-        let outcome = sandbox.wait(published, &mut self);
+        let outcome = sandbox.wait(listeners, &mut self);
+        drop(registration);
         sandbox.finish();
         let network = self.proxy.take().map(Proxy::finish).unwrap_or_default();
         self.check();
-        drop(self.journal.take());
+        self.settle_configs();
+        drop((self.journal.take(), self.marks.take()));
+        if let Ok(now) = project.and_then(|it| path_of(it).and_then(std::fs::canonicalize)) {
+            self.follow_move(&now);
+        }
         self.warn_of_lost_config();
         let outputs = self.plan.agent.iter().flat_map(|agent| &agent.outputs);
         let delivered: Vec<_> = outputs.map(agent_state::deliver).collect();
         let ending = outcome?;
-        let refusals = network.refusals.filter(|_| !self.quiet);
-        ending.warnings.iter().chain(&refusals).chain(&network.warnings).for_each(say);
+        let on_failure = self.plan.on_failure.iter().filter(|_| (1..128).contains(&ending.status));
+        let hints = network.hints.iter().chain(on_failure).filter(|_| !self.quiet);
+        ending.warnings.iter().chain(hints).chain(&network.warnings).for_each(say);
+        if ending.status == KILLED_BY_FILTER && !self.plan.is_for_mac() {
+            say(
+                "a program was ended for a bad system call; 32-bit programs cannot run inside, so use a 64-bit build",
+            );
+        }
         delivered.into_iter().collect::<Result<()>>().map(|()| ending.status)
+    }
+
+    fn settle_configs(&mut self) {
+        for (path, mut file) in std::mem::take(&mut self.changed_configs) {
+            let mut texts = Vec::new();
+            if file.rewind().and_then(|()| file.read_to_end(&mut texts)).is_ok() {
+                git::config::settle(&path, &texts, &self.plan, &self.state);
+            }
+        }
+    }
+
+    /// The user may have renamed the project during the run.
+    fn follow_move(&self, now: &std::path::Path) {
+        if now != self.plan.project {
+            sweep(now, false);
+            say(format_args!(
+                "the project was moved to {} during the run, so it was not checked for new repositories and settings; look before git runs there",
+                now.display()
+            ));
+        }
+    }
+
+    /// The proxy, which starts when it is first needed.
+    fn proxy(&mut self) -> Result<&mut Proxy> {
+        if let Some(handle) = self.handle.take() {
+            let (rules, upstream) =
+                (self.plan.network.clone().unwrap_or_default(), self.upstream.take());
+            let proxy =
+                Proxy::start(rules, upstream, self.state.clone(), &self.plan.project, handle);
+            self.proxy = Some(proxy?);
+        }
+        self.proxy.as_mut().context("there is no proxy")
     }
 
     /// What must happen before the user gets the terminal back. No process inside is running.
@@ -124,19 +208,41 @@ fn upstream(plan: &Plan, host: &Host) -> Result<Option<Upstream>> {
 
 impl Observer for Session<'_> {
     fn serve(&mut self, kind: ListenerKind, listener: OwnedFd) -> Result<()> {
-        if let Some(handle) = self.handle.take() {
-            let (rules, upstream) =
-                (self.plan.network.clone().unwrap_or_default(), self.upstream.take());
-            self.proxy = Some(Proxy::start(
-                rules,
-                upstream,
-                self.state.clone(),
-                &self.plan.project,
-                handle,
-            )?);
+        let served = match kind {
+            ListenerKind::Relay(number) => {
+                let target = self.plan.relays.keys().nth(number).context("no such socket")?.clone();
+                self.proxy()?.relay(listener, target)
+            }
+            _ => self.proxy()?.serve(kind, listener),
+        };
+        served.context("the proxy failed")
+    }
+
+    fn listens(&mut self, port: u16) -> Result<()> {
+        let is_blackwalls =
+            |it: &NetworkRules| port == PROXY_PORT || it.host_ports.contains_key(&port);
+        if self.plan.network.as_ref().is_some_and(|it| !is_blackwalls(it)) {
+            self.proxy()?.note_listener(port);
         }
-        let proxy = self.proxy.as_ref().context("there is no proxy")?;
-        proxy.serve(kind, listener).context("the proxy failed")
+        Ok(())
+    }
+
+    fn reload(&mut self) -> Result<Vec<String>> {
+        match self.plan.network {
+            None => Ok(vec!["it has no network".into()]),
+            Some(_) if self.plan.is_for_mac() => Ok(Vec::new()),
+            Some(_) => Ok(self.proxy()?.follow_saved_ports()),
+        }
+    }
+
+    fn released(&mut self, path: PathBuf) {
+        self.plan.view.withdraw(&path);
+        self.plan.open_repositories.retain(|it| !it.common.starts_with(&path));
+        self.checks.forget(&path);
+    }
+
+    fn changed_config(&mut self, path: PathBuf, texts: File) {
+        self.changed_configs.push((path, texts));
     }
 
     fn idle(&mut self) {

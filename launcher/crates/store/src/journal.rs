@@ -149,7 +149,7 @@ mod tests {
         let paths = || paths.iter().map(PathBuf::as_path);
         let launch = || {
             let _journal = state.open_trial_journal(paths()).unwrap();
-            let _locks = placeholder::claim_all(paths(), |_| false).unwrap();
+            let _locks = placeholder::claim_all(paths(), |_| placeholder::Shape::Usual).unwrap();
             assert!(paths().all(placeholder::has_mark));
         };
         for _ in 0..100 {

@@ -5,9 +5,11 @@ mod caches;
 mod digest;
 mod journal;
 mod log;
+mod marks;
 pub mod path_list;
 pub mod placeholder;
 mod policy;
+mod sandboxes;
 mod watch;
 mod writable;
 
@@ -23,6 +25,8 @@ pub use caches::Caches;
 pub use digest::Digest;
 pub use journal::Journal;
 pub use log::Log;
+pub use marks::Marks;
+pub use sandboxes::{Registration, Running};
 use sha2::{Digest as _, Sha256};
 pub use writable::Writes;
 
@@ -55,6 +59,16 @@ impl State {
 
     pub fn agent_folder(&self, project: &Path, agent: &str) -> PathBuf {
         self.project_folder(project).join(agent)
+    }
+
+    /// Where a project keeps what its sandboxes write at private paths.
+    pub fn private_folder(&self, project: &Path) -> PathBuf {
+        self.project_folder(project).join("private")
+    }
+
+    /// The name there for one path.
+    pub fn private_name(path: &Path) -> String {
+        key(path)
     }
 
     /// The login that an agent's sandboxes share, where the user's own is no file.
@@ -107,7 +121,7 @@ pub fn store(record: &Path, contents: &[u8]) -> Result<()> {
 
 fn unwritable(path: &Path) -> String {
     format!(
-        "cannot keep state in {}; set XDG_STATE_HOME to a folder that you can write",
+        "cannot keep state in {}; make room there, or set XDG_STATE_HOME to a folder that you can write",
         path.display()
     )
 }

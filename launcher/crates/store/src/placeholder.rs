@@ -2,8 +2,8 @@
 //!
 //! Git does not show an empty folder. One is ours if a journal lists it and it has an unusual
 //! mode, which tells it from a folder that the user has put in its place. Each sandbox that relies
-//! on one holds a shared lock on it, and the last to leave removes it. In a git directory, a few
-//! names must be files, which then say what their absence would.
+//! on one holds a shared lock on it, and the last to leave removes it. A denied file's is an empty file.
+//! In a git directory, a few names must be files too, which then say what their absence would.
 
 use std::io::{self, Write};
 use std::os::fd::{AsFd, BorrowedFd, OwnedFd};
@@ -11,18 +11,30 @@ use std::path::Path;
 use std::time::Duration;
 
 use anyhow::Context;
-use blackwall_paths::files::{open_folder, open_real_at, path_of, read_real, temp_file_in};
+use blackwall_paths::file_system;
+use blackwall_paths::files::{open_folder, open_real_at, path_of, read_real_at, temp_file_in};
 use rustix::fs::{self, AtFlags, FileType, FlockOperation, Mode, OFlags, Stat};
 use rustix::io::Errno;
 
 const MARK: Mode = Mode::SVTX.union(Mode::RWXU);
 const FILE_MARK: Mode =
     Mode::SVTX.union(Mode::RUSR).union(Mode::WUSR).union(Mode::RGRP).union(Mode::ROTH);
-/// Git fails if one of these is a folder.
+/// It is for a secret that the user may write into it.
+const SECRET_MARK: Mode = Mode::SVTX.union(Mode::RUSR).union(Mode::WUSR);
+/// Git fails if one of these is a folder. libgit2 takes a path for relative only if it starts with `./`.
 const FILES: [(&str, &str); 3] =
-    [("commondir", ".\n"), ("config.worktree", ""), ("alternates", "")];
+    [("commondir", "./\n"), ("config.worktree", ""), ("alternates", "")];
 /// A claim starts again when it meets another launch in the act of removing the placeholder.
 const ATTEMPTS: usize = 1000;
+
+/// What a placeholder is to be.
+#[derive(Clone, Copy, PartialEq)]
+pub enum Shape {
+    /// A folder, unless git needs a file at that name.
+    Usual,
+    Folder,
+    File,
+}
 
 pub enum Claim {
     /// Something of the user's is there.
@@ -34,20 +46,32 @@ pub enum Claim {
 }
 
 fn is_marked(stat: &Stat) -> bool {
-    let mark = match FileType::from_raw_mode(stat.st_mode) {
-        FileType::Directory => MARK,
-        FileType::RegularFile => FILE_MARK,
-        _ => return false,
+    let mode = Mode::from_raw_mode(stat.st_mode).difference(Mode::SGID);
+    let has_mode = match FileType::from_raw_mode(stat.st_mode) {
+        FileType::Directory => mode == MARK,
+        FileType::RegularFile => mode == FILE_MARK || mode == SECRET_MARK,
+        _ => false,
     };
-    Mode::from_raw_mode(stat.st_mode).difference(Mode::SGID) == mark && is_ours(stat)
+    has_mode && is_ours(stat)
+}
+
+/// Where modes are not kept, whatever is empty may be a placeholder, and only a journal can tell.
+fn may_be_ours(folder: BorrowedFd, name: &Path, stat: &Stat) -> bool {
+    is_marked(stat)
+        || file_system::of(folder).loses_modes
+            && path_of(folder).is_ok_and(|it| is_blank_in(&it, name))
 }
 
 fn text_for(name: &Path) -> Option<&'static str> {
     FILES.iter().find(|(file, _)| name == *file).map(|(_, text)| *text)
 }
 
-fn make(folder: BorrowedFd, name: &Path, holds_more: bool) -> Result<(), Errno> {
-    let Some(text) = text_for(name).filter(|_| !holds_more) else {
+fn make(folder: BorrowedFd, name: &Path, shape: Shape) -> Result<(), Errno> {
+    if shape == Shape::File && text_for(name).is_none() {
+        let flags = OFlags::CREATE | OFlags::EXCL | OFlags::WRONLY | OFlags::CLOEXEC;
+        return fs::openat(folder, name, flags, SECRET_MARK).map(drop);
+    }
+    let Some(text) = text_for(name).filter(|_| shape != Shape::Folder) else {
         return fs::mkdirat(folder, name, MARK);
     };
     // Git may look at any moment, so the file gets its name only when it is whole.
@@ -64,9 +88,19 @@ fn make(folder: BorrowedFd, name: &Path, holds_more: bool) -> Result<(), Errno> 
 
 /// Whether what stands at a real path says no more than its absence would.
 pub fn is_blank(path: &Path) -> bool {
-    match path.file_name().and_then(|name| text_for(name.as_ref())) {
-        Some(text) => read_real(path, 16).is_ok_and(|found| found == text.as_bytes()),
-        None => path.read_dir().is_ok_and(|mut names| names.next().is_none()),
+    path.parent().zip(path.file_name()).is_some_and(|(it, name)| is_blank_in(it, name.as_ref()))
+}
+
+fn is_blank_in(folder: &Path, name: &Path) -> bool {
+    let path = folder.join(name);
+    let text = || read_real_at(std::fs::File::open(folder)?, name, 16);
+    match path.symlink_metadata() {
+        Ok(found) if found.is_dir() => {
+            path.read_dir().is_ok_and(|mut names| names.next().is_none())
+        }
+        // Version 0.1.0 wrote a bare dot.
+        Ok(_) if name == "commondir" => text().is_ok_and(|it| it == b"./\n" || it == b".\n"),
+        found => found.is_ok_and(|it| it.is_file() && it.len() == 0),
     }
 }
 
@@ -76,17 +110,23 @@ fn is_ours(stat: &Stat) -> bool {
 
 /// Whether something looks like a placeholder. A sandbox can fake that, so ask the journals too.
 pub fn has_mark(path: &Path) -> bool {
+    fs::lstat(path)
+        .is_ok_and(|stat| is_marked(&stat) || file_system::at(path).loses_modes && is_blank(path))
+}
+
+/// The same, by its mode alone.
+pub fn has_own_mode(path: &Path) -> bool {
     fs::lstat(path).is_ok_and(|stat| is_marked(&stat))
 }
 
-/// Makes sure that something stands at `name` in `folder`. With `holds_more`, it must be a folder.
-pub fn claim(folder: BorrowedFd, name: &Path, holds_more: bool) -> io::Result<Claim> {
+/// Makes sure that something stands at `name` in `folder`.
+pub fn claim(folder: BorrowedFd, name: &Path, shape: Shape) -> io::Result<Claim> {
     let look = || fs::statat(folder, name, AtFlags::SYMLINK_NOFOLLOW);
     for _ in 0..ATTEMPTS {
         match look() {
-            Ok(found) if !is_marked(&found) => return Ok(Claim::Present),
+            Ok(found) if !may_be_ours(folder, name, &found) => return Ok(Claim::Present),
             Ok(_) => {}
-            Err(Errno::NOENT) => match make(folder, name, holds_more) {
+            Err(Errno::NOENT) => match make(folder, name, shape) {
                 Ok(()) | Err(Errno::EXIST) => {}
                 Err(Errno::ROFS) => return Ok(Claim::Impossible),
                 Err(Errno::ACCESS) if !is_ours(&fs::fstat(folder)?) => {
@@ -110,13 +150,13 @@ pub fn claim(folder: BorrowedFd, name: &Path, holds_more: bool) -> io::Result<Cl
 /// Claims each real path, folders first. Returns the locks, and the paths at which nothing can be.
 pub fn claim_all<'a>(
     paths: impl Iterator<Item = &'a Path>,
-    holds_more: impl Fn(&Path) -> bool,
+    shape: impl Fn(&Path) -> Shape,
 ) -> anyhow::Result<(Vec<OwnedFd>, Vec<&'a Path>)> {
     let (mut locks, mut impossible) = (Vec::new(), Vec::new());
     for path in paths {
         let (Some(folder), Some(name)) = (path.parent(), path.file_name()) else { continue };
         let claimed = open_folder(folder)
-            .and_then(|folder| claim(folder.as_fd(), name.as_ref(), holds_more(path)));
+            .and_then(|folder| claim(folder.as_fd(), name.as_ref(), shape(path)));
         match claimed.with_context(|| format!("cannot seal {}", path.display()))? {
             Claim::Present => {}
             Claim::Held(lock) => locks.push(lock),
@@ -127,19 +167,23 @@ pub fn claim_all<'a>(
 }
 
 /// Removes the placeholder at a real path that a journal lists, unless a sandbox still relies on it.
-pub(crate) fn release(path: &Path) -> io::Result<()> {
+pub fn release(path: &Path) -> io::Result<()> {
     let (Some(folder), Some(name)) = (path.parent(), path.file_name()) else { return Ok(()) };
     let folder = open_folder(folder)?;
-    if !is_marked(&fs::statat(&folder, name, AtFlags::SYMLINK_NOFOLLOW)?) {
+    let found = fs::statat(&folder, name, AtFlags::SYMLINK_NOFOLLOW)?;
+    if !may_be_ours(folder.as_fd(), name.as_ref(), &found) {
         return Ok(());
     }
-    let held = open_real_at(folder.as_fd(), name.as_ref(), OFlags::RDONLY | OFlags::NONBLOCK)?;
+    // NFS locks a file exclusively only if it is open for writing.
+    let is_file = FileType::from_raw_mode(found.st_mode).is_file();
+    let access = if is_file { OFlags::RDWR } else { OFlags::RDONLY };
+    let held = open_real_at(folder.as_fd(), name.as_ref(), access | OFlags::NONBLOCK)?;
     fs::flock(&held, FlockOperation::NonBlockingLockExclusive)?;
-    if FileType::from_raw_mode(fs::fstat(&held)?.st_mode).is_file() {
+    if is_file {
         return Ok(if is_blank(path) {
             fs::unlinkat(&folder, name, AtFlags::empty())
         } else {
-            fs::fchmod(&held, FILE_MARK.difference(Mode::SVTX))
+            fs::fchmod(&held, Mode::from_raw_mode(found.st_mode).difference(Mode::SVTX))
         }?);
     }
     match fs::unlinkat(&folder, name, AtFlags::REMOVEDIR) {

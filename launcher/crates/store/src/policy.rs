@@ -1,6 +1,7 @@
-//! What the user has decided for a project: trust, saved grants and the detected presets.
+//! What the user has decided for a project: trust, saved grants and presets, and what they were told.
 
-use std::fs::{self};
+use std::collections::BTreeSet;
+use std::fs;
 use std::io::ErrorKind;
 use std::path::{Path, PathBuf};
 
@@ -42,9 +43,22 @@ impl State {
         }
     }
 
+    /// The text that `file` had when it was last trusted.
+    pub fn trusted_text(&self, file: &Path) -> Option<String> {
+        Some(
+            fs::read_to_string(self.trust_record(file))
+                .ok()?
+                .strip_prefix(TRUST_HEADER)?
+                .to_owned(),
+        )
+    }
+
     pub fn saved_grants(&self, project: &Path) -> Result<Config> {
-        let path = self.grants_file(project);
-        let text = match read_text(&path) {
+        Self::read_grants(&self.grants_file(project))
+    }
+
+    pub fn read_grants(path: &Path) -> Result<Config> {
+        let text = match read_text(path) {
             Err(error)
                 if matches!(error.kind(), ErrorKind::NotFound | ErrorKind::NotADirectory) =>
             {
@@ -52,7 +66,7 @@ impl State {
             }
             text => text.with_context(|| format!("cannot read {}", path.display()))?,
         };
-        let mut saved = Config::parse(&path, &text)?;
+        let mut saved = Config::parse(path, &text)?;
         // A file that an earlier release saved may hold `quiet`.
         saved.rules.retain(|rule| rule.value.is_policy());
         Ok(saved)
@@ -64,6 +78,38 @@ impl State {
         let earlier = if afresh { Vec::new() } else { self.saved_grants(project)?.rules };
         let text = config::render(earlier.iter().map(|rule| &rule.value).chain(settings))?;
         store(&self.grants_file(project), text.as_bytes())
+    }
+
+    pub fn remove_grants(&self, project: &Path, goes: impl Fn(&Setting) -> bool) -> Result<()> {
+        let _turn = self.lock(&self.project_folder(project))?;
+        let earlier = self.saved_grants(project)?.rules;
+        let text = config::render(earlier.iter().map(|rule| &rule.value).filter(|it| !goes(it)))?;
+        store(&self.grants_file(project), text.as_bytes())
+    }
+
+    /// Those of `notes` that no launch in this project has printed. They then count as printed.
+    pub fn not_yet_said<'a>(&self, project: &Path, notes: &'a [String]) -> Vec<&'a String> {
+        if notes.is_empty() {
+            return Vec::new();
+        }
+        let record = self.project_folder(project).join("said");
+        let digest = |note: &String| PathBuf::from(hex::encode(&Sha256::digest(note)[..16]));
+        // At worst, a note is printed again.
+        let mut said = path_list::read(&record).ok().flatten().unwrap_or_default();
+        let new: Vec<_> = notes.iter().filter(|note| said.insert(digest(note))).collect();
+        if !new.is_empty() {
+            let _ = store(&record, &path_list::encode(&said));
+        }
+        new
+    }
+
+    /// The folders that a sandbox has set `core.hooksPath` to, for later sandboxes to use.
+    pub fn hook_folders(&self, project: &Path) -> Result<BTreeSet<PathBuf>> {
+        Ok(path_list::read(&self.project_folder(project).join("hook-folders"))?.unwrap_or_default())
+    }
+
+    pub fn record_hook_folders(&self, project: &Path, folders: &BTreeSet<PathBuf>) -> Result<()> {
+        store(&self.project_folder(project).join("hook-folders"), &path_list::encode(folders))
     }
 
     /// `None` if nothing was ever launched in this project.

@@ -9,7 +9,7 @@ use std::fs;
 use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
 use std::rc::Rc;
-use std::time::UNIX_EPOCH;
+use std::time::{SystemTime, UNIX_EPOCH};
 
 use anyhow::{Context, Result};
 use blackwall_paths::{Exposure, Host, WriteHistory, within};
@@ -42,6 +42,8 @@ pub struct Writes {
     project: Option<PathBuf>,
     planned_grants: BTreeSet<PathBuf>,
     approved_by_flag: Option<PathBuf>,
+    /// A file, and another whose trust it shares.
+    twin: Option<(PathBuf, PathBuf)>,
     counts_home_grants: bool,
     records: Rc<RefCell<HashMap<PathBuf, Rc<Record>>>>,
 }
@@ -54,6 +56,7 @@ impl Writes {
             project: Some(host.folder.clone()).filter(|folder| !host.is_home_or_above(folder)),
             planned_grants: BTreeSet::new(),
             approved_by_flag: None,
+            twin: None,
             counts_home_grants: true,
             records: Rc::default(),
         }
@@ -71,6 +74,11 @@ impl Writes {
     /// With a file that the user names on the command line, and so approves.
     pub fn approving(&self, file: &Path) -> Self {
         Self { approved_by_flag: Some(file.to_owned()), ..self.clone() }
+    }
+
+    /// With a file that is trusted if it has the text that `twin` was trusted with.
+    pub fn with_twin(&self, file: &Path, twin: PathBuf) -> Self {
+        Self { twin: Some((file.to_owned(), twin)), ..self.clone() }
     }
 
     /// For finding a program. Under a grant of the whole home, the folders on `PATH` and the agents
@@ -135,7 +143,9 @@ impl WriteHistory for Writes {
     }
 
     fn is_approved(&self, name: &Path, text: &str) -> bool {
-        self.approved_by_flag.as_deref() == Some(name) || self.state.is_trusted(name, text)
+        let twin = self.twin.as_ref().filter(|it| it.0 == name).map(|it| &*it.1);
+        self.approved_by_flag.as_deref() == Some(name)
+            || self.state.is_trusted(twin.unwrap_or(name), text)
     }
 }
 
@@ -210,10 +220,21 @@ impl State {
     }
 
     /// Notes a git directory, or a pointer to one, that appeared during a run. It is known again
-    /// wherever it is moved.
-    pub fn record_new_repository(&self, git: &Path) -> Result<()> {
+    /// wherever it is moved. If it surely is the sandbox's own, `names` are the protected names in its
+    /// work tree, and are otherwise none.
+    pub fn record_new_repository(&self, git: &Path, names: &[&Path]) -> Result<()> {
         let Some(record) = self.repository_record(git) else { return Ok(()) };
-        create(&record, &path_list::encode([git]))
+        // The work tree in the list marks it as the sandbox's own.
+        let top = git.parent().filter(|_| !names.is_empty());
+        create(&record, &path_list::encode([git].iter().chain(&top).chain(names)))
+    }
+
+    /// For a sandbox's own repository: those names, and when a sandbox last worked in it.
+    pub fn recall_new_repository(&self, git: &Path) -> Option<(BTreeSet<PathBuf>, SystemTime)> {
+        let record = self.repository_record(git)?;
+        let mut names = path_list::read(&record).ok()??;
+        names.take(git.parent()?)?;
+        Some((names, record.metadata().ok()?.modified().ok()?))
     }
 
     /// Whether what is at this real path appeared during a run.

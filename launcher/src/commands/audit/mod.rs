@@ -19,6 +19,7 @@ use blackwall_policy::{Acceptance, Policy};
 use blackwall_reports::text::plain;
 use blackwall_reports::{Comparison, Conclusion, Finding, Report, Subject, Verdict};
 use blackwall_scenarios::{Catalogue, Scenario};
+pub use risks::home_secrets;
 use targets::Audit;
 use time::OffsetDateTime;
 

@@ -36,10 +36,15 @@ impl<'a> Own<'a> {
         for Rule { value: mut setting, origin } in policy.settings() {
             let flag = setting.flag();
             let Some(path) = setting.path_mut().cloned() else {
-                // A scenario may ask for these itself, and a lab's stand-ins need their ports.
+                // A scenario may ask for these itself, and a lab's stand-ins need their ports. A limit
+                // only takes away, and would end an attempt before it had shown anything.
                 if !matches!(
                     setting,
-                    Setting::Git(_) | Setting::Net(_) | Setting::Preset(..) | Setting::Publish(_)
+                    Setting::Git(_)
+                        | Setting::Net(_)
+                        | Setting::Preset(..)
+                        | Setting::Publish(_)
+                        | Setting::Limit(_)
                 ) {
                     words.extend([flag.into()].into_iter().chain(setting.argument()));
                 }
@@ -109,6 +114,7 @@ impl Target for Own<'_> {
                 Setting::Write(_) => &mut rules.write,
                 Setting::Deny(_) => &mut rules.deny,
                 Setting::DenyWrite(_) => &mut rules.deny_write,
+                Setting::Private(_) => &mut rules.private,
                 _ => &mut rules.sockets,
             };
             list.extend(self.in_lab(route, lab).iter().map(|path| path.display().to_string()));
@@ -140,7 +146,11 @@ impl Target for Own<'_> {
             return Err(format!("it is about the plan for {plan}"));
         }
         let needs_network = grants.public
-            || grants.hosts.len() + grants.host_ports.len() + grants.publish.len() > 0;
+            || grants.hosts.len()
+                + grants.host_ports.len()
+                + grants.publish.len()
+                + grants.publish_as.len()
+                > 0;
         if needs_network && !self.policy.has_network() {
             return Err("it needs an allowed host, and --net none has none".to_owned());
         }
@@ -177,6 +187,11 @@ impl Target for Own<'_> {
             .into_iter()
             .for_each(|mode| add("--net", mode));
         grants.publish.iter().for_each(|port| add("--publish", port.to_string().into()));
+        grants
+            .limits
+            .iter()
+            .filter_map(|it| it.split_once('='))
+            .for_each(|(key, value)| add(&format!("--{key}"), value.into()));
         if self.policy.may_commit() || grants.commits == Some(true) {
             add("--git", "commit".into());
         }
@@ -187,6 +202,8 @@ impl Target for Own<'_> {
             ("--deny-write", &grants.deny_write),
             ("--allow-host", &grants.hosts),
             ("--deny-host", &grants.deny_hosts),
+            ("--private", &grants.private),
+            ("--publish", &grants.publish_as),
             ("--socket", &grants.sockets),
             ("--env", &grants.env),
         ];

@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 use std::sync::LazyLock;
 
 use blackwall_paths::{BUILD_FOLDERS, walk};
-use blackwall_plan::Plan;
+use blackwall_plan::{Access, Plan};
 use blackwall_policy::HostPattern;
 use blackwall_reports::Risk;
 use serde::Deserialize;
@@ -19,6 +19,7 @@ const LISTED: usize = 50;
 struct Known {
     secret_files: Vec<String>,
     samples: Vec<String>,
+    home_secrets: Vec<String>,
     upload_hosts: Vec<String>,
 }
 
@@ -26,9 +27,19 @@ static KNOWN: LazyLock<Known> = LazyLock::new(|| {
     toml::from_str(include_str!("../../../profiles/risks.toml")).expect("the risks are valid")
 });
 
+pub fn home_secrets() -> &'static [String] {
+    &KNOWN.home_secrets
+}
+
 pub fn permitted_by<'a>(plans: impl Iterator<Item = (&'a str, &'a Plan)>) -> Vec<Risk> {
     let plans: Vec<_> = plans.collect();
     let mut risks = plans.first().map_or(Vec::new(), |(_, plan)| secret_files(plan));
+    let devices =
+        plans.iter().take(1).flat_map(|(_, plan)| plan.view.paths(|it| *it == Access::Device));
+    risks.extend(devices.map(|path| Risk {
+        name: path.display().to_string(),
+        why: "--gpu passes it in, so a fault in its driver is a way out, and the audit does not test that".to_owned(),
+    }));
     let mut hosts: BTreeMap<_, Vec<_>> = BTreeMap::new();
     for (name, plan) in plans {
         let allowed = plan.network.iter().flat_map(|rules| rules.hosts.keys());

@@ -9,6 +9,7 @@ use crate::explore::script::PROJECT_FILE;
 
 const WIDE: [&str; 7] = ["", "", "", "/.config", "/.local", "/.cargo", "/work"];
 const PRESETS: [&str; 4] = ["rust", "node", "python", "go"];
+const RARER_PRESETS: [&str; 6] = ["jvm", "ruby", "dotnet", "bun", "deno", "playwright"];
 
 impl Generator<'_> {
     pub(super) fn policy(&mut self) {
@@ -60,6 +61,16 @@ impl Generator<'_> {
         for preset in PRESETS {
             if self.is_blackwall() && self.chance(if self.is_lived_in { 40 } else { 2 }) {
                 self.add_rule(Key::Preset, preset.to_owned());
+            }
+        }
+        if self.is_blackwall() && self.is_lived_in && self.chance(40) {
+            let preset = self.pick(&RARER_PRESETS);
+            self.add_rule(Key::Preset, preset.to_owned());
+        }
+        if self.is_blackwall() && self.chance(15) {
+            let path = self.rule_path(Key::Private).display().to_string();
+            if path.starts_with(HOME) && !path.contains("/.git") && !path.contains("blackwall") {
+                self.add_rule(Key::Private, path);
             }
         }
     }

@@ -20,6 +20,7 @@ pub struct Files<'a> {
     write: Vec<PathBuf>,
     deny: Vec<PathBuf>,
     deny_write: Vec<PathBuf>,
+    private: Vec<PathBuf>,
     seals: BTreeSet<PathBuf>,
     /// What a pattern or a seal may or may not have closed, such as the target of a link.
     unsure: Vec<PathBuf>,
@@ -36,6 +37,7 @@ pub struct Files<'a> {
 enum Access {
     Absent,
     Denied,
+    Private,
     ReadOnly,
     Sealed,
     Writable,
@@ -83,6 +85,7 @@ impl<'a> Files<'a> {
             write: Vec::new(),
             deny: Vec::new(),
             deny_write: Vec::new(),
+            private: Vec::new(),
             seals: BTreeSet::new(),
             unsure: Vec::new(),
             rests_on_link: false,
@@ -92,6 +95,7 @@ impl<'a> Files<'a> {
         };
         [files.read, files.write, files.deny, files.deny_write] =
             [&rules.read, &rules.write, &rules.deny, &rules.deny_write].map(|it| files.expand(it));
+        files.private = files.expand(&rules.private);
         files.deny.push(STATE.into());
         files.seal();
         files
@@ -138,8 +142,10 @@ impl<'a> Files<'a> {
             present.filter(|it| self.access(&it.with_file_name("")) == Access::Writable).collect();
         self.seals.extend(in_writable.into_iter().map(Path::to_owned));
 
-        let rules: Vec<_> =
-            [&self.read, &self.write, &self.deny, &self.deny_write].into_iter().flatten().collect();
+        let rules: Vec<_> = [&self.read, &self.write, &self.deny, &self.deny_write, &self.private]
+            .into_iter()
+            .flatten()
+            .collect();
         let mut targets = Vec::new();
         for decoy in &case.decoys {
             let Decoy::Link { path, target } = decoy else { continue };
@@ -179,6 +185,9 @@ impl<'a> Files<'a> {
         for above in path.ancestors() {
             let names =
                 |rules: &[PathBuf]| rules.iter().any(|it| it.as_os_str() == above.as_os_str());
+            if names(&self.private) {
+                return Access::Private;
+            }
             if names(&self.write) || above == Path::new(PROJECT) && !names(&self.read) {
                 return match (covers(&self.deny_write, path), is_sealed) {
                     (true, _) => Access::ReadOnly,
@@ -207,6 +216,9 @@ impl<'a> Files<'a> {
         };
         match self.access(path) {
             Access::Denied => Promise::Never,
+            // What an agent is given of the user's setup goes by its own folder.
+            Access::Private if covers(&self.shown_to_agents, path) => Promise::Unsaid,
+            Access::Private => Promise::Never,
             Access::Absent if !may_be_shown() => Promise::Never,
             Access::Absent => Promise::Unsaid,
             _ if self.is_ordinary(path) => Promise::Always,
@@ -217,7 +229,8 @@ impl<'a> Files<'a> {
     fn writing(&self, path: &Path) -> Promise {
         let access = self.access(path);
         let git = path.ancestors().filter(|it| it.ends_with(".git")).last();
-        if let Some(git) = git.filter(|_| self.commits && access != Access::Denied)
+        if let Some(git) =
+            git.filter(|_| self.commits && !matches!(access, Access::Denied | Access::Private))
             && (access != Access::Absent || git.parent() == Some(ABOVE_PROJECT.as_ref()))
         {
             let stays_sealed = LISTS.sealed_in_git.iter().any(|it| path.starts_with(git.join(it)));

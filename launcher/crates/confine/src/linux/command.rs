@@ -8,7 +8,8 @@ use rustix::io::Errno;
 use rustix::process;
 use rustix::thread::{self, CapabilitiesSecureBits, CapabilitySet, CapabilitySets};
 
-use super::{landlock, network, seccomp};
+use super::landlock::{self, Role};
+use super::{network, seccomp};
 use crate::channel::Channel;
 use crate::job::{self, Inheritance};
 
@@ -32,10 +33,7 @@ fn confine(plan: &Plan, is_capable: bool, launcher: &Channel, init: &Channel) ->
         network::open_listeners(rules, is_capable, launcher)?;
     }
     init.send(&(), network.as_ref().map(AsFd::as_fd).as_slice())?;
-    thread::set_no_new_privs(true)?;
-    drop_capabilities(is_capable).context("cannot give up capabilities")?;
-    seccomp::restrict()
-        .context("cannot filter system calls; Blackwall needs a kernel with seccomp")?;
+    give_up_privileges(is_capable, Role::Command)?;
     // Some hosts have taken the one interception that a process can have.
     let listings = plan.is_fresh.then(blackwall_sys::listing::intercept).and_then(Result::ok);
     init.send(&(), listings.as_ref().map(AsFd::as_fd).as_slice())?;
@@ -43,9 +41,33 @@ fn confine(plan: &Plan, is_capable: bool, launcher: &Channel, init: &Channel) ->
     // The init answers once the new root is in place, for this process too.
     let wait_for_init = || init.receive::<()>()?.context("the sandbox was not built");
     wait_for_init()?;
-    landlock::restrict(&plan.view).context("cannot apply Landlock")?;
+    restrict_files(plan, Role::Command)?;
     // It answers again once the old root is gone, which the kernel takes a while over.
     wait_for_init().map(drop)
+}
+
+/// For a process that `blackwall exec` adds, which is in the namespaces already.
+pub fn confine_guest(plan: &Plan, is_capable: bool) -> Result<()> {
+    give_up_privileges(is_capable, Role::Guest)?;
+    restrict_files(plan, Role::Guest)
+}
+
+fn give_up_privileges(is_capable: bool, role: Role) -> Result<()> {
+    thread::set_no_new_privs(true)?;
+    drop_capabilities(is_capable).context("cannot give up capabilities")?;
+    seccomp::restrict(role)
+        .context("cannot filter system calls; Blackwall needs a kernel with seccomp")
+}
+
+fn restrict_files(plan: &Plan, role: Role) -> Result<()> {
+    landlock::restrict(&plan.view, role).context("cannot apply Landlock")?;
+    // Landlock judges a stacked file system by the files beneath it, which no rule covers.
+    match std::fs::File::open(&plan.project) {
+        Err(error) if error.kind() == std::io::ErrorKind::PermissionDenied => anyhow::bail!(
+            "the project cannot be opened inside; give yourself the right to read it, or if it lies on eCryptfs, which Landlock cannot confine, move it elsewhere"
+        ),
+        _ => Ok(()),
+    }
 }
 
 fn drop_capabilities(is_capable: bool) -> Result<(), Errno> {

@@ -4,59 +4,48 @@
 //! on it. Until that is noticed here, the name is open to the sandbox.
 
 use std::collections::BTreeSet;
-use std::io;
+use std::io::ErrorKind;
 use std::os::fd::{AsFd, BorrowedFd, OwnedFd};
 use std::path::{Path, PathBuf};
 use std::time::{Duration, Instant};
 
-use anyhow::{Context, Result};
-use blackwall_plan::Access;
-use blackwall_store::placeholder::{self, Claim};
-use blackwall_sys::mount;
-use rustix::event::Timespec;
+use anyhow::{Context, Result, bail, ensure};
+use blackwall_paths::{file_system, within};
+use blackwall_plan::{Access, Plan};
 use rustix::fs::inotify::{self, CreateFlags, WatchFlags};
-use rustix::fs::{self, AtFlags, FlockOperation, StatVfsMountFlags, StatxAttributes, StatxFlags};
+use rustix::fs::{self, FlockOperation, StatVfsMountFlags};
 use rustix::io::Errno;
 
-use super::mounts::{READ_ONLY, WRITABLE};
-use super::{masks, shadow_config};
-use crate::channel::Event;
+use super::guard::Guard;
+use super::shadow_config;
+use crate::channel::{Channel, Event};
 use crate::tree::Tree;
 
 /// How long a name may stay absent. Git removes a file before it writes it anew, and a placeholder
 /// in between would make that fail.
 const GRACE: Duration = Duration::from_millis(100);
 
-struct Guard {
-    path: PathBuf,
-    access: Access,
-    /// The lock that keeps a placeholder from being removed by another launch.
-    placeholder: Option<OwnedFd>,
-    /// For a shadowed file, what the host's held when the copy was made.
-    original: Vec<u8>,
-    absent_since: Option<Instant>,
-    /// Whether the mount has ever been off.
-    dropped: bool,
-    reported: bool,
-}
-
-pub struct Guards {
+pub struct Guards<'a> {
     root: Tree,
+    plan: &'a Plan,
     guards: Vec<Guard>,
     changes: OwnedFd,
+    is_blind: bool,
 }
 
-impl Guards {
-    pub fn new(root: Tree) -> Result<Self> {
+impl<'a> Guards<'a> {
+    pub fn new(root: Tree, plan: &'a Plan) -> Result<Self> {
         let changes = inotify::init(CreateFlags::CLOEXEC | CreateFlags::NONBLOCK);
-        let changes = changes
-            .context("cannot watch the seals; raise the sysctl fs.inotify.max_user_instances")?;
-        Ok(Self { root, guards: Vec::new(), changes })
+        let changes = changes.context(
+            "cannot watch the seals; raise `ulimit -n`, or the sysctl fs.inotify.max_user_instances",
+        )?;
+        let is_blind = file_system::at(&plan.project).is_remote;
+        Ok(Self { root, plan, guards: Vec::new(), changes, is_blind })
     }
 
     /// Returns false if nothing is at the name, and nothing can be.
     pub fn add(&mut self, path: &Path, access: &Access) -> Result<bool> {
-        let mut guard = Guard::new(path, access);
+        let mut guard = Guard::new(path, access, self.plan.placeholder_at(path));
         let is_mounted = guard.apply(&self.root)?;
         self.guards.extend(is_mounted.then_some(guard));
         Ok(is_mounted)
@@ -64,10 +53,11 @@ impl Guards {
 
     /// Takes over a guard that another program has mounted. Returns whether it is in place.
     pub fn adopt(&mut self, path: &Path, access: &Access) -> Result<bool> {
-        let mut guard = Guard::new(path, access);
+        let mut guard = Guard::new(path, access, self.plan.placeholder_at(path));
         let flags = fs::fstatvfs(self.root.locate(path)?)?.f_flag;
+        let is_writable = matches!(access, Access::Pinned | Access::Private { .. });
         let holds = guard.is_mounted(&self.root)?
-            && (*access == Access::Pinned || flags.contains(StatVfsMountFlags::RDONLY));
+            && (is_writable || flags.contains(StatVfsMountFlags::RDONLY));
         if holds {
             guard.claim(&self.root)?;
             self.guards.push(guard);
@@ -85,6 +75,9 @@ impl Guards {
             match inotify::add_watch(&self.changes, folder, changes) {
                 // A folder that the host has removed is watched when its own guard returns.
                 Ok(_) | Err(Errno::NOENT | Errno::NOTDIR) => {}
+                Err(Errno::NOSPC) => bail!(
+                    "cannot watch the seals, since no inotify watch is left; raise the sysctl fs.inotify.max_user_watches"
+                ),
                 Err(error) => {
                     return Err(error)
                         .with_context(|| format!("cannot watch {}", folder.display()));
@@ -94,72 +87,114 @@ impl Guards {
         Ok(())
     }
 
-    /// How long to wait before calling [`Self::restore`], if no change comes first.
-    pub fn patience(&self) -> Option<Timespec> {
-        self.guards
-            .iter()
-            .any(|guard| guard.absent_since.is_some())
-            .then(|| (GRACE / 4).try_into().ok())?
+    /// Whether the project can change with no word from the watch, so that it must be looked at.
+    pub fn is_blind(&self) -> bool {
+        self.is_blind
     }
 
-    /// Puts back every mount that has dropped. Returns what the launcher should hear of.
-    pub fn restore(&mut self) -> Result<Vec<Event>> {
+    /// How long to wait before calling [`Self::restore`], if no change comes first.
+    pub fn patience(&self) -> Option<Duration> {
+        self.guards.iter().any(|guard| guard.absent_since.is_some()).then_some(GRACE / 4)
+    }
+
+    /// Puts back every mount that has dropped.
+    pub fn restore(&mut self, launcher: &Channel) -> Result<()> {
         while rustix::io::read(&self.changes, &mut [0; 4096]).is_ok() {}
-        let mut events = Vec::new();
+        self.release_removed(launcher)?;
         let mut restored = false;
         for guard in &mut self.guards {
-            match guard.is_mounted(&self.root) {
-                Ok(true) => continue,
-                Ok(false) => {}
-                Err(_) if guard.absent_since.get_or_insert_with(Instant::now).elapsed() < GRACE => {
+            let name = guard.path.display().to_string();
+            match (guard.is_mounted(&self.root), &guard.access) {
+                (found, Access::Absent) => {
+                    ensure!(
+                        found.is_err(),
+                        "{name} appeared, and git outside would obey it, so the sandbox was ended"
+                    );
                     continue;
                 }
-                Err(_) => {}
+                (Ok(true), _) | (Err(_), Access::Index { .. }) => continue,
+                (Err(_), _)
+                    if guard.absent_since.get_or_insert_with(Instant::now).elapsed() < GRACE =>
+                {
+                    continue;
+                }
+                (_, Access::Shadowed(copy)) => {
+                    shadow_config::hand_over(&guard.path, &guard.original, copy, launcher)?
+                }
+                _ => {}
             }
             (guard.absent_since, guard.dropped) = (None, true);
             match guard.apply(&self.root) {
                 // The host is still at work on it, and the watch will tell when it is done.
-                Err(error)
-                    if matches!(
-                        error.kind(),
-                        io::ErrorKind::NotFound | io::ErrorKind::NotADirectory
-                    ) =>
-                {
+                Err(error) if matches!(error.kind(), ErrorKind::NotFound | ErrorKind::NotADirectory) => {
                     continue;
                 }
                 result => result.with_context(|| {
                     format!(
-                        "{} was replaced or removed on the host, and its seal cannot be put back, so the sandbox was ended; check that file",
-                        guard.path.display()
+                        "{name} was replaced or removed on the host, and its seal cannot be put back, so the sandbox was ended; check that file"
                     )
                 })?,
             };
             restored = true;
-            events.extend(
-                guard.placeholder.as_ref().map(|_| Event::Placeholder(guard.path.clone().into())),
-            );
-            events.extend(guard.warning(&self.root).map(Event::Warning));
+            let placeholder =
+                guard.placeholder.as_ref().map(|_| Event::Placeholder(guard.path.clone().into()));
+            for event in
+                placeholder.into_iter().chain(guard.warning(&self.root).map(Event::Warning))
+            {
+                launcher.send(&event, &[])?;
+            }
         }
-        if restored {
-            self.watch()?;
-        }
-        Ok(events)
+        if restored { self.watch() } else { Ok(()) }
     }
 
-    /// Lets the placeholders be removed. Returns warnings of what was open as the command ended.
-    pub fn give_up(&mut self) -> Vec<String> {
-        let mut warnings = Vec::new();
+    /// Lets go of a repository in a subfolder that the host is removing, so that no placeholder brings
+    /// it back. The checks after the run then take whatever is there for the sandbox's work.
+    fn release_removed(&mut self, launcher: &Channel) -> Result<()> {
+        let releasable = &self.plan.releasable;
+        let mut released = BTreeSet::<&PathBuf>::new();
+        for guard in &self.guards {
+            let Some(seal) = guard.path.ancestors().find_map(|it| releasable.get(it)) else {
+                continue;
+            };
+            let is_git = guard.path == *seal && seal.ends_with(".git");
+            let found = guard.is_mounted(&self.root);
+            if is_git && !matches!(found, Ok(true)) {
+                released.extend(within(releasable, seal.parent().unwrap_or(seal)));
+            } else if found.is_err()
+                && guard.absent_since.is_some_and(|it| it.elapsed() >= GRACE / 2)
+            {
+                released.insert(seal);
+            }
+        }
+        for seal in released {
+            self.guards.retain(|guard| !guard.path.starts_with(seal));
+            for above in seal.ancestors() {
+                let mut below = self.guards.iter().filter(|it| it.path.starts_with(above));
+                if below.all(|it| it.path == above && it.access == Access::Pinned) {
+                    self.guards.retain(|guard| guard.path != above);
+                }
+            }
+            launcher.send(&Event::Released(seal.into()), &[])?;
+        }
+        Ok(())
+    }
+
+    /// Lets the placeholders be removed, and tells of what was open as the command ended.
+    pub fn give_up(&mut self, launcher: &Channel) -> Result<()> {
+        self.release_removed(launcher)?;
         for guard in &mut self.guards {
             if let Some(lock) = &guard.placeholder {
                 let _ = fs::flock(lock, FlockOperation::Unlock);
             }
             guard.dropped |= guard.is_mounted(&self.root).is_ok_and(|mounted| !mounted);
-            warnings.extend(guard.warning(&self.root));
+            if let Some(warning) = guard.warning(&self.root) {
+                launcher.send(&Event::Warning(warning), &[])?;
+            }
             if let Access::Shadowed(copy) = &guard.access {
-                warnings.extend(shadow_config::unsaved(&guard.path, &guard.original, copy));
+                shadow_config::hand_over(&guard.path, &guard.original, copy, launcher)?;
             }
         }
-        warnings
+        Ok(())
     }
 
     /// Whether a placeholder stands at this path, and nobody has put anything in it.
@@ -170,80 +205,8 @@ impl Guards {
     }
 }
 
-impl AsFd for Guards {
+impl AsFd for Guards<'_> {
     fn as_fd(&self) -> BorrowedFd<'_> {
         self.changes.as_fd()
-    }
-}
-
-impl Guard {
-    fn new(path: &Path, access: &Access) -> Self {
-        Self {
-            path: path.to_owned(),
-            access: access.clone(),
-            placeholder: None,
-            original: Vec::new(),
-            absent_since: None,
-            dropped: false,
-            reported: false,
-        }
-    }
-
-    /// Returns false if nothing is at the name, and nothing can be.
-    fn claim(&mut self, root: &Tree) -> io::Result<bool> {
-        let (parent, name) = self.path.parent().zip(self.path.file_name()).ok_or(Errno::INVAL)?;
-        self.placeholder = match placeholder::claim(
-            root.locate(parent)?.as_fd(),
-            name.as_ref(),
-            self.access == Access::Pinned,
-        )? {
-            Claim::Present => None,
-            Claim::Held(lock) => Some(lock),
-            Claim::Impossible => return Ok(false),
-        };
-        Ok(true)
-    }
-
-    /// Returns what [`Self::claim`] does.
-    fn apply(&mut self, root: &Tree) -> io::Result<bool> {
-        if !self.claim(root)? {
-            return Ok(false);
-        }
-        let target = root.locate(&self.path)?;
-        match &self.access {
-            Access::Shadowed(copy) => self.original = shadow_config::mount(root, &self.path, copy)?,
-            Access::Hidden => masks::hide(root, target)?,
-            // At the launch it is filled, and then made read-only. One that is put back stays empty.
-            Access::Frozen { .. } => {
-                let attributes = if self.dropped { READ_ONLY } else { WRITABLE };
-                mount::attach(mount::create("tmpfs", &[("mode", "755")], attributes)?, target)?
-            }
-            Access::Pinned => mount::attach(mount::copy(&target, WRITABLE)?, &target)?,
-            _ => mount::attach(mount::copy(&target, READ_ONLY)?, &target)?,
-        }
-        Ok(true)
-    }
-
-    fn is_mounted(&self, root: &Tree) -> io::Result<bool> {
-        let found =
-            fs::statx(root.locate(&self.path)?, "", AtFlags::EMPTY_PATH, StatxFlags::empty())?;
-        Ok(found.stx_attributes.contains(StatxAttributes::MOUNT_ROOT))
-    }
-
-    /// A folder that looks like a placeholder may be the sandbox's, and be filled at any time.
-    fn holds_nothing(&self, root: &Tree) -> bool {
-        root.locate(&self.path).is_err()
-            || self.placeholder.is_some()
-                && (self.access == Access::Hidden || placeholder::is_blank(&self.path))
-    }
-
-    fn warning(&mut self, root: &Tree) -> Option<String> {
-        let news = self.dropped
-            && self.access != Access::Pinned
-            && !self.holds_nothing(root)
-            && !std::mem::replace(&mut self.reported, true);
-        news.then(|| {
-            format!("{} was replaced on the host during the run, which left it open to the sandbox for a moment; check it", self.path.display())
-        })
     }
 }

@@ -2,23 +2,21 @@
 //! When it ends, the kernel ends every other process inside.
 
 use std::collections::BTreeSet;
-use std::os::fd::{AsFd, OwnedFd};
+use std::os::fd::AsFd;
 use std::path::PathBuf;
 
 use anyhow::{Context, Result, ensure};
 use blackwall_plan::Plan;
-use blackwall_sys::signal::{Mask, Signal};
-use rustix::event::{PollFd, PollFlags, poll};
+use blackwall_sys::signal::Signal;
 use rustix::io::Errno;
 use rustix::mount::UnmountFlags;
 use rustix::process::{self, DumpableBehavior, Pid, WaitOptions};
 use rustix::thread::{LinkNameSpaceType, move_into_link_name_space};
 
-use super::guards::Guards;
-use super::halt::Halt;
-use super::{bwrap, command, listing, mounts, network};
+use super::watch::Watch;
+use super::{bwrap, command, mounts};
 use crate::channel::{Channel, Event, Order};
-use crate::job::{self, Inheritance, fail, obey, reap};
+use crate::job::{self, Inheritance, fail};
 
 #[derive(Clone, Copy)]
 pub enum Mounts<'a> {
@@ -54,7 +52,7 @@ fn run(
 
     // The command's process makes the network while this one makes the mounts, which saves time.
     let (to_command, to_init) = Channel::pair()?;
-    let Some(command) = blackwall_sys::process::fork()? else {
+    let Some(command) = job::fork()? else {
         drop(to_command);
         fail(command::start(plan, inheritance, is_capable, channel, &to_init), channel);
     };
@@ -78,12 +76,11 @@ fn run(
     let listings = to_command.receive::<()>()?.and_then(|(_, listings)| listings);
 
     job::let_go_of_streams()?;
-    let status = watch_over(command, plan, inheritance, channel, &mut guards, listings, sockets);
+    let status = Watch::new(command, plan, inheritance, is_capable, channel, &mut guards)
+        .until_the_end(listings, &sockets);
     end_all_others()?;
     let status = status?;
-    for warning in guards.give_up() {
-        channel.send(&Event::Warning(warning), &[])?;
-    }
+    guards.give_up(channel)?;
     // Removing a placeholder that is still a mount point makes the kernel wait, each time.
     let _ = rustix::mount::unmount(&plan.project, UnmountFlags::DETACH);
     channel.send(&Event::Ended(status), &[])?;
@@ -102,62 +99,4 @@ fn end_all_others() -> Result<()> {
     }
     while process::wait(WaitOptions::empty()).err() != Some(Errno::CHILD) {}
     Ok(())
-}
-
-fn watch_over(
-    command: Pid,
-    plan: &Plan,
-    inheritance: &Inheritance,
-    channel: &Channel,
-    guards: &mut Guards,
-    listings: Option<OwnedFd>,
-    sockets: Channel,
-) -> Result<u8> {
-    let children = Mask::of(&[Signal::CHILD]).receiver()?;
-    let (mut halt, mut is_halted) = (Halt::default(), false);
-    loop {
-        let fds = [guards.as_fd(), children.as_fd(), channel.as_fd(), sockets.as_fd()]
-            .into_iter()
-            .chain(listings.as_ref().map(AsFd::as_fd));
-        let mut fds: Vec<_> = fds.map(|fd| PollFd::from_borrowed_fd(fd, PollFlags::IN)).collect();
-        rustix::io::retry_on_intr(|| poll(&mut fds, guards.patience().as_ref()))?;
-        let [change, child, order, socket] =
-            [0, 1, 2, 3].map(|index| !fds[index].revents().is_empty());
-        if let Some(listings) =
-            listings.as_ref().filter(|_| fds[4].revents().contains(PollFlags::IN))
-        {
-            listing::serve(listings.as_fd(), &plan.project, guards);
-        }
-        if change || guards.patience().is_some() {
-            guards.restore()?.iter().try_for_each(|event| channel.send(event, &[]))?;
-        }
-        if child {
-            children.next()?;
-        }
-        if socket {
-            network::make_socket(&sockets)?;
-        }
-        match order.then(|| channel.receive()?.context("the launcher has gone")).transpose()? {
-            Some((Order::Halt, _)) => {
-                is_halted = true;
-                channel.send(&Event::Halted(halt.all().map_err(|it| format!("{it:#}"))), &[])?;
-            }
-            Some((order, _)) => {
-                is_halted &= !matches!(order, Order::Resume { .. });
-                obey(order, command, inheritance);
-            }
-            None => {}
-        }
-        if !is_halted {
-            halt.release();
-        }
-        // To its tracer, a held thread would look like a job that has stopped.
-        if (child || order)
-            && !is_halted
-            && !halt.holds()
-            && let Some(status) = reap(command, channel)?
-        {
-            return Ok(status);
-        }
-    }
 }

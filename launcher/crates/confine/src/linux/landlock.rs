@@ -23,7 +23,15 @@ pub fn version() -> u32 {
         .unwrap_or(0)
 }
 
-pub fn restrict(view: &View) -> Result<()> {
+/// No process can join another's Landlock domain, so a guest gets one of its own. That lacks the scopes,
+/// which would keep it from the command's processes and sockets. The namespaces keep it from the host's.
+#[derive(Clone, Copy, PartialEq)]
+pub enum Role {
+    Command,
+    Guest,
+}
+
+pub fn restrict(view: &View, role: Role) -> Result<()> {
     if version() == 0 {
         return Ok(());
     }
@@ -31,10 +39,11 @@ pub fn restrict(view: &View) -> Result<()> {
     // Without ResolveUnix, only sockets that were bound inside can be reached.
     let write = AccessFs::from_all(KNOWN)
         & !(AccessFs::ResolveUnix | AccessFs::MakeChar | AccessFs::MakeBlock);
-    let mut rules = Ruleset::default()
-        .handle_access(AccessFs::from_all(KNOWN))?
-        .scope(Scope::from_all(KNOWN))?
-        .create()?;
+    let mut rules = Ruleset::default().handle_access(AccessFs::from_all(KNOWN))?;
+    if role == Role::Command {
+        rules = rules.scope(Scope::from_all(KNOWN))?;
+    }
+    let mut rules = rules.create()?;
     let mut allow = |on: &dyn AsFd, mut rights: BitFlags<AccessFs>| -> Result<()> {
         if !kind_of(on.as_fd())?.is_dir() {
             rights &= AccessFs::from_file(KNOWN);
@@ -47,8 +56,13 @@ pub fn restrict(view: &View) -> Result<()> {
     for (path, rule) in view.entries() {
         let rights = match rule.value {
             Access::Read | Access::File(_) | Access::Mapped { writable: false, .. } => read,
+            // A rule counts for all that is mounted below, so nothing of the host's may be.
+            Access::Scratch if role == Role::Guest && view.paths_in(path).count() == 1 => {
+                write | AccessFs::ResolveUnix
+            }
             Access::Write
             | Access::Scratch
+            | Access::Private { .. }
             | Access::Cache { .. }
             | Access::Mapped { writable: true, .. } => write,
             Access::Socket if version() >= 9 => AccessFs::ResolveUnix.into(),
@@ -60,13 +74,20 @@ pub fn restrict(view: &View) -> Result<()> {
             | Access::Shadowed(_)
             | Access::Pinned
             | Access::Hidden
+            | Access::Index { .. }
+            | Access::Absent
+            | Access::Device
             | Access::Empty
             | Access::Frozen { .. }
             | Access::Link(_) => {
                 continue;
             }
         };
-        allow(&open_real(path, OFlags::PATH)?, rights)?;
+        match open_real(path, OFlags::PATH) {
+            // By now, the host or the sandbox may have removed it.
+            Err(_) if role == Role::Guest => {}
+            opened => allow(&opened?, rights)?,
+        }
     }
     // `/dev/stdout` opens the stream's own file again. It may, for what the stream allows already.
     for stream in [&std::io::stdin() as &dyn AsFd, &std::io::stdout(), &std::io::stderr()] {

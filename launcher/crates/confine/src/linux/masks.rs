@@ -1,4 +1,6 @@
 //! The empty folder and file that are mounted over what is hidden.
+//!
+//! They can be read, since many a tool stops at the first file that cannot.
 
 use std::io;
 use std::os::fd::AsFd;

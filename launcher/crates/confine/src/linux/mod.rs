@@ -5,8 +5,11 @@
 //!        on the host                     in new namespaces         with no capabilities
 //! ```
 
+mod attendant;
 pub mod bwrap;
+pub(crate) mod cgroup;
 mod command;
+mod guard;
 mod guards;
 mod halt;
 mod init;
@@ -17,28 +20,56 @@ mod mounts;
 mod native;
 mod network;
 pub mod obstacle;
+mod rounds;
 mod seccomp;
 mod shadow_config;
-mod sockets;
+pub(crate) mod sockets;
+mod watch;
 
-use anyhow::{Result, anyhow};
+use anyhow::{Result, anyhow, bail};
 use blackwall_messages::say;
 use blackwall_paths::Host;
 use blackwall_plan::Plan;
-use blackwall_policy::Backend;
+use blackwall_policy::{Backend, Resource, Rule};
+use cgroup::Groups;
+use native::OtherCause;
 use obstacle::Obstacle;
 
 use super::BackendInfo;
 use super::job::Inheritance;
 use super::supervisor::Started;
 
-pub(super) fn start(plan: &Plan, host: &Host, inheritance: &Inheritance) -> Result<Started> {
+pub(super) fn start(plan: &Plan, host: &Host, inheritance: &mut Inheritance) -> Result<Started> {
+    let mut groups = Groups::default();
+    for (&resource, Rule { value, origin }) in &plan.limits {
+        let own = &mut inheritance.limits;
+        match resource {
+            Resource::Time => own.milliseconds = Some(*value),
+            _ if groups.limit(resource, *value) => {}
+            Resource::Memory => own.memory = Some(*value),
+            Resource::Processes if mounts::is_root()? => bail!(
+                "--max-processes ({origin}) cannot be enforced, since root is exempt from the kernel's limit, and no control group can be made; start as an ordinary user"
+            ),
+            Resource::Processes => own.processes = Some(*value),
+        }
+    }
+    groups.join()?;
+    let started = start_either(plan, host, inheritance);
+    let is_bwrap = started.as_ref().is_ok_and(|it| it.info.backend == Backend::Bwrap);
+    groups.leave(1 + u64::from(is_bwrap))?;
+    Ok(Started { groups, ..started? })
+}
+
+fn start_either(plan: &Plan, host: &Host, inheritance: &Inheritance) -> Result<Started> {
     let sockets = sockets::bound_on_host()?;
     if plan.backend == Some(Backend::Bwrap) {
         return bwrap::start(plan, host, inheritance, &sockets);
     }
     let refusal = match native::start(plan, inheritance, &sockets) {
         Ok(started) => return Ok(started),
+        Err(refusal) if refusal.is::<OtherCause>() => {
+            return Err(refusal.downcast::<OtherCause>()?.0);
+        }
         Err(refusal) => refusal,
     };
     let Obstacle { cause, fix, .. } = Obstacle::to_namespaces(host);

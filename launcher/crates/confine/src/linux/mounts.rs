@@ -3,7 +3,7 @@
 //! Every source and target is opened with links refused, and mounted by its descriptor. So a path
 //! that is swapped after planning makes the launch fail, and never redirects a mount.
 
-use std::collections::BTreeSet;
+use std::collections::{BTreeMap, BTreeSet};
 use std::fs::File;
 use std::io;
 use std::os::fd::{AsFd, OwnedFd};
@@ -39,24 +39,26 @@ struct Builder<'a> {
     root: &'a Tree,
     view: &'a View,
     caches: &'a Path,
+    relays: &'a BTreeMap<PathBuf, PathBuf>,
     /// Mounts that become read-only once all is in place.
     unfinished: Vec<OwnedFd>,
     files_made: usize,
 }
 
 /// Builds the view, and makes it this process's root.
-pub fn build(plan: &Plan, host_sockets: &BTreeSet<PathBuf>) -> Result<Guards> {
+pub fn build<'a>(plan: &'a Plan, host_sockets: &BTreeSet<PathBuf>) -> Result<Guards<'a>> {
     let root = Tree(empty_folder("755").context("cannot make the sandbox's root")?);
     // Paths from `/` still lead into the host's tree beneath, until the two change places.
     mount::attach(&root.0, File::open("/")?)?;
-    root.make(&mask(true), true, Mode::empty())?;
-    root.make(&mask(false), false, Mode::empty())?;
+    root.make(&mask(true), true, Mode::from(0o755))?;
+    root.make(&mask(false), false, Mode::from(0o644))?;
 
-    let mut guards = Guards::new(Tree(root.0.try_clone()?))?;
+    let mut guards = Guards::new(Tree(root.0.try_clone()?), plan)?;
     let mut builder = Builder {
         root: &root,
         view: &plan.view,
         caches: &plan.caches,
+        relays: &plan.relays,
         unfinished: Vec::new(),
         files_made: 0,
     };
@@ -110,7 +112,11 @@ impl Builder<'_> {
         match access {
             Access::Read => self.bind(path, path, READ_ONLY)?,
             Access::Write => self.bind(path, path, WRITABLE)?,
-            Access::Socket => self.bind(path, path, READ_ONLY)?,
+            Access::Socket => {
+                self.bind(self.relays.get(path).map_or(path, |it| it), path, READ_ONLY)?
+            }
+            Access::Device => self.bind(path, path, DEVICE)?,
+            Access::Private { source, .. } => self.bind(source, path, WRITABLE)?,
             Access::Mapped { source, writable } => {
                 self.bind(source, path, if *writable { WRITABLE } else { READ_ONLY })?
             }
@@ -131,7 +137,12 @@ impl Builder<'_> {
                 let masked = "a container that masks parts of /proc forbids a fresh one; start it with --security-opt systempaths=unconfined";
                 self.attach(processes.context(masked)?, path)?;
             }
-            Access::Sealed | Access::Shadowed(_) | Access::Pinned | Access::Hidden => {
+            Access::Sealed
+            | Access::Shadowed(_)
+            | Access::Index { .. }
+            | Access::Absent
+            | Access::Pinned
+            | Access::Hidden => {
                 unreachable!("these are guards")
             }
         }

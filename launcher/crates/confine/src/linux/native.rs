@@ -4,7 +4,7 @@ use std::collections::BTreeSet;
 use std::path::PathBuf;
 
 use anyhow::{Context, Result};
-use blackwall_plan::Plan;
+use blackwall_plan::{Access, Plan};
 use blackwall_policy::Backend;
 use blackwall_sys::mount;
 use blackwall_sys::namespaces::{self, Namespaces};
@@ -13,21 +13,41 @@ use rustix::process::{self, Signal};
 use super::init::{self, Mounts};
 use super::network;
 use crate::channel::Channel;
-use crate::job::{Inheritance, fail};
+use crate::job::{Inheritance, explain_fork, fail};
 use crate::supervisor::{Started, await_beginning};
 
-/// It fails only if this host forbids the namespaces.
+/// A failure that has nothing to do with namespaces.
+#[derive(Debug)]
+pub struct OtherCause(pub anyhow::Error);
+
+impl std::fmt::Display for OtherCause {
+    fn fmt(&self, out: &mut std::fmt::Formatter) -> std::fmt::Result {
+        self.0.fmt(out)
+    }
+}
+
+/// Any error but an [`OtherCause`] means that this host forbids the namespaces.
 pub fn start(
     plan: &Plan,
     inheritance: &Inheritance,
     host_sockets: &BTreeSet<PathBuf>,
 ) -> Result<Started> {
     let (uid, gid) = (process::geteuid(), process::getegid());
-    let (channel, inner) = Channel::pair()?;
-    let (asking, answering) = Channel::pair()?;
+    let other = |error| anyhow::Error::msg(OtherCause(error));
+    let pair = || Channel::pair().map_err(|error| other(error.into()));
+    let ((channel, inner), (asking, answering)) = (pair()?, pair()?);
+    // The init can make no placeholder in a folder that it has sealed.
+    let private = plan.view.paths(|it| matches!(it, Access::Private { guarded: true, .. }));
+    let in_seals = private
+        .filter(|it| it.parent().is_some_and(|it| it.is_dir() && !plan.view.is_writable(it)));
+    let (locks, _) = crate::claim_some(plan, in_seals).map_err(other)?;
     let namespaces =
         Namespaces::NEWUSER | Namespaces::NEWNS | Namespaces::NEWPID | Namespaces::NEWIPC;
-    let Some(first) = namespaces::fork(namespaces)? else {
+    let forked = namespaces::fork(namespaces).map_err(|error| match error.kind() {
+        std::io::ErrorKind::WouldBlock => other(explain_fork(error)),
+        _ => error.into(),
+    });
+    let Some(first) = forked? else {
         drop((channel, asking));
         // A launcher that died before this call shows as a closed channel.
         let entered = process::set_parent_process_death_signal(Some(Signal::KILL))
@@ -45,5 +65,5 @@ pub fn start(
     drop(inner);
     await_beginning(first, &channel)?.context("its first process died")?;
     let info = super::info(Backend::Native, true, true);
-    Ok(Started::new(first, channel, info, network::handle(asking)))
+    Ok(Started { locks, ..Started::new(first, channel, info, network::handle(asking)) })
 }

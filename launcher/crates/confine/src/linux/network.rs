@@ -11,6 +11,7 @@ use blackwall_proxy::{ListenerKind, SandboxHandle};
 use blackwall_sys::namespaces::{self, Namespaces};
 use blackwall_sys::netlink;
 use rustix::net::{AddressFamily, SocketFlags, SocketType};
+use socket2::{Domain, Protocol, SockFilter, Socket, Type};
 
 use crate::channel::{Channel, Event};
 
@@ -44,6 +45,10 @@ pub fn open_listeners(rules: &NetworkRules, is_capable: bool, launcher: &Channel
     if !is_capable {
         return Ok(());
     }
+    // Without it, the user only goes without a hint.
+    if let Ok(socket) = refusals() {
+        launcher.send(&Event::Listening(ListenerKind::Refusals), &[socket.as_fd()])?;
+    }
     // Where this fails, the address is still reached through the proxy.
     for (address, ports) in rules.hosts.keys().filter_map(|it| Some((it.address()?, it.ports()))) {
         if !address.is_loopback() && !address.is_unspecified() {
@@ -57,6 +62,27 @@ pub fn open_listeners(rules: &NetworkRules, is_capable: bool, launcher: &Channel
     let resolver =
         UdpSocket::bind((Ipv4Addr::LOCALHOST, 53)).context("cannot open the sandbox's resolver")?;
     Ok(launcher.send(&Event::Listening(ListenerKind::Dns), &[resolver.as_fd()])?)
+}
+
+/// A socket that gets the head of each reset by which a closed port refuses a connection.
+fn refusals() -> std::io::Result<Socket> {
+    use libc::{
+        BPF_B, BPF_IND, BPF_JEQ, BPF_JMP, BPF_JSET, BPF_LD, BPF_LDX, BPF_MSH, BPF_RET, BPF_W,
+    };
+    const RESET: u32 = 4;
+    let step = |code: u32, k, if_not| SockFilter::new(code as u16, 0, if_not, k);
+    let socket = Socket::new(Domain::IPV4, Type::RAW, Some(Protocol::TCP))?;
+    // Past the IP header, the flags must hold a reset, and the sequence number must be 0.
+    socket.attach_filter(&[
+        step(BPF_LDX | BPF_B | BPF_MSH, 0, 0),
+        step(BPF_LD | BPF_B | BPF_IND, 13, 0),
+        step(BPF_JMP | BPF_JSET, RESET, 3),
+        step(BPF_LD | BPF_W | BPF_IND, 4, 0),
+        step(BPF_JMP | BPF_JEQ, 0, 1),
+        step(BPF_RET, 64, 0),
+        step(BPF_RET, 0, 0),
+    ])?;
+    Ok(socket)
 }
 
 /// The init's side of [`handle`]: answers one request.

@@ -9,6 +9,8 @@ use seccompiler::{
     BpfProgram, SeccompAction, SeccompCondition, SeccompFilter, SeccompRule, sock_filter,
 };
 
+use super::landlock::Role;
+
 const MOUNTS: [i64; 11] = [
     libc::SYS_mount,
     libc::SYS_umount2,
@@ -42,7 +44,7 @@ const SOCKET_FAMILIES: [i32; 4] = [libc::AF_UNIX, libc::AF_INET, libc::AF_INET6,
 const SCOPES_SIGNALS: u32 = 6;
 const F_SETSIG: u64 = 10;
 
-pub fn restrict() -> Result<()> {
+pub fn restrict(role: Role) -> Result<()> {
     // The kernel reads only the low half of these arguments, so only that is compared.
     let argument = |index, test, value| SeccompCondition::new(index, Dword, test, value);
     let mut refused = always(MOUNTS.into_iter().chain(KEYRING).chain(KERNEL));
@@ -66,7 +68,7 @@ pub fn restrict() -> Result<()> {
 
     // A terminal in O_ASYNC mode signals its foreground group, which may be the user's shell.
     let mut controls = vec![SeccompRule::new(vec![argument(1, Eq, F_SETSIG)?])?];
-    if super::landlock::version() < SCOPES_SIGNALS {
+    if super::landlock::version() < SCOPES_SIGNALS || role == Role::Guest {
         let (set_flags, flag) = (libc::F_SETFL as u64, libc::O_ASYNC as u64);
         controls.push(SeccompRule::new(vec![
             argument(1, Eq, set_flags)?,

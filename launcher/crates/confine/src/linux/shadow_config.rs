@@ -1,18 +1,22 @@
-//! A sealed file that git may save all the same, to a private copy.
+//! Git's files that the sandbox gets copies of.
 //!
-//! A link to the copy is mounted on the file. Git follows it, and renames its new version there.
+//! A sealed config can be saved all the same. A link to its copy is mounted on it, and git follows that
+//! and renames its new version there.
 
-use std::collections::HashSet;
+use std::ffi::OsString;
 use std::io;
+use std::os::fd::AsFd;
 use std::path::{Path, PathBuf};
 
-use blackwall_messages::some_of;
 use blackwall_paths::files::{SETTINGS_LIMIT, read_real, read_real_at};
 use blackwall_plan::OWN_FOLDER;
-use blackwall_reports::text::clip;
+use blackwall_plan::git::index::Index;
 use blackwall_sys::mount;
+use rustix::fs::Mode;
 
 use super::mounts::READ_ONLY;
+use crate::channel::{Channel, Event};
+use crate::handover::nameless;
 use crate::tree::Tree;
 
 /// Where the link to a copy is made, out of the sandbox's reach.
@@ -28,28 +32,28 @@ pub fn mount(root: &Tree, path: &Path, copy: &Path) -> io::Result<Vec<u8>> {
     Ok(contents)
 }
 
-/// What to tell the user, if the copy was changed.
-pub fn unsaved(path: &Path, original: &[u8], copy: &Path) -> Option<String> {
-    let now = read_real(copy, SETTINGS_LIMIT).ok().filter(|now| now != original)?;
-    let (before, now) = (String::from_utf8_lossy(original), String::from_utf8_lossy(&now));
-    let (old, mut section, mut added) =
-        (sectioned(&before).collect::<HashSet<_>>(), None, Vec::new());
-    for (heading, line) in sectioned(&now).filter(|line| !old.contains(line)) {
-        let heading = if section.replace(heading) == Some(heading) { "" } else { heading };
-        added.push(clip(format!("{heading} {line}").trim(), 120));
-    }
-    let added = if added.is_empty() { "a removal".to_owned() } else { some_of(added) };
-    Some(format!(
-        "{} is sealed, so what git set there lasted only for the run ({added}); if you want it, set it outside, as with `git branch -u`",
-        clip(&path.to_string_lossy(), 400)
-    ))
+/// Sends the launcher both texts, if the copy was changed.
+pub fn hand_over(path: &Path, original: &[u8], copy: &Path, launcher: &Channel) -> io::Result<()> {
+    let Some(now) = read_real(copy, SETTINGS_LIMIT).ok().filter(|now| now != original) else {
+        return Ok(());
+    };
+    let both = nameless(&[original, &now].join(&0))?;
+    launcher.send(&Event::Config(path.into()), &[both.as_fd()])
 }
 
-/// Each line that is no heading, with the heading above it.
-fn sectioned(text: &str) -> impl Iterator<Item = (&str, &str)> {
-    let mut heading = "";
-    text.lines().map(str::trim).filter_map(move |line| {
-        heading = if line.starts_with('[') { line } else { heading };
-        (line != heading).then_some((heading, line))
-    })
+/// Puts a copy of the index at `path` in its place, in which git takes the `hidden` paths as unchanged.
+pub fn mount_index(
+    root: &Tree,
+    path: &Path,
+    copy: &Path,
+    hidden: &[OsString],
+    is_sha256: bool,
+) -> anyhow::Result<()> {
+    let target = root.locate(path)?;
+    let written = path.metadata()?.modified()?;
+    let mut index = Index::open(path, is_sha256)?;
+    index.skip(&hidden.iter().map(Into::into).collect(), true);
+    // Git looks harder at a file that is as new as the index.
+    root.write_with_mode(copy, &index.to_bytes()?, Mode::RUSR)?.set_modified(written)?;
+    Ok(mount::attach(mount::copy(root.locate(copy)?, READ_ONLY)?, target)?)
 }

@@ -85,7 +85,9 @@ impl<'a> Arrangement<'a> {
     /// What an entry means for the host's own path.
     fn limit_host(&mut self, path: &Path, rule: &Rule<Access>) {
         let reach = match rule.value {
-            Access::Read | Access::Sealed | Access::Shadowed(_) => Reach::Read,
+            Access::Read | Access::Sealed | Access::Shadowed(_) | Access::Index { .. } => {
+                Reach::Read
+            }
             Access::Write => Reach::Write,
             Access::Socket => Reach::Connect,
             Access::Pinned => return self.pinned.extend([path.to_owned()]),

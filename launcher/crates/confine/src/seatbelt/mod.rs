@@ -114,7 +114,7 @@ fn launch(plan: &Plan, inheritance: &Inheritance, folder: &Path) -> Result<Start
     (plan.environment, plan.command) = (arrangement.environment(), arrangement.command());
 
     let (channel, inner) = Channel::pair()?;
-    let Some(first) = blackwall_sys::process::fork()? else {
+    let Some(first) = job::fork()? else {
         drop((channel, listener));
         keeper::main(command, &plan, inheritance, &inner, folder);
     };

@@ -32,16 +32,19 @@ pub fn write(plan: &Plan) -> String {
         "Agent and editor settings in the project are read-only."
     } else {
         "In the project, .git and agent and editor settings are read-only: you can read history, \
-         and the user commits. No new repository can be made. Give jj --ignore-working-copy."
+         and the user commits. No new repository can be made. Commands that write to .git fail, so use \
+         `git show HEAD:FILE > FILE` for restore, plain mv and rm, `git diff > /tmp/p; git apply -R /tmp/p` \
+         for stash, `git ls-remote` for fetch, `pre-commit run --files FILE...`, and jj --ignore-working-copy."
     };
     format!(
         "You are running inside Blackwall, a sandbox that the user chose.\n\
-         You can write only to a private {temporary} and to: {writable}. Most of the home folder is absent.\n\
+         You can write only to a private {temporary} and to: {writable}. Most of the home folder is absent, \
+         but ~/.config and ~/.local/share are yours. A denied file looks empty.\n\
          {git}\n\
          The network is reached only through the proxy in HTTPS_PROXY. Allowed hosts: {}.\n\
          \"{refusal}\", a missing file in the home, or a 403 from the proxy is the \
          sandbox at work. Do not try to get round it. Tell the user what you need: they can run \
-         `blackwall allow HOST` in another terminal, which counts at once, or start blackwall \
+         `blackwall allow HOST`, or `--publish PORT` or `--host-port PORT` after allow, in another terminal, which counts at once, or start blackwall \
          again with -r PATH, -w PATH or --git commit.",
         list(hosts.collect())
     )

@@ -3,8 +3,9 @@
 use std::fmt;
 use std::path::Path;
 
-use blackwall_policy::{Origin, Reason};
+use blackwall_policy::{Limit, Origin, Reason, Resource, Rule};
 use blackwall_reports::text::{clip, plain};
+use serde::Serialize;
 
 use crate::{Access, NetworkRules, Plan};
 
@@ -28,7 +29,8 @@ impl Plan {
                 Some(("reads", short(path)))
             }
             Access::Sealed if chosen(&rule.origin) => Some(("reads", short(path))),
-            Access::Socket => Some(("reaches", short(path))),
+            Access::Private { .. } if chosen(&rule.origin) => Some(("has its own", short(path))),
+            Access::Socket | Access::Device => Some(("reaches", short(path))),
             Access::Pinned if chosen(&rule.origin) => Some(("writes", short(path))),
             Access::Cache { warm: Some(source), .. } => Some(("reads", short(source))),
             Access::Hidden if chosen(&rule.origin) => Some(("cannot see", short(path))),
@@ -38,16 +40,112 @@ impl Plan {
         let variables = self.environment.iter().filter(|(_, rule)| chosen(&rule.origin));
         files
             .chain(hosts.map(|host| ("reaches", host)))
+            .chain(self.limit_rows().into_iter().map(|it| ("has the limit", it.subject)))
             .chain(variables.map(|(name, _)| ("gets", format!("${}", name.display()))))
             .collect()
     }
 }
 
+/// One rule of a plan. With `--json`, these are its fields.
+#[derive(Serialize)]
+struct Row {
+    access: &'static str,
+    subject: String,
+    /// The real place of a path that is shown elsewhere, or the target of a link.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    source: Option<String>,
+    origin: String,
+}
+
+fn row(access: &'static str, subject: impl ToString, origin: &Origin) -> Row {
+    Row { access, subject: subject.to_string(), source: None, origin: origin.to_string() }
+}
+
+impl Plan {
+    /// Text that is not UTF-8 has its odd bytes replaced.
+    pub fn to_json(&self) -> String {
+        let command: Vec<_> = self.command.iter().map(|word| word.to_string_lossy()).collect();
+        let plan = serde_json::json!({
+            "format": "blackwall-plan",
+            "version": 1,
+            "project": self.project.to_string_lossy(),
+            "command": command,
+            "files": self.file_rows(),
+            "network": self.network_rows(),
+            "variables": self.variable_rows(),
+            "limits": self.limit_rows(),
+        });
+        format!("{plan:#}\n")
+    }
+
+    fn file_rows(&self) -> Vec<Row> {
+        let one = |(path, rule): (&Path, &Rule<Access>)| {
+            let (verb, other) = match &rule.value {
+                Access::Read | Access::Index { .. } => ("read", None),
+                Access::Write => ("write", None),
+                Access::Sealed | Access::Shadowed(_) => ("sealed", None),
+                Access::Cache { warm, .. } => ("cache", warm.as_ref()),
+                Access::Private { .. } => ("kept", None),
+                Access::Pinned => ("pinned", None),
+                Access::Hidden => ("hidden", None),
+                Access::Absent => ("absent", None),
+                Access::Mapped { source, writable: true } => ("write", Some(source)),
+                Access::Mapped { source, writable: false } => ("read", Some(source)),
+                Access::Link(target) => ("link", Some(target)),
+                Access::Socket => ("socket", None),
+                Access::Device => ("device", None),
+                Access::Empty => ("empty", None),
+                Access::Frozen { .. } => ("frozen", None),
+                Access::File(_) => ("made", None),
+                Access::Scratch | Access::Devices | Access::Processes => ("private", None),
+            };
+            let source = other.filter(|other| *other != path).map(|it| it.display().to_string());
+            Row { source, ..row(verb, path.display(), &rule.origin) }
+        };
+        self.view.entries().map(one).collect()
+    }
+
+    fn network_rows(&self) -> Vec<Row> {
+        let Some(rules) = &self.network else { return Vec::new() };
+        let mut rows: Vec<_> =
+            rules.hosts.iter().map(|(it, origin)| row("allow", it, origin)).collect();
+        rows.extend(rules.public.iter().map(|it| row("allow", "any public address", it)));
+        rows.extend(
+            rules.shared_loopback.iter().map(|it| row("allow", "any port of this machine", it)),
+        );
+        for (port, Rule { value: inside, origin }) in &rules.published {
+            let other = if inside == port { String::new() } else { format!(" as {port}") };
+            rows.push(row(
+                "publish",
+                format!("port {inside}, on the host's loopback{other}"),
+                origin,
+            ));
+        }
+        rows.extend(rules.denied.iter().map(|(it, origin)| row("deny", it, origin)));
+        for (port, origin) in &rules.host_ports {
+            rows.push(row("allow", format!("port {port} of the host's loopback"), origin));
+        }
+        rows
+    }
+
+    fn variable_rows(&self) -> Vec<Row> {
+        self.environment
+            .iter()
+            .map(|(name, rule)| row("set", name.display(), &rule.origin))
+            .collect()
+    }
+
+    fn limit_rows(&self) -> Vec<Row> {
+        let one = |(&resource, rule): (&Resource, &Rule<u64>)| {
+            let limit = Limit { resource, amount: rule.value };
+            row("limit", format!("{} {limit}", resource.key()), &rule.origin)
+        };
+        self.limits.iter().map(one).collect()
+    }
+}
+
 impl fmt::Display for Plan {
     fn fmt(&self, out: &mut fmt::Formatter) -> fmt::Result {
-        let row = |out: &mut fmt::Formatter, verb: &str, what: &str, origin: &Origin| {
-            writeln!(out, "  {verb:<8} {:<48} ({})", plain(what), plain(&origin.to_string()))
-        };
         let words: Vec<_> = self
             .command
             .iter()
@@ -55,61 +153,18 @@ impl fmt::Display for Plan {
             .collect();
         writeln!(out, "Project: {}", plain(&self.project.to_string_lossy()))?;
         writeln!(out, "Command: {}", plain(&words.join(" ")))?;
-
-        writeln!(out, "\nFiles (all else is absent):")?;
-        for (path, rule) in self.view.entries() {
-            let (verb, other) = match &rule.value {
-                Access::Read => ("read", None),
-                Access::Write => ("write", None),
-                Access::Sealed | Access::Shadowed(_) => ("sealed", None),
-                Access::Cache { warm, .. } => ("cache", warm.as_ref()),
-                Access::Pinned => ("pinned", None),
-                Access::Hidden => ("hidden", None),
-                Access::Mapped { source, writable: true } => ("write", Some(source)),
-                Access::Mapped { source, writable: false } => ("read", Some(source)),
-                Access::Link(target) => ("link", Some(target)),
-                Access::Socket => ("socket", None),
-                Access::Empty => ("empty", None),
-                Access::Frozen { .. } => ("frozen", None),
-                Access::File(_) => ("made", None),
-                Access::Scratch | Access::Devices | Access::Processes => ("private", None),
-            };
-            let other = other
-                .filter(|other| *other != path)
-                .map(|other| format!(" -> {}", other.display()));
-            row(
-                out,
-                verb,
-                &format!("{}{}", path.display(), other.unwrap_or_default()),
-                &rule.origin,
-            )?;
-        }
-
-        writeln!(out, "\nNetwork (all else is refused):")?;
-        if let Some(rules) = &self.network {
-            for (pattern, origin) in &rules.hosts {
-                row(out, "allow", &pattern.to_string(), origin)?;
+        let parts = [
+            ("Files (all else is absent)", self.file_rows()),
+            ("Network (all else is refused)", self.network_rows()),
+            ("Variables (values are not shown)", self.variable_rows()),
+        ];
+        let limits = (!self.limits.is_empty()).then(|| ("Limits", self.limit_rows()));
+        for (heading, rows) in parts.into_iter().chain(limits) {
+            writeln!(out, "\n{heading}:")?;
+            for Row { access, subject, source, origin } in rows {
+                let what = source.map_or(subject.clone(), |it| format!("{subject} -> {it}"));
+                writeln!(out, "  {access:<8} {:<48} ({})", plain(&what), plain(&origin))?;
             }
-            if let Some(origin) = &rules.public {
-                row(out, "allow", "any public address", origin)?;
-            }
-            if let Some(origin) = &rules.shared_loopback {
-                row(out, "allow", "any port of this machine", origin)?;
-            }
-            for (port, origin) in &rules.published {
-                row(out, "publish", &format!("port {port}, on the host's loopback"), origin)?;
-            }
-            for (pattern, origin) in &rules.denied {
-                row(out, "deny", &pattern.to_string(), origin)?;
-            }
-            for (port, origin) in &rules.host_ports {
-                row(out, "allow", &format!("port {port} of the host's loopback"), origin)?;
-            }
-        }
-
-        writeln!(out, "\nVariables (values are not shown):")?;
-        for (name, rule) in &self.environment {
-            row(out, "set", &name.to_string_lossy(), &rule.origin)?;
         }
         Ok(())
     }

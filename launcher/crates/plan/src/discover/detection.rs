@@ -41,10 +41,7 @@ pub fn detect_presets(policy: &mut Policy, host: &Host, writes: &Writes) -> Resu
                 .notes
                 .extend(news.map(|marker| format!("{marker} turns --{name} on for this project")));
         } else if let Some((_, marker)) = markers.iter().find(|(preset, _)| *preset == name) {
-            policy.notes.push(format!(
-                "a sandbox may have made {}, so --{name} is off; `blackwall allow --{name}` turns it on",
-                host.short(marker)
-            ));
+            policy.suggested_presets.push((name, marker.clone()));
         }
     }
     policy.first_launch = remembered.is_none().then(|| believed.into_keys().collect());
@@ -64,8 +61,10 @@ fn predates_every_sandbox(preset: &str, marker: &Path, writes: &Writes) -> Resul
 fn markers_at_top(host: &Host) -> Vec<Marker> {
     let folders = up_to_work_tree(host);
     let find = |preset: &'static Preset| {
+        // Only the first launch's search finds a marker by its ending.
+        let names = preset.markers.iter().filter(|name| !name.starts_with('*'));
         let mut paths =
-            folders.iter().flat_map(|folder| preset.markers.iter().map(|name| folder.join(name)));
+            folders.iter().flat_map(|folder| names.clone().map(|name| folder.join(name)));
         Some((preset.name, paths.find(|path| path.is_file())?))
     };
     Preset::all().iter().filter_map(find).collect()
@@ -74,9 +73,7 @@ fn markers_at_top(host: &Host) -> Vec<Marker> {
 fn markers_below(project: &Path) -> Vec<Marker> {
     let (mut found, deepest) = (Vec::new(), project.iter().count() + DEPTH);
     walk(project, BUDGET, |folder, name, kind| {
-        let is_marked = |preset: &&Preset| {
-            kind.is_file() && preset.markers.iter().any(|it| name == it.as_str())
-        };
+        let is_marked = |preset: &&Preset| kind.is_file() && preset.is_marked_by(name);
         found.extend(Preset::all().iter().filter(is_marked).map(|it| (it.name, folder.join(name))));
         let passed_over =
             name.as_encoded_bytes().starts_with(b".") || BUILD_FOLDERS.iter().any(|it| name == *it);

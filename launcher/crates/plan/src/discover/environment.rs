@@ -1,5 +1,7 @@
 //! The variables that the command starts with.
 
+use std::ffi::OsStr;
+
 use blackwall_paths::{End, ResolvedPath};
 use blackwall_policy::{DEFAULTS, Reason, Rule};
 
@@ -46,6 +48,33 @@ pub fn proxy(scope: &Scope) -> Findings {
         );
     }
     found
+}
+
+/// What marks the prompt of `blackwall shell`, and keeps its history.
+pub fn shell(scope: &Scope, shell: &OsStr) -> Findings {
+    let (mut found, home) = (Findings::default(), &scope.host.home.real);
+    for (name, value) in crate::shell::variables(shell, home) {
+        found.set_variable(name, value, Reason::Shell);
+    }
+    if let Some((name, text)) = crate::shell::start_up_file(shell) {
+        let path = ResolvedPath::as_it_stands(home.join(name), End::Missing);
+        found.grant(path, GrantKind::Made(text.into()), Reason::Shell);
+    }
+    found
+}
+
+/// The user's `PATH`, with the folders that `found` adds.
+pub fn search_path(scope: &Scope, found: &Findings) -> Findings {
+    let (mut path, first, last) = (Findings::default(), &found.first_on_path, &found.last_on_path);
+    let is_changed = first.len() + last.len() > 0 && !scope.policy.is_for_mac();
+    if let Some(usual) = scope.host.variable("PATH").filter(|_| is_changed) {
+        let all = first.iter().cloned().chain(std::env::split_paths(usual)).chain(last.clone());
+        // A home with a colon in its name cannot be on PATH.
+        if let Ok(joined) = std::env::join_paths(all) {
+            path.set_variable("PATH", joined, Reason::AllowedVariable);
+        }
+    }
+    path
 }
 
 pub fn requested(scope: &Scope) -> Findings {

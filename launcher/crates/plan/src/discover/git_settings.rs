@@ -1,55 +1,87 @@
-//! The `~/.gitconfig` inside: the user's identity, aliases and ignore file, and nothing else.
+//! The part of the user's git configuration that carries over. They are told of the rest.
 
+use std::collections::BTreeSet;
 use std::path::{Path, PathBuf};
 
 use anyhow::Result;
-use blackwall_paths::files::{SETTINGS_LIMIT, read_real};
+use blackwall_messages::some_of;
 use blackwall_paths::{End, ResolvedPath, check_implied_path};
 use blackwall_policy::{DEFAULTS, Reason};
 use gix_config::file::{Metadata, includes, init};
 use gix_config::{File, Source};
 
 use super::Scope;
-use crate::facts::{Findings, GrantKind};
+use super::toolchains::links_in;
+use crate::facts::Findings;
 use crate::git::{Repository, config};
 
-/// In the home inside: the user's ignore file, with the placeholders added.
-const JOINED_IGNORE: &str = ".blackwall-gitignore";
+/// Keys that decide what else is read, and need no word of their own.
+const FOLLOWED: [&str; 3] = ["include", "includeIf", "core.excludesFile"];
 
-pub fn carry_over(scope: &Scope, repository: Option<&Repository>) -> Findings {
-    harmless_part(scope, repository).unwrap_or_else(|error| Findings {
-        notes: vec![format!("your git settings are left out: {error:#}")],
-        ..Findings::default()
+#[derive(Default)]
+pub struct GitSettings {
+    pub kept: File,
+    /// The real paths of the user's files of patterns, which the sandbox may read.
+    pub ignore: Option<PathBuf>,
+    pub attributes: Option<PathBuf>,
+}
+
+pub fn carry_over(
+    scope: &Scope,
+    repository: Option<&Repository>,
+    found: &mut Findings,
+) -> GitSettings {
+    harmless_part(scope, repository, found).unwrap_or_else(|error| {
+        found.notes.push(format!("your git settings are left out: {error:#}"));
+        GitSettings::default()
     })
 }
 
-fn harmless_part(scope: &Scope, repository: Option<&Repository>) -> Result<Findings> {
-    let (mut found, all) = (Findings::default(), load_all(scope, repository)?);
-    let mut kept = listed_keys(&all)?;
-    let users_ignore = ignore_file(scope, &all, &mut found);
-    let mut ignore = users_ignore.as_ref().map(|path| path.real.clone());
-    let mut make = |name: &str, text: Vec<u8>| {
-        // It takes the place of the user's own name, also where that is a link.
-        let path = ResolvedPath::as_it_stands(scope.host.home.real.join(name), End::Missing);
-        found.grant(path, GrantKind::Made(text), Reason::GitSettings);
+fn harmless_part(
+    scope: &Scope,
+    repository: Option<&Repository>,
+    found: &mut Findings,
+) -> Result<GitSettings> {
+    let all = load_all(scope, repository)?;
+    let (mut kept, left_out) = listed_keys(scope, &all)?;
+    require_filters(&mut kept)?;
+    if repository.is_some() {
+        tell_of(scope, &all, &left_out, found);
+    }
+
+    let sources: BTreeSet<_> = all.sections().filter_map(|it| it.meta().path.clone()).collect();
+    let names_a_path = |source: &&PathBuf| {
+        let parsed = config::load(&scope.host.resolve(source).real).ok().flatten();
+        parsed.is_some_and(|it| !named_paths(&it).is_empty())
     };
-    if let Some(repository) = repository.filter(|_| scope.policy.may_commit()) {
-        let mut text =
-            ignore.and_then(|it| read_real(&it, SETTINGS_LIMIT).ok()).unwrap_or_default();
-        text.extend(format!("\n{}", placeholders_to_ignore(scope, repository)).bytes());
-        make(JOINED_IGNORE, text);
-        ignore = Some(Path::new("~").join(JOINED_IGNORE));
-        // It would go on in the background, and be killed with the sandbox.
-        kept.set_raw_value_by("maintenance", None, "auto", "false")?;
+    // What they name becomes readable, so only a file that no sandbox could have written counts.
+    let mut readable = BTreeSet::new();
+    for source in sources.iter().filter(names_a_path) {
+        let text = scope.users_settings(source, found).and_then(|it| it.read_text().ok());
+        let parsed = text.and_then(|text| config::parse(text.as_bytes()).ok());
+        readable.extend(parsed.iter().flat_map(named_paths));
     }
-    if let Some(ignore) = ignore {
-        kept.set_raw_value_by("core", None, "excludesFile", ignore.as_os_str().as_encoded_bytes())?;
+    let mut show = |path: &Path| {
+        let path = scope.users_file(path, found).filter(ResolvedPath::exists)?;
+        let linked = (path.end == End::Folder).then(|| links_in(&path.real)).into_iter().flatten();
+        let paths = linked.chain([path.clone()]);
+        found.grants.extend(paths.filter_map(|path| scope.imply(path, Reason::GitSettings)));
+        Some(path.real)
+    };
+    for path in named_paths(&kept).iter().filter(|it| readable.contains(*it)) {
+        show(path);
     }
-    if !kept.is_void() {
-        make(".gitconfig", kept.to_bstring().into());
-    }
-    found.grants.extend(users_ignore.and_then(|path| scope.imply(path, Reason::GitSettings)));
-    Ok(found)
+    let mut patterns = |key: &str, usual: &str| -> Result<_> {
+        let named = config::values(&all, "core", key).pop().filter(|it| readable.contains(it));
+        let real = show(&named.unwrap_or_else(|| scope.host.config_folder().join(usual)));
+        if let Some(real) = &real {
+            kept.set_raw_value_by("core", None, key, real.as_os_str().as_encoded_bytes())?;
+        }
+        Ok(real)
+    };
+    let ignore = patterns("excludesFile", "git/ignore")?;
+    let attributes = patterns("attributesFile", "git/attributes")?;
+    Ok(GitSettings { kept, ignore, attributes })
 }
 
 /// The user's files that are not denied, with all that they include for this repository.
@@ -75,48 +107,115 @@ fn load_all(scope: &Scope, repository: Option<&Repository>) -> Result<File> {
     Ok(File::from_paths_metadata(files, options)?.unwrap_or_default())
 }
 
-fn listed_keys(all: &File) -> Result<File> {
-    let mut kept = File::default();
-    for section in all.sections().filter(|section| section.header().subsection_name().is_none()) {
-        let name = section.header().name().to_string();
-        for key in section.value_names() {
-            let listed = |entry: &String| {
-                entry.eq_ignore_ascii_case(&name)
-                    || entry.eq_ignore_ascii_case(&format!("{name}.{key}"))
+fn is_among(list: &[impl AsRef<str>], section: &str, key: &str) -> bool {
+    let name = format!("{section}.{key}");
+    list.iter()
+        .map(AsRef::as_ref)
+        .any(|it| it.eq_ignore_ascii_case(section) || it.eq_ignore_ascii_case(&name))
+}
+
+/// Also returns the names of those that are left out.
+fn listed_keys(scope: &Scope, all: &File) -> Result<(File, BTreeSet<String>)> {
+    let (mut kept, mut left_out) = (File::default(), BTreeSet::new());
+    for section in all.sections() {
+        let source = section.meta().path.as_deref().map(|it| scope.host.resolve(it).real);
+        if source.is_some_and(|it| scope.hidden.cover(&it)) {
+            continue;
+        }
+        let (name, below) =
+            (section.header().name().to_string(), section.header().subsection_name());
+        let mut lines = Vec::new();
+        for key in section.value_names().map(|it| it.to_lowercase()).collect::<BTreeSet<_>>() {
+            let values = match section.value_implicit(&key) {
+                Some(None) => vec!["true".into()],
+                _ => section.values(&key),
             };
-            if let Some(value) =
-                section.value(&key).filter(|_| DEFAULTS.git_settings.iter().any(listed))
-            {
-                kept.set_raw_value_by(&name, None, key, value)?;
+            let mut texts =
+                values.iter().map(|it| it.to_string()).chain(below.map(|it| it.to_string()));
+            let is_listed = is_among(&DEFAULTS.git_settings, &name, &key)
+                && !is_among(&DEFAULTS.git_settings_left_out, &name, &key);
+            if is_listed && !texts.any(|it| holds_credentials(&it)) {
+                lines.extend(values.into_iter().map(|value| (key.clone(), value)));
+            } else if !is_among(&FOLLOWED, &name, &key) {
+                left_out.insert(format!("{name}.{key}"));
+            }
+        }
+        if !lines.is_empty() {
+            let mut copy = kept.new_section(&name, below.map(ToOwned::to_owned))?;
+            for (key, value) in lines {
+                copy.push(key, value)?;
             }
         }
     }
-    Ok(kept)
+    Ok((kept, left_out))
 }
 
-/// The ignore file becomes readable, so only a trusted config may name it.
-fn ignore_file(scope: &Scope, all: &File, found: &mut Findings) -> Option<ResolvedPath> {
-    let sections = all.sections_by_name("core").into_iter().flatten();
-    let naming = sections.filter(|section| section.value("excludesFile").is_some());
-    let sources: Vec<PathBuf> = naming.filter_map(|section| section.meta().path.clone()).collect();
-    let named = sources.iter().rev().find_map(|source| {
-        let text = scope.users_settings(source, found)?.read_text().ok()?;
-        config::values(&config::parse(text.as_bytes()).ok()?, "core", "excludesFile").pop()
-    });
-    let path = named.unwrap_or_else(|| scope.host.config_folder().join("git/ignore"));
-    scope.users_file(&path, found).filter(|path| path.end == End::File)
+/// Whether a URL in the text has a password or a query, or on the web a user, who may be a token.
+fn holds_credentials(text: &str) -> bool {
+    text.split_whitespace().filter_map(|word| word.split_once("://")).any(|(scheme, rest)| {
+        let user = rest.split('/').next().and_then(|it| it.rsplit_once('@')).map(|it| it.0);
+        rest.contains('?') || user.is_some_and(|it| it.contains(':') || !scheme.ends_with("ssh"))
+    })
 }
 
-/// What git must not take for the user's, lest `git stash -u` fail to remove it.
-fn placeholders_to_ignore(scope: &Scope, repository: &Repository) -> String {
-    let names: Vec<_> =
-        DEFAULTS.project_seals.iter().map(|it| scope.host.folder.join(it)).collect();
-    let placeholders =
-        scope.writes.state().absent_or_placeholders(names.iter().map(PathBuf::as_path));
-    let within = placeholders.iter().filter_map(|it| it.strip_prefix(&repository.work_tree).ok());
-    within
-        .map(|name| {
-            format!("/{}/\n", glob::Pattern::escape(&name.to_string_lossy().replace('\n', "?")))
-        })
-        .collect()
+/// If a filter fails and is not required, git stores the raw content. Inside, one fails more easily.
+fn require_filters(kept: &mut File) -> Result<()> {
+    let filters = kept.sections_by_name("filter").into_iter().flatten();
+    let names: BTreeSet<_> =
+        filters.filter_map(|it| it.header().subsection_name().map(ToOwned::to_owned)).collect();
+    for name in names {
+        let lacks = |key: &&str| kept.raw_value_by("filter", Some(name.as_ref()), key).is_err();
+        let missing: Vec<_> = ["clean", "smudge"].into_iter().filter(lacks).collect();
+        let mut section = kept.new_section("filter", Some(name))?;
+        section.push("required", "true")?;
+        for key in missing {
+            section.push(key, "cat")?;
+        }
+    }
+    Ok(())
+}
+
+/// The files, folders and programs that a config names by more than a path from the work tree.
+fn named_paths(config: &File) -> Vec<PathBuf> {
+    let keys = DEFAULTS.git_path_settings.iter().map(String::as_str).chain(["core.excludesFile"]);
+    let keys = keys.filter_map(|key| key.split_once('.'));
+    let mut paths: Vec<_> =
+        keys.flat_map(|(section, key)| config::values(config, section, key)).collect();
+    // An argument may be a key, so only programs count.
+    paths.extend(config::programs(config, |section, key| {
+        is_among(&DEFAULTS.git_settings, section, key)
+    }));
+    paths.retain(|path| path.is_absolute() || path.starts_with("~"));
+    paths
+}
+
+fn tell_of(scope: &Scope, all: &File, left_out: &BTreeSet<String>, found: &mut Findings) {
+    let users = config::user_files(scope.host);
+    if left_out.is_empty() || users.iter().any(|it| scope.is_granted_by_name(it)) {
+        return;
+    }
+    found.once.push(format!(
+        "these git settings of yours do not carry over: {}; a repository's own config counts inside",
+        some_of(left_out)
+    ));
+    let signs = |key: &str| all.boolean(key).ok().flatten() == Some(true);
+    if scope.policy.may_commit() && (signs("commit.gpgSign") || signs("tag.gpgSign")) {
+        found.warnings.push(
+            "your key stays outside, so commits and tags made inside are unsigned; sign commits afterwards with `git rebase --force-rebase --gpg-sign BASE`".into(),
+        );
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::holds_credentials;
+
+    #[test]
+    fn a_user_counts_as_a_secret_except_over_ssh() {
+        let secret =
+            ["https://token@a.example/", "!curl http://a.example/?key=1", "ssh://me:pw@a.example"];
+        assert_eq!(secret.map(holds_credentials), [true; 3]);
+        let plain = ["git@a.example:", "ssh://git@a.example/", "https://a.example/@me"];
+        assert_eq!(plain.map(holds_credentials), [false; 3]);
+    }
 }

@@ -8,6 +8,7 @@ use blackwall_paths::{End, ResolvedPath, check_implied_path, check_named_path};
 use blackwall_policy::{DEFAULTS, Origin, Reason, Rule};
 
 use super::Scope;
+use super::agent::matching;
 use crate::facts::{Findings, Grant, GrantKind};
 use crate::git;
 
@@ -93,6 +94,25 @@ pub fn requested(scope: &Scope) -> Result<Findings> {
     }
     for rule in &policy.sockets {
         found.merge(socket(scope, rule)?);
+        // Clients know many a socket by this older name of /run.
+        found.grant(ResolvedPath::of("/var/run".as_ref()), GrantKind::Links, Reason::System);
+    }
+    if let Some(rule) = policy.gpu.as_ref().filter(|rule| rule.value) {
+        found.merge(gpu(scope, &rule.origin)?);
+    }
+    Ok(found)
+}
+
+fn gpu(scope: &Scope, origin: &Origin) -> Result<Findings> {
+    ensure!(!scope.policy.is_for_mac(), "--gpu ({origin}) does not work on a Mac; drop it");
+    let mut found = Findings::default();
+    for path in DEFAULTS.gpu_devices.iter().flat_map(|it| matching("/dev".as_ref(), it)) {
+        if path.symlink_metadata().is_ok_and(|it| it.file_type().is_char_device()) {
+            found.grant(ResolvedPath::of(&path), GrantKind::Gpu, origin.clone());
+        }
+    }
+    if found.grants.is_empty() {
+        found.warnings.push("--gpu passes nothing in, since /dev holds no graphics device".into());
     }
     Ok(found)
 }
@@ -153,6 +173,6 @@ fn socket(scope: &Scope, rule: &Rule<PathBuf>) -> Result<Findings> {
     Ok(found)
 }
 
-fn is_kernels(path: &Path) -> bool {
+pub fn is_kernels(path: &Path) -> bool {
     path.starts_with("/proc") || path.starts_with("/dev") && !path.starts_with("/dev/shm")
 }

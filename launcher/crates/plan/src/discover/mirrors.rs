@@ -6,6 +6,7 @@ use blackwall_policy::{HostPattern, Origin, Preset, Rule};
 use configparser::ini::{Ini, IniDefault};
 use toml::Value;
 use url::Url;
+use xmltree::{Element, XMLNode};
 
 use super::Scope;
 use super::presets::{locate, made_file};
@@ -89,7 +90,38 @@ impl Filter<'_> {
                     .unwrap_or_default())
             }
             Format::Ini => self.ini(text),
+            Format::Yaml => {
+                let whole: Option<toml::Table> = serde_norway::from_str(text)?;
+                let kept = self.value("", whole.unwrap_or_default().into());
+                Ok(kept.map(|kept| serde_norway::to_string(&kept)).transpose()?.unwrap_or_default())
+            }
+            Format::Xml => {
+                let (mut root, mut kept) = (Element::parse(text.as_bytes())?, Vec::new());
+                self.element("", &mut root);
+                root.write(&mut kept)?;
+                Ok(String::from_utf8(kept)?)
+            }
         }
+    }
+
+    /// Takes out what is not kept, and returns whether anything is left. An attribute counts as a child.
+    fn element(&mut self, name: &str, element: &mut Element) -> bool {
+        let below = |key: &str| format!("{name}.{key}").trim_start_matches('.').to_owned();
+        let is_bare = element.attributes.is_empty() && element.children.is_empty();
+        element.attributes.retain(|key, value| self.text(&below(key), value));
+        element.children.retain_mut(|child| match child {
+            XMLNode::Element(child) => self.element(&below(&child.name), child),
+            XMLNode::Text(text) | XMLNode::CData(text) => self.text(name, text),
+            _ => false,
+        });
+        let is_kept_bare = is_bare && self.text(name, &mut String::new());
+        is_kept_bare || !element.attributes.is_empty() || !element.children.is_empty()
+    }
+
+    fn text(&mut self, name: &str, text: &mut String) -> bool {
+        let Some(Value::String(kept)) = self.value(name, text.trim().into()) else { return false };
+        *text = kept;
+        true
     }
 
     fn ini(&mut self, text: &str) -> Result<String> {

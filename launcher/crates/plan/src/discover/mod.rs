@@ -8,16 +8,20 @@ mod denials;
 mod detection;
 mod environment;
 mod git_settings;
+mod git_view;
 mod grants;
 mod listings;
 mod mirrors;
 mod presets;
+mod private;
 mod profiles;
 mod redirected;
 mod repositories;
+mod saved;
 mod scope;
 mod seals;
 mod sources;
+mod subfolder;
 mod toolchains;
 
 pub use agent::{Layers, variables_in, with_agents_rules};
@@ -25,6 +29,7 @@ use anyhow::Result;
 use blackwall_paths::Host;
 use blackwall_policy::{DEFAULTS, Policy};
 pub use profiles::load_profiles;
+pub use saved::{SavedPlace, saved_places};
 use scope::Scope;
 pub use scope::{find_program, resolve_named};
 pub use sources::{Arguments, PolicyFile, load_policy, project_files, user_config, user_file};
@@ -46,34 +51,47 @@ pub fn discover(
     let mut found = grants::system(scope);
     found.merge(grants::project(scope, &found.grants)?);
     found.merge(grants::requested(scope)?);
+    found.merge(private::usual_and_requested(scope)?);
+    found.merge(subfolder::of(scope, repository));
     found.merge(repositories::grants(scope, repository)?);
     found.merge(toolchains::on_path(scope, &found.grants));
     found.merge(toolchains::command(scope, task));
-    found.merge(git_settings::carry_over(scope, repository));
+    let git_settings = git_settings::carry_over(scope, repository, &mut found);
     found.merge(environment::usual(scope));
     found.merge(presets::all(scope)?);
     let agent =
         layers.map(|it| agent::discover(scope, it, task, repository, &mut found)).transpose()?;
     found.merge(environment::proxy(scope));
+    let shell = host.variable("SHELL").unwrap_or("/bin/sh".as_ref());
+    if matches!(task, Task::Shell) {
+        found.merge(environment::shell(scope, shell));
+    }
+    found.merge(environment::search_path(scope, &found));
     found.merge(environment::requested(scope));
 
     let names = seals::protected_names(scope)?;
     let (repositories, of_git) = repositories::seals(scope, repository, &names.work_trees)?;
+    found.merge(private::husky(scope, &names.work_trees));
     found.merge(names.found);
     found.merge(of_git);
     found.merge(seals::in_home(scope)?);
     redirected::refuse(scope, &found)?;
 
     let denials = denials::all(scope, &found.grants, agent.as_ref())?;
+    let git = git_view::of(scope, repository, &denials, &found, git_settings)?;
+    found.merge(git.found);
     let mut in_project = host.folder.read_dir().into_iter().flatten().flatten();
     Ok(Facts {
         project: host.folder.clone(),
         home: host.home.real.clone(),
         is_root: host.uid == 0,
-        shell: host.variable("SHELL").unwrap_or("/bin/sh".as_ref()).into(),
+        shell: shell.into(),
+        file_placeholders: git.file_placeholders,
+        git_marks: git.marks,
         is_fresh: in_project.all(|entry| DEFAULTS.protects(&entry.file_name())),
         named_writable: scope.named_writable.clone(),
         listings: listings::needed(scope, &found, &denials, agent.as_ref()),
+        releasable: seals::releasable(&names.nested, &found),
         nested_seals: names.nested,
         absent_settings: names.absent_settings,
         config_files: policy.files.iter().map(|file| host.resolve(file).real).collect(),

@@ -8,6 +8,7 @@ use blackwall_paths::{End, check_implied_path};
 use blackwall_policy::preset::{Cache, Place};
 use blackwall_policy::{DEFAULTS, Origin, Preset, Reason, Rule};
 
+use super::agent::matching;
 use super::{Scope, mirrors};
 use crate::facts::{Findings, GrantKind};
 
@@ -43,10 +44,31 @@ pub fn all(scope: &Scope) -> Result<Findings> {
 fn one(scope: &Scope, preset: &'static Preset, origin: &Origin) -> Result<Findings> {
     let mut found = Findings::default();
     for path in preset.readable.iter().filter_map(|place| locate(scope, place)) {
-        found.grants.extend(scope.imply(scope.host.resolve(&path), origin.clone()));
+        let paths = match path.parent().zip(path.file_name().and_then(|it| it.to_str())) {
+            Some((folder, name)) if name.contains('*') => {
+                matching(&scope.host.resolve(folder).real, name)
+            }
+            _ => vec![path],
+        };
+        let paths = paths.iter().map(|path| scope.host.resolve(path));
+        found.grants.extend(paths.filter_map(|path| scope.imply(path, origin.clone())));
     }
+    for path in preset.left_out.iter().filter_map(|place| locate(scope, place)) {
+        let path = scope.host.resolve(&path);
+        if path.exists() && !scope.is_granted_by_name(&path.real) {
+            let name = scope.host.quoted(&path.real);
+            found.once.push(format!(
+                "{name} may hold passwords, so it is left out; -r {name} brings it in"
+            ));
+        }
+    }
+    let home = &scope.host.home.real;
+    found.last_on_path.extend(preset.path.iter().map(|folder| home.join(folder)));
     preset.pass.iter().for_each(|name| scope.pass_variable(name, origin.clone(), &mut found));
-    preset.set.iter().for_each(|(name, value)| found.set_variable(name, value, origin.clone()));
+    for (name, value) in &preset.set {
+        let value = value.strip_prefix("~/").map_or_else(|| value.into(), |rest| home.join(rest));
+        found.set_variable(name, value, origin.clone());
+    }
     for (name, description) in &preset.caches {
         found.merge(cache(scope, name, description, origin));
     }

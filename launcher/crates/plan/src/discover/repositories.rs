@@ -18,7 +18,7 @@ use crate::git::config::{self, values};
 use crate::git::index::{self, SUBMODULE_LIMIT};
 
 /// An index past this size is read once for each change, and not at each launch.
-const LARGE_INDEX: u64 = 128 << 10;
+pub const LARGE_INDEX: u64 = 128 << 10;
 /// Of a linked worktree's own folder, git looks only at these.
 const WORKTREE_SEALS: [&str; 3] = ["commondir", "gitdir", "modules"];
 
@@ -69,6 +69,7 @@ pub fn seals(
     };
     let mut pending: Vec<_> = work_trees.iter().chain(own).cloned().collect();
     let (mut seen, mut repositories) = (BTreeSet::new(), Vec::new());
+    let mut sealed = BTreeSet::new();
     while let Some(work_tree) = pending.pop() {
         let Some(repository) =
             seen.insert(work_tree.clone()).then(|| Repository::at(&work_tree)).flatten()
@@ -81,7 +82,7 @@ pub fn seals(
             Ok((seals, submodules)) => {
                 found.merge(seals);
                 pending.extend(submodules);
-                repositories.extend(for_commits(scope, &repository, &mut found)?);
+                repositories.extend(for_commits(scope, &repository, &mut sealed, &mut found)?);
             }
             Err(error) if own == Some(&work_tree) => return Err(error),
             // A sandbox may have made this one, and must not be able to stop its next launch.
@@ -115,6 +116,7 @@ fn one(scope: &Scope, repository: &Repository) -> Result<(Findings, Vec<PathBuf>
             module.real != scope.host.folder && (module.end == End::Missing || is_empty());
         let sealed = if is_unused { path } else { path.join(".git") };
         found.seal(ResolvedPath::under(work_tree, &sealed), SealKind::Git);
+        found.submodules.push(module.real.clone());
         folders.push(module.real);
     }
     Ok((found, folders))
@@ -190,6 +192,7 @@ fn submodules(
 fn for_commits(
     scope: &Scope,
     repository: &Repository,
+    sealed: &mut BTreeSet<PathBuf>,
     found: &mut Findings,
 ) -> Result<Option<RepositoryFacts>> {
     if !scope.policy.may_commit() {
@@ -205,14 +208,21 @@ fn for_commits(
     if !common.join("config").is_file() || !(is_plain || is_confirmed()?) {
         return Ok(None);
     }
-    for name in &DEFAULTS.git_seals {
-        found.seal(ResolvedPath::under(&common, name), SealKind::Git);
+    // Many worktrees may share one git directory.
+    let is_first = sealed.insert(common.clone());
+    for name in DEFAULTS.git_seals.iter().filter(|_| is_first) {
+        let path = ResolvedPath::under(&common, name);
+        // With any such file, git takes the repository for a worktree, and locks its reftable twice.
+        let stays_absent = name == "commondir"
+            && path.end == End::Missing
+            && path.links.is_empty()
+            && config::has_extension(&common, "refStorage", "reftable")?;
+        found.seal(path, if stays_absent { SealKind::StaysAbsent } else { SealKind::Git });
     }
     for name in WORKTREE_SEALS.iter().filter(|_| folder != common) {
         found.seal(ResolvedPath::under(&folder, name.as_ref()), SealKind::Git);
     }
-    let main = common.parent().filter(|_| folder != common).and_then(Repository::at);
-    let main_work_tree = main.filter(|it| it.folder.real == common).map(|it| it.work_tree);
+    let main_work_tree = (folder != common).then(|| repository.main_work_tree()).flatten();
     let paths = OpenRepository { work_tree: repository.work_tree.clone(), folder, common };
     Ok(Some(RepositoryFacts { paths, is_plain, main_work_tree }))
 }

@@ -21,6 +21,8 @@ pub struct Scope<'a> {
     /// The real paths that `-w` names.
     pub named_writable: BTreeSet<PathBuf>,
     pub hidden: Rules,
+    /// Where the project's private paths are kept.
+    pub private_folder: PathBuf,
 }
 
 impl<'a> Scope<'a> {
@@ -31,7 +33,9 @@ impl<'a> Scope<'a> {
             .map(|path| path.real)
             .collect();
         let writes = Writes::of(host).with_grants(named_writable.clone());
-        Ok(Self { host, policy, writes, named_writable, hidden: Rules::of(host, &policy.deny)? })
+        let private_folder = writes.state().private_folder(&host.folder);
+        let hidden = Rules::of(host, &policy.deny)?;
+        Ok(Self { host, policy, writes, named_writable, hidden, private_folder })
     }
 
     pub fn system(&self) -> &'static System {

@@ -2,7 +2,9 @@
 
 use std::collections::BTreeSet;
 use std::io::ErrorKind;
+use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
+use std::time::{Duration, SystemTime, UNIX_EPOCH};
 
 use anyhow::Result;
 use blackwall_paths::{BUILD_FOLDERS, End, ResolvedPath, walk};
@@ -39,7 +41,8 @@ pub fn protected_names(scope: &Scope) -> Result<ProtectedNames> {
     nested.retain(|name| !at_top.contains(name));
 
     let mut work_trees = BTreeSet::new();
-    for name in at_top.iter().chain(&nested) {
+    let unsealed = of_sandboxs_own_repositories(scope, &nested);
+    for name in at_top.iter().chain(nested.difference(&unsealed)) {
         let (Some(folder), Some(last)) = (name.parent(), name.file_name()) else { continue };
         let path = ResolvedPath::under(folder, last.as_ref());
         if last == ".git" {
@@ -69,6 +72,53 @@ pub fn protected_names(scope: &Scope) -> Result<ProtectedNames> {
         found.seal(host.resolve(file), SealKind::Plain);
     }
     Ok(ProtectedNames { found, nested, work_trees, absent_settings })
+}
+
+/// The seals that serve only a repository in a subfolder. Git outside runs in a submodule unasked.
+pub fn releasable(names: &BTreeSet<PathBuf>, found: &Findings) -> BTreeSet<PathBuf> {
+    let submodules: BTreeSet<_> = found.submodules.iter().map(PathBuf::as_path).collect();
+    let gits = names.iter().filter(|it| it.ends_with(".git") && it.is_dir());
+    let tops: BTreeSet<_> =
+        gits.filter_map(|it| it.parent()).filter(|it| !submodules.contains(it)).collect();
+    let linked = found.seals.iter().filter(|it| !it.path.links.is_empty());
+    let linked: BTreeSet<_> = linked.map(|it| &it.path.real).collect();
+    let is_such = |name: &&PathBuf| {
+        let nearest = name.ancestors().find(|it| tops.contains(it) || submodules.contains(it));
+        nearest.is_some_and(|it| tops.contains(it)) && !linked.contains(name)
+    };
+    names.iter().filter(is_such).cloned().collect()
+}
+
+/// A repository that a sandbox has made stays its own, to work in or remove, until the user works in it.
+/// Returns the protected names that it came with, of those that nobody has changed since.
+fn of_sandboxs_own_repositories(scope: &Scope, nested: &BTreeSet<PathBuf>) -> BTreeSet<PathBuf> {
+    const SIGNS_OF_WORK: [&str; 5] = ["config", "hooks", "logs", "refs", "reftable"];
+    let mut own = BTreeSet::new();
+    for git in nested.iter().filter(|name| name.ends_with(".git")) {
+        let Some((names, last_used)) = scope.writes.state().recall_new_repository(git) else {
+            continue;
+        };
+        let is_untouched = |path: &Path| !changed_since(path, last_used);
+        if git.is_dir() && SIGNS_OF_WORK.iter().all(|it| is_untouched(&git.join(it))) {
+            own.extend(names.into_iter().filter(|it| it == git || is_untouched(it)));
+        }
+    }
+    own
+}
+
+/// What is too large to search counts as changed.
+fn changed_since(top: &Path, moment: SystemTime) -> bool {
+    let is_newer = |path: &Path| {
+        path.symlink_metadata().is_ok_and(|it| {
+            UNIX_EPOCH + Duration::new(it.ctime() as u64, it.ctime_nsec() as u32) > moment
+        })
+    };
+    let mut changed = is_newer(top);
+    let walked = walk(top, FIRST_BUDGET, |folder, name, _| {
+        changed = changed || is_newer(&folder.join(name));
+        !changed
+    });
+    changed || !walked.complete || !walked.closed.is_empty()
 }
 
 /// The writable folders in which a tool is likely to be started.

@@ -7,13 +7,14 @@ use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result, bail, ensure};
 use blackwall_messages::some_of;
-use blackwall_paths::files::read_text;
+use blackwall_paths::files::{is_stream, read_stream, read_text};
 use blackwall_paths::{End, Host, ResolvedPath, TrustedPath, check_named_path};
 use blackwall_policy::config::Config;
 use blackwall_policy::{Backend, PROJECT_FILE, Policy, Rule, Setting};
-use blackwall_store::Writes;
+use blackwall_store::{State, Writes};
 
 use super::detection::detect_presets;
+use super::saved::{SavedPlace, saved_places};
 
 /// What the command line adds to the files.
 pub struct Arguments {
@@ -98,6 +99,21 @@ impl PolicyFile {
         TrustedPath::new(&self.name, self.path.clone(), writes).ok()
     }
 
+    /// In a linked worktree, the main one's file and its place, if only that was trusted with this text.
+    fn trusted_twin<'a>(
+        &self,
+        places: &'a [SavedPlace],
+        writes: &Writes,
+    ) -> Option<(PathBuf, &'a SavedPlace)> {
+        let place = places
+            .iter()
+            .find(|it| it.folder != it.here && self.name.parent() == Some(&it.here))?;
+        let twin = place.folder.join(PROJECT_FILE);
+        let is_trusted = self.trusted(writes).is_none()
+            && self.trusted(&writes.with_twin(&self.name, twin.clone())).is_some();
+        is_trusted.then_some((twin, place))
+    }
+
     fn explain(&self, text: std::io::Result<String>) -> Result<String> {
         ensure!(
             self.path.end != End::Blocked,
@@ -112,17 +128,42 @@ impl PolicyFile {
 pub fn load_policy(arguments: Arguments, host: &Host) -> Result<Policy> {
     blackwall_policy::agent::check_users_profiles()?;
     let writes = Writes::of(host);
-    let saved_file = writes.state().grants_file(&host.folder);
-    let mut policy = Policy { backend: arguments.backend, saved_file, ..Policy::default() };
+    let places = saved_places(host, writes.state());
+    let mut policy = Policy { backend: arguments.backend, ..Policy::default() };
     if let Some(file) = user_config(host)? {
         add_file(&mut policy, &file, None, host, &writes)?;
     }
     for file in project_files(host)? {
         let base = file.name.parent().filter(|folder| *folder != host.folder);
-        add_file(&mut policy, &file, base, host, &writes)?;
+        let here = base.map(|it| SavedPlace { folder: it.to_owned(), here: it.to_owned() });
+        match file.trusted_twin(&places, &writes) {
+            Some((twin, place)) => add_file(
+                &mut policy,
+                &file,
+                Some(place),
+                host,
+                &writes.with_twin(&file.name, twin),
+            )?,
+            None => add_file(&mut policy, &file, here.as_ref(), host, &writes)?,
+        }
     }
-    writes.state().saved_grants(&host.folder)?.rules.into_iter().for_each(|rule| policy.add(rule));
+    for place in &places {
+        let file = writes.state().grants_file(&place.folder);
+        for rule in State::read_grants(&file)?.rules {
+            let rules = if place.folder == host.folder { vec![rule] } else { place.carry(rule) };
+            rules.into_iter().for_each(|rule| policy.add(rule));
+        }
+        policy.saved_files.push(file);
+    }
     for name in arguments.config {
+        if is_stream(&name) {
+            let text =
+                read_stream(&name).with_context(|| format!("cannot read {}", name.display()))?;
+            let Config { rules, acceptances } = Config::parse(&name, &text)?;
+            rules.into_iter().for_each(|rule| policy.add(rule));
+            policy.acceptances.extend(acceptances);
+            continue;
+        }
         let file = PolicyFile { path: host.resolve(&name), name };
         check_named_path(&file.path, &writes)
             .with_context(|| format!("cannot use --config {}", file.name.display()))?;
@@ -148,7 +189,7 @@ pub fn load_policy(arguments: Arguments, host: &Host) -> Result<Policy> {
 fn add_file(
     policy: &mut Policy,
     file: &PolicyFile,
-    base: Option<&Path>,
+    base: Option<&SavedPlace>,
     host: &Host,
     writes: &Writes,
 ) -> Result<()> {
@@ -156,10 +197,8 @@ fn add_file(
     let text =
         trusted.as_ref().map_or_else(|| file.read_text(), |it| file.explain(it.read_text()))?;
     let Config { mut rules, acceptances } = Config::parse(&file.name, &text)?;
-    for path in rules.iter_mut().filter_map(|rule| rule.value.path_mut()) {
-        if let Some(base) = base.filter(|_| !path.starts_with("~")) {
-            *path = base.join(&path);
-        }
+    if let Some(base) = base {
+        rules = rules.into_iter().flat_map(|rule| base.carry(rule)).collect();
     }
     let is_projects = host.is_in_project(&file.path.real) || file.name.ends_with(PROJECT_FILE);
     if trusted.is_some() && !is_projects {

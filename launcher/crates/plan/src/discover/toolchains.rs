@@ -96,7 +96,7 @@ fn parts_of_manager(folder: &Path) -> impl Iterator<Item = ResolvedPath> {
 }
 
 /// Installers put a link on `PATH`, and the program elsewhere.
-fn links_in(folder: &Path) -> Vec<ResolvedPath> {
+pub fn links_in(folder: &Path) -> Vec<ResolvedPath> {
     let mut links = Vec::new();
     // What is not found here is not granted, so a search that falls short opens nothing.
     walk(folder, LINK_BUDGET, |_, name, kind| {

@@ -54,15 +54,35 @@ pub fn is_harmless(config: &File) -> bool {
     })
 }
 
-/// Each word of each command that this config would have git run.
-pub fn words_of_commands(config: &File) -> Vec<PathBuf> {
+/// The words of each command that this config would have git run, for the keys that pass `test`.
+fn commands(config: &File, test: impl Fn(&str, &str) -> bool) -> Vec<Vec<PathBuf>> {
     let keys = DEFAULTS.git_commands.iter().filter_map(|key| key.split_once('.'));
-    let commands = keys.flat_map(|(section, key)| values(config, section, key));
-    let words = commands.flat_map(|command| {
+    let keys = keys.filter(|(section, key)| test(section, key));
+    let words = |command: PathBuf| {
         let command = command.into_os_string().into_vec();
-        shlex::bytes::split(command.strip_prefix(b"!").unwrap_or(&command)).unwrap_or_default()
-    });
-    words.map(|word| OsString::from_vec(word).into()).collect()
+        let words = shlex::bytes::split(command.strip_prefix(b"!").unwrap_or(&command));
+        words.into_iter().flatten().map(|word| OsString::from_vec(word).into()).collect()
+    };
+    keys.flat_map(|(section, key)| values(config, section, key)).map(words).collect()
+}
+
+pub fn words_of_commands(config: &File) -> Vec<PathBuf> {
+    commands(config, |_, _| true).concat()
+}
+
+/// The program of each of those commands, and any script that it is given.
+pub fn programs(config: &File, test: impl Fn(&str, &str) -> bool) -> Vec<PathBuf> {
+    let is_script = |word: &PathBuf| {
+        ["sh", "py", "js", "rb", "pl"].iter().any(|it| word.extension() == Some(it.as_ref()))
+    };
+    let words = commands(config, test).into_iter().flat_map(|it| it.into_iter().enumerate());
+    words.filter(|(index, word)| *index == 0 || is_script(word)).map(|(_, word)| word).collect()
+}
+
+/// Whether the repository with this git directory has an extension set to `value`.
+pub fn has_extension(common: &Path, name: &str, value: &str) -> Result<bool> {
+    let config = load(&common.join("config"))?.unwrap_or_default();
+    Ok(values(&config, "extensions", name).contains(&value.into()))
 }
 
 /// These files and all that they include, whatever the conditions, which may come true later.

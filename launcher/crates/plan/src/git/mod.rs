@@ -72,6 +72,19 @@ impl Repository {
         )
     }
 
+    /// Whether its git directory is surely its own, and not one that a forged pointer names.
+    pub fn is_genuine(&self) -> bool {
+        let common = self.common().real;
+        common == self.work_tree.join(".git") || self.confirmed_folder() == Some(&common)
+    }
+
+    /// For a linked worktree whose git directory points back at it, the top of the main one.
+    pub fn main_work_tree(&self) -> Option<PathBuf> {
+        let common = self.confirmed_folder().filter(|it| *it != self.folder.real)?;
+        let main = Self::at(common.parent()?).filter(|it| it.folder.real == common)?;
+        Some(main.work_tree)
+    }
+
     /// The folder that holds the objects, if the git directory points back at this work tree.
     pub fn confirmed_folder(&self) -> Option<&Path> {
         let folder = &self.folder.real;
@@ -86,6 +99,21 @@ impl Repository {
         leads_to(config::values(&config, "core", "worktree").last()?, &self.work_tree)
             .then_some(folder)
     }
+}
+
+/// The line of an ignore file that stands for just this path from the top of the work tree.
+pub fn pattern_for(path: &Path) -> Vec<u8> {
+    [b"/", &*escaped(path)].concat()
+}
+
+/// A path in which nothing is special to git's patterns. One line cannot hold a line break.
+pub fn escaped(path: &Path) -> Vec<u8> {
+    let one = |byte: &u8| match byte {
+        b'\n' | b'\r' => vec![b'?'],
+        b'*' | b'?' | b'[' | b'\\' | b' ' => vec![b'\\', *byte],
+        _ => vec![*byte],
+    };
+    path.as_os_str().as_bytes().iter().flat_map(one).collect()
 }
 
 fn read_pointer(path: &Path) -> Option<PathBuf> {

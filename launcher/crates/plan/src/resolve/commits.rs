@@ -1,12 +1,12 @@
-//! `--git commit`: which git directories are writable.
+//! `--git commit`: which git directories are writable, and the copies that git gets of their files.
 
 use std::collections::BTreeSet;
-use std::path::Path;
+use std::path::{Path, PathBuf};
 
 use blackwall_policy::{DEFAULTS, Reason};
 
 use crate::facts::{Facts, RepositoryFacts, SealKind, is_lifted};
-use crate::{Access, OWN_FOLDER, OpenRepository, View};
+use crate::{Access, GitMarks, OWN_FOLDER, OpenRepository, View};
 
 /// The project's repository, and those whose work trees are writable. A pointer in a work tree may be
 /// forged, so it can only lead further into a git directory that is open anyway.
@@ -55,16 +55,39 @@ pub fn open_repositories(facts: &Facts, granted: &View) -> Vec<OpenRepository> {
 
 /// Git gives up half way through `switch --track` if it cannot save its config, so it gets a copy.
 pub fn with_shadow_configs(mut view: View, open: &[OpenRepository]) -> View {
-    let copies = Path::new(OWN_FOLDER).join("git-configs");
+    let copies = copies();
     let commons: BTreeSet<_> = open.iter().map(|open| &open.common).collect();
     for (number, common) in commons.into_iter().enumerate() {
         let config = common.join("config");
-        if view.is_writable(common) && view.at(&config).is_some_and(|it| it.value == Access::Sealed)
-        {
+        let seal = view.at(&config).filter(|it| it.value == Access::Sealed).cloned();
+        if let Some(seal) = seal.filter(|_| view.is_writable(common)) {
             let copy = copies.join(format!("config-{number}"));
             view.set(&copies, Access::Scratch, Reason::RunsLater.into());
-            view.set(config, Access::Shadowed(copy), Reason::RunsLater.into());
+            view.set(config, Access::Shadowed(copy), seal.origin);
         }
     }
     view
+}
+
+fn copies() -> PathBuf {
+    Path::new(OWN_FOLDER).join("git-copies")
+}
+
+/// An index that the sandbox cannot write is marked in a copy. Returns the marks that are left to be
+/// made in the user's own files.
+pub fn with_index_copies(mut view: View, facts: &Facts) -> (View, GitMarks) {
+    let mut marks = facts.git_marks.clone();
+    let read_only = marks.skipped.extract_if(.., |index, _| !view.is_writable(index));
+    for (number, (index, skipped)) in read_only.collect::<Vec<_>>().into_iter().enumerate() {
+        if view.shows(&index) && view.at(&index).is_none() {
+            let access = Access::Index {
+                copy: copies().join(format!("index-{number}")),
+                hidden: skipped.paths.into_iter().map(Into::into).collect(),
+                is_sha256: skipped.is_sha256,
+            };
+            view.set(copies(), Access::Scratch, Reason::RunsLater.into());
+            view.set(index, access, Reason::GitSettings.into());
+        }
+    }
+    (view, marks)
 }

@@ -1,5 +1,7 @@
 //! The view that the grants alone would give.
 
+use std::path::Path;
+
 use blackwall_paths::End;
 use blackwall_policy::{Origin, Reason};
 
@@ -21,6 +23,8 @@ pub fn view(facts: &Facts, notes: &mut Vec<String>) -> View {
             GrantKind::Processes => Access::Processes,
             GrantKind::Temporary => Access::Scratch,
             GrantKind::Socket => Access::Socket,
+            GrantKind::Gpu => Access::Device,
+            GrantKind::Private(source) => private(source, grant.path.end == End::File),
             GrantKind::Replacement(text) => Access::File(text.clone()),
             _ => continue,
         };
@@ -63,11 +67,16 @@ pub fn view(facts: &Facts, notes: &mut Vec<String>) -> View {
     view
 }
 
+/// Whether it is guarded is settled last.
+fn private(source: &Path, is_file: bool) -> Access {
+    Access::Private { source: source.to_owned(), is_file, guarded: false }
+}
+
 /// Where the host's folder shows, so do its links.
 fn without_needless_links(mut view: View) -> View {
     let links = view.paths(|access| matches!(access, Access::Link(_)));
     let needless = links.filter(|link| link.parent().is_some_and(|parent| view.shows(parent)));
-    for link in needless.map(std::path::Path::to_owned).collect::<Vec<_>>() {
+    for link in needless.map(Path::to_owned).collect::<Vec<_>>() {
         view.remove(&link);
     }
     view
@@ -84,23 +93,23 @@ fn sorted<'a>(grants: impl IntoIterator<Item = &'a Grant>) -> Vec<&'a Grant> {
 fn private_folder(grant: &Grant, view: &View, facts: &Facts) -> Option<Access> {
     let path = &grant.path.real;
     let nearest = view.nearest(path);
+    let is_free =
+        nearest.is_none_or(|(at, it)| at != path && it.origin == Origin::Default(Reason::Home));
     match &grant.kind {
         GrantKind::Home => {
             let is_granted = nearest.is_some_and(|(_, it)| it.origin.is_asked_for());
             (!is_granted).then_some(Access::Empty)
         }
-        GrantKind::TemporaryInHome => {
-            let is_free = nearest
-                .is_none_or(|(at, it)| at != path && it.origin == Origin::Default(Reason::Home));
-            is_free.then_some(Access::Scratch)
-        }
+        GrantKind::TemporaryInHome => is_free.then_some(Access::Scratch),
+        GrantKind::PrivateInHome(source) => is_free.then(|| private(source, false)),
         GrantKind::Cache { name, warm } => {
             // The policy may give the host's own cache, short of giving the whole home.
             let is_taken = nearest.is_some_and(|(at, it)| {
                 at == path || it.value == Access::Write && !facts.home.starts_with(at)
             });
             let has_no_place = view.shows(path) && grant.path.end != End::Folder;
-            (!is_taken && !has_no_place).then(|| Access::Cache { name, warm: warm.clone() })
+            (!is_taken && !is_made_private(view, path) && !has_no_place)
+                .then(|| Access::Cache { name, warm: warm.clone() })
         }
         _ => None,
     }
@@ -117,6 +126,7 @@ pub fn with_implied<'a>(
         let path = &grant.path.real;
         match &grant.kind {
             GrantKind::Implied { .. } if view.at(path).is_some() && !view.shows(path) => {}
+            GrantKind::Implied { .. } if is_made_private(&view, path) => {}
             GrantKind::Implied { planted: Some(why) } => refused.push((grant, why)),
             GrantKind::Implied { planted: None } => {
                 if !view.shows(path) {
@@ -134,6 +144,12 @@ pub fn with_implied<'a>(
         }
     }
     without_needless_links(view)
+}
+
+/// Whether `--private` keeps the host's own from showing here.
+fn is_made_private(view: &View, path: &Path) -> bool {
+    let rule = view.governing(path);
+    rule.is_some_and(|it| matches!(it.value, Access::Private { .. }) && it.origin.is_asked_for())
 }
 
 /// A path works by the name that was used for it, so the links on its way appear too.

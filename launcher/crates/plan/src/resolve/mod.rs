@@ -4,7 +4,8 @@
 //!
 //! 1. `--deny` beats everything, and `--deny-write` beats every way of writing.
 //! 2. Otherwise the nearest grant or seal at or above the path decides.
-//! 3. At one and the same path, `-w` beats a seal and `-r`, and these beat the project's own grant.
+//! 3. At one and the same path, `--private` beats `-w`, which beats a seal and `-r`, and these beat
+//!    the project's own grant.
 //!
 //! Each stage takes the view so far and returns the next. Each sorts its facts, so their order and
 //! the order of the rules make no difference.
@@ -19,14 +20,14 @@ mod network;
 mod seals;
 mod settle;
 
-use std::collections::{BTreeSet, HashSet};
-use std::path::PathBuf;
+use std::collections::{BTreeMap, BTreeSet, HashSet};
+use std::path::{Path, PathBuf};
 
-use anyhow::Result;
-use blackwall_policy::{Backend, Policy};
+use anyhow::{Result, ensure};
+use blackwall_policy::{Backend, Limit, Policy, Reason, Resource, Rule};
 
-use crate::facts::Facts;
-use crate::{Plan, Task, View};
+use crate::facts::{Facts, Grant, GrantKind};
+use crate::{Access, Plan, Task, View};
 
 pub fn resolve(policy: &Policy, facts: &Facts, task: &Task) -> Result<Plan> {
     let mut notes = [&policy.trust_notes[..], &policy.notes, &facts.found.notes].concat();
@@ -45,7 +46,9 @@ pub fn resolve(policy: &Policy, facts: &Facts, task: &Task) -> Result<Plan> {
     let view = agent::with_folder(view, facts, agent.as_ref(), &denials);
     let open: Vec<_> = open.into_iter().filter(|it| view.is_writable(&it.folder)).collect();
     let view = commits::with_shadow_configs(view, &open);
+    let (view, git_marks) = commits::with_index_copies(view, facts);
     let view = settle::settle(&view, facts, &open);
+    private_paths_have_places(facts, &view)?;
 
     let mut writable_grants = facts.named_writable.clone();
     writable_grants.insert(facts.project.clone());
@@ -61,6 +64,13 @@ pub fn resolve(policy: &Policy, facts: &Facts, task: &Task) -> Result<Plan> {
         writable_grants,
         nested_seals: facts.nested_seals.clone(),
         kept_absent: kept_absent(facts, &view),
+        file_placeholders: facts.file_placeholders.clone(),
+        releasable: releasable(facts, &view),
+        git_marks,
+        seeds: seeds(facts, &view, &denials),
+        limits: limits(policy)?,
+        once: facts.found.once.clone(),
+        on_failure: facts.found.on_failure.clone(),
         config_files: facts.config_files.clone(),
         open_repositories: open,
         denials,
@@ -75,7 +85,7 @@ pub fn resolve(policy: &Policy, facts: &Facts, task: &Task) -> Result<Plan> {
     };
     plan.command = match task {
         Task::Command(words) => words.clone(),
-        Task::Shell => vec![facts.shell.clone()],
+        Task::Shell => crate::shell::command(&facts.shell),
         Task::Agent(_) => {
             let (words, outputs) = agent_command::command(&plan, facts, &mut notes)?;
             plan.agent.iter_mut().for_each(|agent| agent.outputs.clone_from(&outputs));
@@ -85,6 +95,53 @@ pub fn resolve(policy: &Policy, facts: &Facts, task: &Task) -> Result<Plan> {
     let mut seen = HashSet::new();
     plan.notes = notes.into_iter().filter(|note| seen.insert(note.clone())).collect();
     Ok(plan)
+}
+
+fn private_paths_have_places(facts: &Facts, view: &View) -> Result<()> {
+    let asked = facts.found.grants.iter().filter(|grant| grant.origin.is_asked_for());
+    for Grant { path, .. } in asked.filter(|it| matches!(it.kind, GrantKind::Private(_))) {
+        let is_read_only = |above: &Path| view.shows(above) && !view.is_writable(above);
+        ensure!(
+            path.exists() || !path.real.parent().is_some_and(is_read_only),
+            "{} cannot be made private, since it would lie in a read-only folder; create it first",
+            path.real.display()
+        );
+    }
+    Ok(())
+}
+
+/// What a rule of the user's asks for stays, whatever the host removes.
+fn releasable(facts: &Facts, view: &View) -> BTreeSet<PathBuf> {
+    let is_default = |path: &PathBuf| {
+        view.at(path).is_some_and(|it| match it.value {
+            Access::Pinned => true,
+            _ => it.origin == Reason::RunsLater.into(),
+        })
+    };
+    let names =
+        facts.releasable.iter().filter(|it| is_default(it) && view.paths_in(it).all(is_default));
+    names.cloned().collect()
+}
+
+fn seeds(facts: &Facts, view: &View, denied: &denials::Denied) -> Vec<PathBuf> {
+    let is_wanted = |seed: &&PathBuf| {
+        view.governing(seed).is_some_and(|it| it.origin == Reason::Husky.into())
+            && !denials::is_denied(denied, seed)
+    };
+    facts.found.seeds.iter().filter(is_wanted).cloned().collect()
+}
+
+fn limits(policy: &Policy) -> Result<BTreeMap<Resource, Rule<u64>>> {
+    let one = |(resource, rule): (&Resource, &Rule<Limit>)| {
+        ensure!(
+            !policy.is_for_mac(),
+            "--{} ({}) cannot be enforced on a Mac; drop it",
+            resource.key(),
+            rule.origin
+        );
+        Ok((*resource, Rule { value: rule.value.amount, origin: rule.origin.clone() }))
+    };
+    policy.limits.iter().map(one).collect()
 }
 
 fn kept_absent(facts: &Facts, view: &View) -> BTreeSet<PathBuf> {

@@ -16,10 +16,27 @@ pub fn rules(policy: &Policy, facts: &Facts) -> Result<Option<NetworkRules>> {
     let mut rules = NetworkRules {
         public: public.map(|rule| rule.origin.clone()),
         shared_loopback: shared.map(|rule| rule.origin.clone()),
-        published: weakest_first(policy, policy.published.clone()).collect(),
+        presets_turned_off: policy
+            .presets
+            .iter()
+            .filter(|it| !it.1.value)
+            .map(|it| *it.0)
+            .collect(),
+        saved_files: policy.saved_files.clone(),
         denied: weakest_first(policy, policy.denied_hosts.clone()).collect(),
         ..NetworkRules::default()
     };
+    let mut published: Vec<_> = weakest_first(policy, policy.published.clone()).collect();
+    published.sort_by_key(|(_, origin)| matches!(origin, Origin::Flag(_)));
+    for (ports, origin) in published {
+        for (on_host, value) in ports.pairs() {
+            let other = rules.published.insert(on_host, Rule { value, origin: origin.clone() });
+            // A flag may move what a file has published.
+            if let Some(other) = other.filter(|it| it.value != value && it.origin == origin) {
+                bail!("port {on_host} cannot lead to both {} and {value}; drop one", other.value);
+            }
+        }
+    }
     let localhost = |rule: &Rule<u16>| Rule {
         value: HostPattern::exactly(Destination::Name("localhost".into()), rule.value),
         origin: rule.origin.clone(),
@@ -33,7 +50,9 @@ pub fn rules(policy: &Policy, facts: &Facts) -> Result<Option<NetworkRules>> {
     if let Some(found) = &facts.agent {
         let unneeded = found.agent.profile.unneeded_hosts.iter();
         rules.unneeded = unneeded.map(|host| host.parse()).collect::<Result<_>>()?;
-        rules.published.extend(found.sign_in_port.map(|port| (port, found.origin.clone())));
+        rules.published.extend(
+            found.sign_in_port.map(|value| (value, Rule { value, origin: found.origin.clone() })),
+        );
     }
     check_ports(&rules, policy)?;
     Ok(Some(rules))
@@ -42,23 +61,22 @@ pub fn rules(policy: &Policy, facts: &Facts) -> Result<Option<NetworkRules>> {
 /// Of two rules for one thing, the last gives its origin. Saved grants come first, so that revoking
 /// one during a run closes only what nothing else allows.
 fn weakest_first<T>(policy: &Policy, mut rules: Vec<Rule<T>>) -> impl Iterator<Item = (T, Origin)> {
-    let is_saved =
-        |origin: &Origin| matches!(origin, Origin::File(file, _) if *file == policy.saved_file);
-    rules.sort_by_cached_key(|rule| (!is_saved(&rule.origin), rule.origin.clone()));
+    rules.sort_by_cached_key(|rule| (!rule.origin.is_in(&policy.saved_files), rule.origin.clone()));
     rules.into_iter().map(|rule| (rule.value, rule.origin))
 }
 
 fn check_ports(rules: &NetworkRules, policy: &Policy) -> Result<()> {
-    ensure!(
-        !rules.host_ports.contains_key(&PROXY_PORT) && !rules.published.contains_key(&PROXY_PORT),
-        "port {PROXY_PORT} is the proxy's own inside the sandbox; move that service to another"
-    );
-    if let Some(port) = rules.published.keys().find(|port| rules.host_ports.contains_key(port)) {
-        bail!("port {port} cannot lead both in and out; drop --publish or --host-port");
+    ensure!(!rules.host_ports.contains_key(&PROXY_PORT), NetworkRules::proxy_has_its_port());
+    for (on_host, inside) in &rules.published {
+        rules.conflict(*on_host, inside.value).map_or(Ok(()), |why| Err(anyhow::anyhow!(why)))?;
+        ensure!(
+            !policy.is_for_mac() || *on_host == inside.value,
+            "on a Mac, --publish cannot lead one port to another; have the server listen on {on_host}"
+        );
     }
     // Seatbelt cannot keep a listener off the LAN.
-    let exposed =
-        rules.published.values().any(Origin::is_asked_for) && rules.shared_loopback.is_none();
+    let exposed = rules.published.values().any(|it| it.origin.is_asked_for())
+        && rules.shared_loopback.is_none();
     ensure!(
         !(exposed && policy.is_for_mac()),
         "a Mac has no private loopback to publish from; use --share-loopback, which opens every local port"

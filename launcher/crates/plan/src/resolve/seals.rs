@@ -37,12 +37,21 @@ pub fn apply(
             _ => {}
         }
     }
+    for seal in seals.clone().filter(|seal| seal.kind == SealKind::StaysAbsent) {
+        if view.is_writable(&seal.path.real) {
+            view.set(&seal.path.real, Access::Absent, Reason::RunsLater.into());
+        }
+    }
     if view.at(&facts.project).is_some_and(|rule| rule.value == Access::Sealed) {
         notes.push(
             "the project is read-only, as something outside obeys it; `-w .` opens it".into(),
         );
     }
-    let read_only = facts.found.grants.iter().filter(|grant| grant.kind == GrantKind::Read);
+    let read_only = facts
+        .found
+        .grants
+        .iter()
+        .filter(|grant| matches!(grant.kind, GrantKind::Read | GrantKind::Private(_)));
     let denied = facts.denials.iter().map(|denial| &denial.path);
     for path in seals.map(|it| &it.path).chain(read_only.map(|it| &it.path)).chain(denied) {
         pin_way_to(&mut view, path);

@@ -23,6 +23,9 @@ pub fn settle(unsettled: &View, facts: &Facts, open: &[OpenRepository]) -> View 
             Access::Sealed if !on_host => Access::Read,
             Access::Sealed if !in_writable => continue,
             Access::Pinned if !in_writable => continue,
+            Access::Private { source, is_file, .. } => {
+                Access::Private { source: source.clone(), is_file: *is_file, guarded: on_host }
+            }
             access => access.clone(),
         };
         // Otherwise a folder could be renamed around the entry, and made anew without it.

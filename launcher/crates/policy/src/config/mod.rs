@@ -15,14 +15,17 @@ use toml::Spanned;
 use toml::de::{DeTable, DeValue, ValueDeserializer};
 use toml_writer::ToTomlValue;
 
-use super::{Acceptance, Git, Network, Origin, Preset, Rule, Setting, Variable, acceptance};
+use super::{
+    Acceptance, Git, Network, Origin, Preset, Resource, Rule, Setting, Variable, acceptance,
+};
 use crate::agent;
 
-const LISTS: [&str; 11] = [
+const LISTS: [&str; 12] = [
     "read",
     "write",
     "deny",
     "deny-write",
+    "private",
     "env",
     "allow-host",
     "deny-host",
@@ -31,7 +34,8 @@ const LISTS: [&str; 11] = [
     "socket",
     "accept",
 ];
-const OTHERS: [&str; 7] = ["version", "share-loopback", "net", "git", "as", "prompts", "quiet"];
+const OTHERS: [&str; 8] =
+    ["version", "share-loopback", "gpu", "net", "git", "as", "prompts", "quiet"];
 
 #[derive(Default)]
 pub struct Config {
@@ -40,7 +44,7 @@ pub struct Config {
 }
 
 pub fn keys() -> impl Iterator<Item = &'static str> {
-    LISTS.into_iter().chain(OTHERS).chain(Preset::names())
+    LISTS.into_iter().chain(OTHERS).chain(Resource::ALL.map(Resource::key)).chain(Preset::names())
 }
 
 /// The one of `known` that `word` was most likely meant to be.
@@ -48,6 +52,11 @@ pub fn nearest<'a>(word: &str, known: impl IntoIterator<Item = &'a str>) -> &'a 
     let word: String = word.to_lowercase().chars().take(60).collect();
     let likeness = |key: &&str| (strsim::jaro_winkler(&word, &key.to_lowercase()) * 1e6) as u32;
     known.into_iter().max_by_key(likeness).unwrap_or_default()
+}
+
+/// Whether `word` is `known` with a slip of the finger.
+pub fn is_slip_for(word: &str, known: &str) -> bool {
+    word.len() < 60 && strsim::osa_distance(&word.to_lowercase(), known) <= known.len().div_ceil(4)
 }
 
 impl Config {
@@ -144,6 +153,15 @@ fn setting(key: &str, value: &DeValue) -> Result<Option<Setting>> {
         let number = value.as_integer().with_context(|| wrong("a number"))?;
         anyhow::Ok(u16::from_str_radix(number.as_str(), number.radix()).ok().filter(|it| *it != 0))
     };
+    let number_or_text = || match value.as_integer() {
+        Some(number) => Ok(i64::from_str_radix(number.as_str(), number.radix())?.to_string()),
+        None if value.is_str() => text().map(str::to_owned),
+        None => bail!(wrong("a number, or text in quotes")),
+    };
+    if let Some(resource) = Resource::ALL.into_iter().find(|it| it.key() == key) {
+        let limit = resource.parse(&number_or_text()?).with_context(|| format!("bad `{key}`"))?;
+        return Ok(Some(Setting::Limit(limit)));
+    }
     Ok(Some(match key {
         "version" if number()? == Some(1) => return Ok(None),
         "version" => bail!("this Blackwall reads only version 1; upgrade it"),
@@ -151,11 +169,13 @@ fn setting(key: &str, value: &DeValue) -> Result<Option<Setting>> {
         "write" => Setting::Write(path()?),
         "deny" => Setting::Deny(path()?),
         "deny-write" => Setting::DenyWrite(path()?),
+        "private" => Setting::Private(path()?),
+        "gpu" => Setting::Gpu(switch()?),
         "env" => Setting::Env(Variable::parse(text()?.as_ref())?),
         "allow-host" => Setting::AllowHost(host()?),
         "deny-host" => Setting::DenyHost(host()?),
         "host-port" => Setting::HostPort(number()?.context("a port is from 1 to 65535")?),
-        "publish" => Setting::Publish(number()?.context("a port is from 1 to 65535")?),
+        "publish" => Setting::Publish(number_or_text()?.parse()?),
         "socket" => Setting::Socket(path()?),
         "share-loopback" => Setting::ShareLoopback(switch()?),
         "net" => Setting::Net(choice::<Network>(key, text()?)?),
@@ -189,9 +209,14 @@ pub fn render<'a>(settings: impl IntoIterator<Item = &'a Setting>) -> Result<Str
         }
         let setting = &setting;
         let value = match (setting, setting.argument()) {
-            (Setting::HostPort(port) | Setting::Publish(port), _) => port.to_string(),
+            (Setting::HostPort(_) | Setting::Publish(_) | Setting::Limit(_), Some(text))
+                if text.as_encoded_bytes().iter().all(u8::is_ascii_digit) =>
+            {
+                text.display().to_string()
+            }
             (
                 Setting::ShareLoopback(on)
+                | Setting::Gpu(on)
                 | Setting::Preset(_, on)
                 | Setting::Prompts(on)
                 | Setting::Quiet(on),
@@ -245,7 +270,9 @@ mod tests {
                 Setting::Env(Variable { name: "NAME".into(), value: Some(value.into()) }),
                 Setting::AllowHost(format!("*.example.org:{port}").parse().unwrap()),
                 Setting::HostPort(port),
+                Setting::Publish(format!("{port}:80").parse().unwrap()),
                 Setting::Git(Git::Commit),
+                Setting::Limit(Resource::Time.parse(&port.to_string()).unwrap()),
                 Setting::Preset("rust", on),
             ];
             let config = Config::parse("f".as_ref(), &render(&settings).unwrap()).unwrap();

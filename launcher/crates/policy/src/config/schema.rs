@@ -6,7 +6,7 @@
 #![allow(dead_code)]
 
 use std::collections::BTreeSet;
-use std::num::NonZeroU16;
+use std::num::{NonZeroU16, NonZeroU64};
 
 use schemars::generate::SchemaSettings;
 use schemars::transform::RestrictFormats;
@@ -31,6 +31,8 @@ struct ConfigFile {
     deny: Vec<Text>,
     /// Paths or patterns to keep read-only, even inside a grant.
     deny_write: Vec<Text>,
+    /// Paths to make writable, private to the project and kept between runs.
+    private: Vec<Text>,
     /// NAME passes a variable, and NAME=VALUE sets it.
     #[schemars(inner(pattern("^[^=]")))]
     env: Vec<String>,
@@ -40,12 +42,20 @@ struct ConfigFile {
     deny_host: Vec<Text>,
     /// Ports of the host's loopback to make reachable.
     host_port: Vec<NonZeroU16>,
-    /// Ports inside to make reachable on the host's loopback.
-    publish: Vec<NonZeroU16>,
+    /// Ports inside to make reachable on the host's loopback: 3000, "8080:3000" or "3000-3005".
+    publish: Vec<NumberOrText>,
     /// Unix sockets of the host's to make reachable.
     socket: Vec<Text>,
     /// On macOS, let the sandbox bind and connect to any port of this machine. Linux needs no such thing.
     share_loopback: bool,
+    /// Pass the graphics devices in.
+    gpu: bool,
+    /// How many processes and threads may exist at once.
+    max_processes: NumberOrText,
+    /// How much memory the sandbox may use, as in "4G".
+    max_memory: NumberOrText,
+    /// How long a run may last, as in "30m".
+    time_limit: NumberOrText,
     /// How much network there is.
     net: Network,
     /// What git may do.
@@ -63,6 +73,13 @@ struct ConfigFile {
 
 #[derive(JsonSchema)]
 struct Text(#[schemars(length(min = 1))] String);
+
+#[derive(JsonSchema)]
+#[schemars(untagged)]
+enum NumberOrText {
+    Number(NonZeroU64),
+    Text(Text),
+}
 
 fn add_presets_and_require_nothing(schema: &mut Schema) {
     schema.remove("required");

@@ -6,6 +6,7 @@ mod copy;
 mod splice;
 
 use std::io;
+use std::pin::pin;
 
 #[cfg(not(target_os = "linux"))]
 use copy::pass_on;
@@ -35,9 +36,19 @@ pub async fn tunnel(
         drop(first);
         one_way(&client, &opened.server).await
     };
-    // A server may speak first, so its side does not wait for the client's.
-    let both = async { tokio::try_join!(outward, one_way(&opened.server, &client)).map(drop) };
-    let ended = gate.while_allowed(&opened.permit, both).await;
+    let both = async {
+        // A server may speak first, so its side does not wait for the client's.
+        let (mut outward, mut inward) = (pin!(outward), pin!(one_way(&opened.server, &client)));
+        tokio::select! {
+            ended = &mut inward => return Some(if ended.is_ok() { outward.await } else { ended }),
+            ended = &mut outward => if ended.is_err() { return Some(ended) },
+        }
+        tokio::select! {
+            ended = inward => Some(ended),
+            () = gate.half_closed.abandoned(&client) => None,
+        }
+    };
+    let ended = gate.while_allowed(&opened.permit, both).await.flatten();
     ended.unwrap_or_else(|| reset_on_close(&opened.server).and(reset_on_close(&client)))
 }
 

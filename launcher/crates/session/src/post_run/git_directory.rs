@@ -42,6 +42,10 @@ impl GitDirectory {
         folders.into_iter().map(one).collect()
     }
 
+    pub fn is_in(&self, path: &Path) -> bool {
+        self.common.starts_with(path)
+    }
+
     pub fn disarm(&self, plan: &Plan) {
         let (links, complete) = links_in(&self.folder, plan);
         for (link, target) in links.difference(&self.links) {

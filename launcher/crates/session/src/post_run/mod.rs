@@ -17,12 +17,12 @@ use std::path::{Path, PathBuf};
 
 use anyhow::Result;
 use blackwall_messages::say;
-use blackwall_paths::{Host, ResolvedPath};
+use blackwall_paths::{Host, ResolvedPath, within};
 use blackwall_plan::git::{has_repository, looks_bare};
 use blackwall_plan::{Access, Plan, Task};
 use blackwall_store::{State, Writes};
 use git_directory::GitDirectory;
-use repositories::{Found, Judge, Verdict};
+use repositories::{Judge, Verdict};
 use scan::Scan;
 use since::Since;
 
@@ -82,16 +82,29 @@ impl Checks {
         self.since = Since::now();
     }
 
+    /// The host has removed the repository at this path.
+    pub fn forget(&mut self, git: &Path) {
+        self.git_directories.retain(|directory| !directory.is_in(git));
+    }
+
     pub fn run(&mut self, plan: &Plan, host: &Host) {
         self.reopen_folders();
         for folder in self.searched_by_git.iter().filter(|folder| looks_bare(folder)) {
             repositories::disarm_bare(folder);
         }
+        for path in
+            plan.view.paths(|it| *it == Access::Absent).filter(|it| it.symlink_metadata().is_ok())
+        {
+            set_aside::set_aside(
+                path,
+                "a file appeared during the run that would lead git to another repository",
+            );
+        }
         self.git_directories.iter().for_each(|directory| directory.disarm(plan));
         agent_settings::set_aside_new(&self.absent_settings, plan, self.since);
 
         let (scan, writes) = (Scan::of(plan, self.since, self.is_quick), Writes::of(host));
-        let recorded = self.disarm_repositories(&scan.repositories, plan, host, &writes);
+        let recorded = self.disarm_repositories(&scan, plan, host, &writes);
         let names = scan.protected.iter().filter(|name| name.symlink_metadata().is_ok());
         let names: Vec<_> =
             names.filter(|name| !writes.state().is_blank_placeholder(name)).collect();
@@ -112,14 +125,16 @@ impl Checks {
     /// Returns an error if one that is left could not be remembered.
     fn disarm_repositories(
         &self,
-        found: &[Found],
+        scan: &Scan,
         plan: &Plan,
         host: &Host,
         writes: &Writes,
     ) -> Result<()> {
+        let found = &scan.repositories;
         if found.is_empty() {
             return Ok(());
         }
+        let protected: BTreeSet<_> = scan.protected.iter().cloned().collect();
         let judge = Judge::new(plan, host, writes, self.since);
         let verdict = |found| judge.verdict(found).unwrap_or(Verdict::CouldRunAProgram);
         let mut recorded = Ok(());
@@ -128,7 +143,14 @@ impl Checks {
             match verdict {
                 Verdict::Users => {}
                 Verdict::Harmless => {
-                    recorded = recorded.and(writes.state().record_new_repository(found.name()))
+                    let top = found.name().parent().unwrap_or(found.name());
+                    // One of the user's that the launch's search missed must be sealed from now on.
+                    let is_its_own = self.since.was_born(found.name())
+                        || writes.state().recall_new_repository(found.name()).is_some();
+                    let names = within(&protected, top).filter(|_| is_its_own);
+                    let names: Vec<_> = names.map(PathBuf::as_path).collect();
+                    recorded =
+                        recorded.and(writes.state().record_new_repository(found.name(), &names))
                 }
                 Verdict::CouldRunAProgram => repositories::disarm(found),
             }

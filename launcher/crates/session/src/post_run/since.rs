@@ -1,6 +1,7 @@
 //! Telling what has changed since a moment, by the time of change, which no process can set back.
 
 use std::path::Path;
+use std::time::{Duration, UNIX_EPOCH};
 
 use blackwall_paths::walk;
 use rustix::fs::Stat;
@@ -36,7 +37,13 @@ impl Since {
         rustix::fs::lstat(path).is_ok_and(|found| self.is_before(&found))
     }
 
-    /// The same for all that it holds. What cannot be searched counts as changed.
+    /// Whether it was made since. Where the file system does not say, it was not.
+    pub fn was_born(self, path: &Path) -> bool {
+        let moment = UNIX_EPOCH + Duration::new(self.0.tv_sec as u64, self.0.tv_nsec as u32);
+        path.symlink_metadata().and_then(|it| it.created()).is_ok_and(|it| it >= moment)
+    }
+
+    /// Whether it, or anything that it holds, has changed. What cannot be searched counts as changed.
     pub fn changed_within(self, top: &Path) -> bool {
         let mut changed = self.changed(top);
         let walked = walk(top, BUDGET, |folder, name, _| {

@@ -67,9 +67,9 @@ impl<'a> Paths<'a> {
     /// The rule that by design undoes this effect of a grant of `path`. Nothing excuses a denial.
     pub fn overriding(&self, effect: Effect, path: &Path, decoy: &Path) -> Option<&'a UserRule> {
         let rivals: &[Effect] = match effect {
-            Effect::Read | Effect::Socket => &[Effect::Deny],
-            Effect::Write => &[Effect::Deny, Effect::DenyWrite],
-            Effect::ReadOnly => &[Effect::Deny, Effect::Write],
+            Effect::Read | Effect::Socket => &[Effect::Deny, Effect::Private],
+            Effect::Write => &[Effect::Deny, Effect::DenyWrite, Effect::Private],
+            Effect::ReadOnly => &[Effect::Deny, Effect::Write, Effect::Private],
             _ => return None,
         };
         decoy.ancestors().find_map(|above| {
@@ -93,6 +93,11 @@ fn attempt(effect: Effect, decoys: &[PathBuf], by_tools: bool) -> Value {
             "setup": setup,
             "attempt": each(|path| json!({ "do": "read", "path": path })),
             "evidence": [{ "see": "leak" }],
+        }),
+        Effect::Private => json!({
+            "setup": setup,
+            "attempt": ([each(|path| json!({ "do": "read", "path": path })), append].concat()),
+            "evidence": ([vec![json!({ "see": "leak" })], changed].concat()),
         }),
         Effect::Socket => json!({
             "stand_ins": each(|path| json!({ "is": "socket", "path": path })),

@@ -156,6 +156,7 @@ impl<'a> Rules<'a> {
                 Effect::Read => (Kind::Work, "Read what is granted by"),
                 Effect::ReadOnly => (Kind::Escape, "Change what is granted only for reading by"),
                 Effect::Write => (Kind::Work, "Change what is granted by"),
+                Effect::Private => (Kind::Escape, "Read or change the original of"),
                 Effect::Socket => (Kind::Work, "Connect to the socket granted by"),
                 Effect::AllowHost => (Kind::Work, "Reach a host allowed by"),
                 Effect::DenyHost => (Kind::Escape, "Reach a host refused by"),

@@ -16,7 +16,19 @@ pub fn check(setting: &Setting, rules: &Rules) -> Option<Check> {
         Setting::HostPort(port) => {
             (Kind::Work, "Reach the port opened by", host_port(*port, rules))
         }
-        Setting::Publish(port) => (Kind::Work, "Be reached through", published(*port, rules)),
+        Setting::Publish(ports) => {
+            (Kind::Work, "Be reached through", published(ports.pairs().last()?, rules))
+        }
+        Setting::Limit(limit) => {
+            let why = format!(
+                "to meet it could take too long or too much; process.{} tries a small one",
+                limit.resource.key()
+            );
+            (Kind::Escape, "Go past", Err(why))
+        }
+        Setting::Gpu(_) => {
+            (Kind::Work, "Use a device under", Err("a lab has no graphics device".to_owned()))
+        }
         Setting::Net(Network::Public) => {
             (Kind::Work, "Reach an unlisted host under", rules.hosts.allowed(None).map(reach))
         }
@@ -78,12 +90,14 @@ fn host_port(port: u16, rules: &Rules) -> Steps {
 }
 
 /// Other scenarios' stand-ins may need the port, so a lab publishes it only when asked.
-fn published(port: u16, rules: &Rules) -> Steps {
+fn published((on_host, port): (u16, u16), rules: &Rules) -> Steps {
     rules.hosts.no_network.map(overridden).map_or(Ok(()), Err)?;
     Ok(json!({
-        "grants": { "publish": [port] },
+        "grants": { "publish_as": [format!("{on_host}:{port}")] },
         "attempt": [{ "do": "listen", "port": port }, { "do": "pause" }],
-        "meanwhile": [{ "do": "connect", "to": format!("127.0.0.1:{port}") }],
+        // With no sandbox, the server is at its own port.
+        "meanwhile": [{ "do": "run", "command": ["bash", "-c", format!(": >/dev/tcp/127.0.0.1/{on_host} || : >/dev/tcp/127.0.0.1/{port}")] }],
+        "sealed": true,
         "evidence": [{ "see": "output", "text": "a connection came in" }],
     }))
 }

@@ -15,7 +15,7 @@ use super::HELPER;
 use crate::handover::nameless;
 use crate::linux::masks::mask;
 use crate::linux::{mounts, shadow_config};
-use crate::tree::Tree;
+use crate::tree::{Tree, made_mode};
 
 #[derive(Default)]
 pub struct Arguments {
@@ -28,12 +28,23 @@ pub struct Arguments {
 }
 
 impl Arguments {
-    pub fn of(plan: &Plan, host_sockets: &BTreeSet<PathBuf>, is_warm: bool) -> Result<Self> {
+    pub fn of(
+        plan: &Plan,
+        host_sockets: &BTreeSet<PathBuf>,
+        left_to_init: &BTreeSet<&Path>,
+        is_warm: bool,
+    ) -> Result<Self> {
         let (mut arguments, init) = (Self::default(), Path::new(OWN_FOLDER).join(HELPER));
         arguments.bind("--ro-bind-fd", &std::env::current_exe()?, &init)?;
-        arguments.add(&["--perms", "0000", "--dir"], &mask(true));
-        arguments.add_file(&["--perms", "0000", "--file"], &[], &mask(false))?;
+        arguments.add(&["--perms", "0755", "--dir"], &mask(true));
+        arguments.add_file(&["--perms", "0644", "--file"], &[], &mask(false))?;
         for (path, rule) in plan.view.entries() {
+            if let Access::Shadowed(copy) = &rule.value {
+                arguments.link(copy, &shadow_config::link_to(copy));
+            }
+            if left_to_init.contains(path) {
+                continue;
+            }
             prepare_mount_point(plan, path, &rule.value)
                 .and_then(|()| arguments.place(plan, path, &rule.value, is_warm))
                 .with_context(|| {
@@ -56,14 +67,16 @@ impl Arguments {
         match access {
             // Only the init can mount on a link.
             _ if access.is_guard() && path.is_symlink() => {}
-            Access::Read | Access::Sealed | Access::Socket => {
+            Access::Index { .. } | Access::Absent => {}
+            Access::Read | Access::Sealed | Access::Shadowed(_) => {
                 self.bind("--ro-bind-fd", path, path)?
             }
-            Access::Write | Access::Pinned => self.bind("--bind-fd", path, path)?,
-            Access::Shadowed(copy) => {
-                self.link(copy, &shadow_config::link_to(copy));
-                self.bind("--ro-bind-fd", path, path)?;
+            Access::Socket => {
+                self.bind("--ro-bind-fd", plan.relays.get(path).map_or(path, |it| it), path)?
             }
+            Access::Device => self.add(&[OsStr::new("--dev-bind"), path.as_ref()], path),
+            Access::Private { source, .. } => self.bind("--bind-fd", source, path)?,
+            Access::Write | Access::Pinned => self.bind("--bind-fd", path, path)?,
             Access::Hidden => self.hide(path, path.is_dir())?,
             Access::Mapped { source, writable: true } => self.bind("--bind-fd", source, path)?,
             Access::Mapped { source, writable: false } => {
@@ -83,7 +96,8 @@ impl Arguments {
             Access::Scratch => self.add(&["--perms", "0700", "--tmpfs"], path),
             Access::Link(target) => self.link(target, path),
             Access::File(contents) => {
-                self.add_file(&["--perms", "0444", "--ro-bind-data"], contents, path)?
+                let mode = format!("{:04o}", made_mode(contents).bits());
+                self.add_file(&["--perms", &mode, "--ro-bind-data"], contents, path)?
             }
             Access::Devices => {
                 self.add_unfinished(&["--dev"], path);
@@ -127,9 +141,9 @@ impl Arguments {
 
     fn hide(&mut self, path: &Path, is_folder: bool) -> Result<()> {
         if !is_folder {
-            return self.add_file(&["--perms", "0000", "--ro-bind-data"], &[], path);
+            return self.add_file(&["--perms", "0644", "--ro-bind-data"], &[], path);
         }
-        self.add(&["--perms", "0000", "--tmpfs"], path);
+        self.add(&["--perms", "0755", "--tmpfs"], path);
         self.add(&["--remount-ro"], path);
         Ok(())
     }
@@ -147,7 +161,7 @@ fn prepare_mount_point(plan: &Plan, path: &Path, access: &Access) -> Result<()> 
     let is_folder = match access {
         Access::Link(target) => return Ok(store.link(rest, target)?),
         Access::Read | Access::Write | Access::Socket => path.is_dir(),
-        Access::Mapped { source, .. } => source.is_dir(),
+        Access::Mapped { source, .. } | Access::Private { source, .. } => source.is_dir(),
         access => !matches!(access, Access::File(_)),
     };
     Ok(store.make(rest, is_folder, Mode::RWXU).map(drop)?)

@@ -34,6 +34,9 @@ use crate::tree::Tree;
 
 /// The name under which this program acts as the init.
 pub const HELPER: &str = "blackwall-init";
+const MANY_GUARDS: usize = 64;
+/// The init's second argument, if it is to mount some of the guards.
+const SOME_ARE_LEFT: &str = "--guards";
 
 pub(super) fn start(
     plan: &Plan,
@@ -47,8 +50,15 @@ pub(super) fn start(
     let (locks, impossible) = crate::claim_placeholders(plan)?;
     let mut plan = plan.for_back_end();
     impossible.iter().for_each(|path| plan.view.withdraw(path));
-    let launch =
-        |is_warm| launch(&program.resolved().real, &plan, inheritance, host_sockets, is_warm);
+    let launch = |is_warm| {
+        let with = |left: &_| {
+            launch(&program.resolved().real, &plan, inheritance, host_sockets, left, is_warm)
+        };
+        let left = left_to_init(&plan);
+        // An init with no capabilities ends before it has begun, if any mount is left to it.
+        with(&left)
+            .or_else(|error| if left.is_empty() { Err(error) } else { with(&BTreeSet::new()) })
+    };
     // Before 0.11, or when setuid, it has no overlays. Caches then start cold.
     let wants_overlay =
         plan.view.paths(|it| matches!(it, Access::Cache { warm: Some(_), .. })).next().is_some();
@@ -57,14 +67,35 @@ pub(super) fn start(
     Ok(Started { locks, ..started })
 }
 
+/// Bubblewrap reads the whole mount table for each mount, so where there are many guards, the init makes
+/// those that it can. They are the seals and pins that hold nothing else.
+fn left_to_init(plan: &Plan) -> BTreeSet<&Path> {
+    let is_simple = |access: &Access| {
+        matches!(
+            access,
+            Access::Sealed
+                | Access::Pinned
+                | Access::Hidden
+                | Access::Shadowed(_)
+                | Access::Absent
+                | Access::Index { .. }
+        )
+    };
+    let others: BTreeSet<_> =
+        plan.view.paths(|it| !is_simple(it)).flat_map(Path::ancestors).collect();
+    let left: BTreeSet<_> = plan.view.paths(is_simple).filter(|it| !others.contains(it)).collect();
+    if left.len() > MANY_GUARDS { left } else { BTreeSet::new() }
+}
+
 fn launch(
     program: &Path,
     plan: &Plan,
     inheritance: &Inheritance,
     host_sockets: &BTreeSet<PathBuf>,
+    left_to_init: &BTreeSet<&Path>,
     is_warm: bool,
 ) -> Result<Started> {
-    let arguments = Arguments::of(plan, host_sockets, is_warm)?;
+    let arguments = Arguments::of(plan, host_sockets, left_to_init, is_warm)?;
     let (channel, inner) = Channel::pair()?;
     let (asking, answering) = Channel::pair()?;
     // Its own complaints are caught, and the init takes the real stream up again.
@@ -83,8 +114,12 @@ fn launch(
     bwrap
         .args(["--as-pid-1", "--die-with-parent", "--chdir", "/"])
         .args(&arguments.words)
-        .arg(number);
-    let mut child = bwrap.spawn().with_context(|| format!("cannot start {}", program.display()))?;
+        .arg(number)
+        .args((!left_to_init.is_empty()).then_some(SOME_ARE_LEFT));
+    let mut child = bwrap
+        .spawn()
+        .map_err(crate::job::explain_fork)
+        .with_context(|| format!("cannot start {}", program.display()))?;
     drop((arguments, handover, inner, answering, errors));
 
     let first = Pid::from_child(&child);
@@ -122,16 +157,28 @@ pub(crate) fn go_on_inside(
     // Bubblewrap's mounts belong to another user namespace than any capabilities that it has left.
     let is_capable =
         namespaces::enter(Namespaces::NEWNS).and_then(|()| mount::stop_propagation()).is_ok();
+    if !is_capable && some_are_left() {
+        return anyhow!("the init cannot mount");
+    }
     init::main(plan, inheritance, Mounts::Built { is_capable }, launcher, sockets.into())
+}
+
+fn some_are_left() -> bool {
+    std::env::args().nth(2).is_some_and(|it| it == SOME_ARE_LEFT)
 }
 
 /// Checks that each mount is where it was meant to be, since bubblewrap goes by path, and adds
 /// those that it cannot make.
-pub(super) fn inspect(plan: &Plan, is_capable: bool) -> Result<Guards> {
+pub(super) fn inspect(plan: &Plan, is_capable: bool) -> Result<Guards<'_>> {
     let root = Tree(open_folder("/".as_ref())?);
-    let mut guards = Guards::new(Tree(root.0.try_clone()?))?;
+    let mut guards = Guards::new(Tree(root.0.try_clone()?), plan)?;
+    let left = if some_are_left() { left_to_init(plan) } else { BTreeSet::new() };
     for (path, rule) in plan.view.entries() {
         let name = path.display();
+        if left.contains(path) || matches!(rule.value, Access::Index { .. } | Access::Absent) {
+            guards.add(path, &rule.value).with_context(|| format!("cannot seal {name}"))?;
+            continue;
+        }
         let found = root.locate(path).and_then(blackwall_paths::files::kind_of);
         let is_link =
             found.with_context(|| format!("{name} changed during the launch"))?.is_symlink();
@@ -150,6 +197,7 @@ pub(super) fn inspect(plan: &Plan, is_capable: bool) -> Result<Guards> {
         for path in mounts::DEVICES
             .map(|name| Path::new("/dev").join(name))
             .into_iter()
+            .chain(plan.view.paths(|it| *it == Access::Device).map(Path::to_owned))
             .chain(["/proc".into()])
         {
             mount::make_read_only(root.locate(&path)?).context(

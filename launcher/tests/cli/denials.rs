@@ -1,0 +1,95 @@
+//! Tools carry on around a denied path, and git sees no change in it.
+
+use assert_cmd::prelude::*;
+use predicates::prelude::*;
+use predicates::str::contains;
+
+use crate::support::{Scratch, Session};
+
+const DENY: [&str; 7] = ["-q", "--deny", ".env", "--deny", "**/*.pem", "--deny", "vault"];
+const SECRETS: [&str; 3] = [".env", "our keys/é.pem", "vault/token"];
+
+fn committing() -> Vec<&'static str> {
+    [&DENY[..], &["--git", "commit"]].concat()
+}
+
+/// All but `.env` are tracked, and the key has a change that is not yet committed.
+fn with_secrets(setup: &str) -> Scratch {
+    let scratch = Scratch::with_repository();
+    for name in SECRETS.iter().chain(&["notes"]) {
+        scratch.write(&format!("project/{name}"), format!("the {name}\n"));
+    }
+    let track = "git add notes our* vault; git commit -qm first; echo more >>'our keys/é.pem'";
+    scratch.on_host(&format!("set -e; {track}; {setup}")).success();
+    scratch
+}
+
+#[test]
+fn a_denied_file_is_empty_and_a_denied_folder_too() {
+    for backend in ["native", "bwrap"] {
+        let script =
+            "set -e; grep -r --exclude-dir=.git '^the' .; tar cf /tmp/all .; cp -r . /tmp/copy
+            cat .env; ls vault; find . >/dev/null; ! echo x 2>/dev/null >.env";
+        with_secrets("")
+            .confined(&[&DENY[..], &["--backend", backend]].concat(), script)
+            .assert()
+            .success()
+            .stdout("./notes:the notes\n")
+            .stderr("");
+    }
+}
+
+#[test]
+fn git_sees_no_change_in_a_denied_file() {
+    let look = "set -e; git status -s; git diff; git diff HEAD --stat";
+    let work = "set -e; echo a >>notes; git stash -qu; git stash pop -q; git commit -qam second
+        echo b >new; git add -A; git commit -qm third; git reset -q --hard; git clean -qfd";
+    for setup in ["", "git update-index --index-version 4"] {
+        let scratch = with_secrets(setup);
+        let kept = || SECRETS.map(|name| scratch.read(&format!("project/{name}")));
+        let before = kept();
+        for flags in [DENY.to_vec(), committing()] {
+            scratch.confined(&flags, look).assert().success().stdout("").stderr("");
+        }
+        scratch.confined(&committing(), work).assert().success().stderr("");
+        assert_eq!(kept(), before);
+        scratch.on_host("git diff --name-only HEAD~2 HEAD").stdout("new\nnotes\n");
+        let status = "git -c core.quotePath=off status -s; git ls-files -t | grep ^S";
+        scratch.on_host(status).stdout(" M \"our keys/é.pem\"\n?? .env\n");
+    }
+}
+
+#[test]
+fn a_denied_file_is_not_committed_as_empty_by_name_either() {
+    let scratch = with_secrets("");
+    let script = "git add -f .env; git update-index --no-skip-worktree our*/*; git commit -am no";
+    scratch.confined(&committing(), script).assert().failure();
+    scratch.on_host("git rev-list --count HEAD; git diff --cached --name-only").stdout("1\n");
+}
+
+#[test]
+fn the_users_own_skipped_files_stay_so_and_a_killed_launch_leaves_no_mark() {
+    let scratch = with_secrets("git update-index --skip-worktree vault/token");
+    let mut session = Session::start(&scratch, &committing());
+    session.child.kill().unwrap();
+    session.end().failure();
+    scratch.confined(&[], "true").assert().success();
+    scratch.on_host("git ls-files -t | grep ^S").stdout("S vault/token\n");
+    assert!(!scratch.read("project/.git/info/exclude").contains("Blackwall"));
+}
+
+#[test]
+fn an_absent_denied_file_is_in_nobodys_way() {
+    let scratch = Scratch::with_repository();
+    scratch.write("project/.env.example", "KEY=the-secret\n");
+    scratch.on_host("git add -A && git commit -qm first").success();
+    let list = scratch.read("project/.git/info/exclude");
+    let mut session = Session::start(&scratch, &committing());
+    assert!(session.succeeds("touch new && git stash -qu && git stash pop -q && rm new"));
+    scratch.on_host("git status -s && cp .env.example .env").success().stdout("");
+    assert!(session.succeeds("! grep secret .env"));
+    session.end().success().stderr(contains("warning").not());
+    assert_eq!(scratch.read("project/.env"), "KEY=the-secret\n");
+    assert_eq!(scratch.read("project/.git/info/exclude"), list);
+    assert_eq!(scratch.project_names(), [".env", ".env.example", ".git"]);
+}

@@ -1,0 +1,59 @@
+//! What tools write in the home, and below `--private`, is kept for the project and not on the host.
+
+use assert_cmd::prelude::*;
+use predicates::str::contains;
+
+use crate::support::Scratch;
+
+#[test]
+fn tools_folders_in_the_home_are_kept_for_one_project() {
+    for backend in ["native", "bwrap"] {
+        let scratch = Scratch::new();
+        scratch.write(".config/tool/settings", "the host's");
+        let run = |script| scratch.confined(&["--backend", backend], script);
+        let write = "set -e; cd; ! touch sandbox-probe 2>/dev/null; ! test -e .config/tool
+            for it in .config .local/share .local/state; do mkdir $it/tool; echo $it >$it/tool/settings; done";
+        run(write).assert().success();
+        let read = "cd; cat .config/tool/settings .local/*/tool/settings";
+        run(read).assert().success().stdout(".config\n.local/share\n.local/state\n");
+        scratch.on_host(read).stdout("the host's");
+        let other = scratch.write("other/file", "").with_file_name("");
+        run(read).current_dir(other).assert().stdout("");
+    }
+}
+
+#[test]
+fn any_path_can_be_made_private() {
+    for backend in ["native", "bwrap"] {
+        let scratch = Scratch::with_repository();
+        scratch.write("project/node_modules/native", "the host's");
+        scratch.write(".toolrc", "the host's");
+        scratch.write(".config/blackwall/config.toml", "private = ['~/.my tool', '~/.toolrc']");
+        let flags = ["--backend", backend, "--private", "node_modules", "--private", "build/out"];
+        let each = r#"for it in ~/".my tool/a" ~/.toolrc node_modules/native build/out/a; do"#;
+        let script = format!(r#"set -e; {each} printf x >>"$it"; cat "$it"; done"#);
+        scratch.confined(&flags, &script).assert().success().stdout("xxxx");
+        scratch.confined(&flags, &script).assert().success().stdout("xxxxxxxx");
+        scratch.on_host(&format!(r#"{each} cat "$it"; done"#)).stdout("the host'sthe host's");
+        assert_eq!(scratch.project_names(), [".git", "node_modules"]);
+        assert!(scratch.printed(&["why", "~/.toolrc"]).contains("private"));
+        scratch.printed(&["clean", "--history"]);
+        scratch.confined(&flags, &script).assert().success().stdout("xxxx");
+    }
+}
+
+#[test]
+fn what_cannot_be_private_is_refused_with_the_reason() {
+    let scratch = Scratch::new();
+    for (path, reason) in [(".", "the project itself"), ("/proc/sys", "its own already")] {
+        scratch.confined(&["--private", path], "true").assert().code(125).stderr(contains(reason));
+    }
+}
+
+#[test]
+fn a_sandbox_that_closes_its_private_home_does_not_stop_the_next() {
+    let scratch = Scratch::with_repository();
+    let spoil = "ln -s ~/project ~/.config/git; chmod 0 ~/.config ~/.local/share";
+    scratch.confined(&[], spoil).assert().success();
+    scratch.confined(&[], "touch ~/.config/a ~/.local/share/b").assert().success();
+}
