@@ -74,8 +74,10 @@ fn a_pipe_serves_as_a_file_and_a_plan_prints_as_json() {
     let bash =
         |line: &str| scratch.command("bash").args(["-c", line, BLACKWALL]).assert().success();
     bash(r#"$0 --config <(echo "env = ['A=b']") run -- printenv A"#).stdout("b\n");
-    bash(r#"echo '{"sandbox": {"network": {"allowedDomains": ["a.test"]}}}' | $0 import /dev/stdin"#)
-        .stdout(contains("a.test"));
+    bash(
+        r#"echo '{"sandbox": {"network": {"allowedDomains": ["a.test"]}}}' | $0 import /dev/stdin"#,
+    )
+    .stdout(contains("a.test"));
     let plan = scratch.printed(&["--deny", "x", "--print", "--json", "run", "true"]);
     let plan: serde_json::Value = serde_json::from_str(&plan).unwrap();
     assert_eq!(plan["version"], 1);

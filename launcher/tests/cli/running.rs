@@ -24,7 +24,11 @@ fn status_lists_what_runs_and_not_what_was_killed() {
     assert_eq!(status["sandboxes"].as_array().unwrap().len(), 1);
     assert_eq!(status["sandboxes"][0]["id"], first.child.id());
     first.end().success();
-    scratch.blackwall(&["exec", "true"]).assert().code(125).stderr(contains("no sandbox is running"));
+    scratch
+        .blackwall(&["exec", "true"])
+        .assert()
+        .code(125)
+        .stderr(contains("no sandbox is running"));
 }
 
 #[test]

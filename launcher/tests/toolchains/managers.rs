@@ -4,8 +4,8 @@
 use predicates::str::contains;
 
 use crate::packages::{home_stays, python_project};
-use crate::support::Scratch;
 use crate::support::registry::Registry;
+use crate::support::{BLACKWALL, Scratch};
 use crate::{TOOLS, inside, outside};
 
 fn prove(scratch: &Scratch, work: &str) {
@@ -48,7 +48,7 @@ pub fn pinned(manager: &str, folder: &str, package: &str, through: &str) {
     let manifest =
         format!(r#"{{"packageManager": "{manager}@{version}", "dependencies": {{"cold": "1"}}}}"#);
     scratch.write("project/package.json", manifest);
-    scratch.write(".yarnrc.yml", format!("npmRegistryServer: {}\nnpmAuthToken: the-token\nunsafeHttpWhitelist: [127.0.0.1]\nnodeLinker: node-modules\n", registry.url));
+    scratch.write(".yarnrc.yml", format!("npmRegistryServer: {}\nnpmAuthToken: the-token\nunsafeHttpWhitelist: [127.0.0.1]\nnpmMinimalAgeGate: 0\nnodeLinker: node-modules\n", registry.url));
     let mirror = format!("COREPACK_NPM_REGISTRY={}", registry.url);
     scratch.printed(&["allow", "--env", &mirror, "--env", "COREPACK_INTEGRITY_KEYS=0"]);
     let run = format!("{through} {manager}");
@@ -131,7 +131,7 @@ fn maven_repository() -> (Scratch, Registry) {
     let scratch = Scratch::with_repository();
     let registry = Registry::start(&scratch);
     let names = "<groupId>org.example</groupId><artifactId>cold</artifactId><version>1</version>";
-    let mojo = "<goal>say</goal><implementation>Cold</implementation><language>java</language>";
+    let mojo = "<goal>say</goal><implementation>Cold</implementation><instantiationStrategy>per-lookup</instantiationStrategy>";
     scratch.write("registry/META-INF/maven/plugin.xml", format!("<plugin>{names}<goalPrefix>cold</goalPrefix><mojos><mojo>{mojo}</mojo></mojos></plugin>"));
     scratch.write("registry/Cold.java", r#"public class Cold extends org.apache.maven.plugin.AbstractMojo { public void execute() { System.out.println("cold"); } }"#);
     scratch.write(
@@ -140,7 +140,7 @@ fn maven_repository() -> (Scratch, Registry) {
     );
     outside(
         &scratch,
-        r#"cd ../registry; javac -cp "$(dirname $(realpath $(command -v mvn)))/../lib/*" Cold.java
+        r#"cd ../registry; javac --release 11 -cp "$(dirname $(realpath $(command -v mvn)))/../lib/*" Cold.java
         jar cf org/example/cold/1/cold-1.jar Cold.class META-INF"#,
     );
     (scratch, registry)
@@ -211,8 +211,7 @@ pub fn playwright() {
         mkdir -p .${{archive%/*}}; echo cold >ffmpeg-linux; python3 -m zipfile -c .$archive ffmpeg-linux"#
         ),
     );
-    scratch.printed(&["allow", "--env", &mirror]);
-    inside(&scratch, &format!("{cli} install ffmpeg"));
+    outside(&scratch, &format!("{mirror} {BLACKWALL} run -- {cli} install ffmpeg"));
     prove(
         &scratch,
         "cd ~/.cache/ms-playwright; grep -q warm firefox-1/firefox; cat ffmpeg-*/ffmpeg-linux",

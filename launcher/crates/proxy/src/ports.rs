@@ -156,6 +156,8 @@ pub async fn note_refusals(socket: OwnedFd, context: Context) -> io::Result<()> 
                     .contains(&port);
             if is_wanted
                 && seen.insert(port)
+                // That listener is Blackwall's own.
+                && !gate.rules().now().published.contains_key(&port)
                 && matches!(gate.rules().now().decide(&localhost, port), Decision::Unlisted)
             {
                 gate.report.closed_port(port);
