@@ -65,7 +65,8 @@ async fn one_way(from: &UnixStream, to: &UnixStream) -> io::Result<()> {
         let (count, mut attached) =
             from.async_io(Interest::READABLE, || receive(from, &mut bytes)).await?;
         if count == 0 {
-            return Ok(net::shutdown(to, Shutdown::Write).unwrap_or_default());
+            let _ = net::shutdown(to, Shutdown::Write);
+            return Ok(());
         }
         let mut rest = &bytes[..count];
         while !rest.is_empty() {
