@@ -6,7 +6,7 @@ use anyhow::{Context, Result, bail, ensure};
 use blackwall_confine::calls;
 use blackwall_messages::{print_lines, say, some_of};
 use blackwall_paths::Host;
-use blackwall_plan::{Plan, Task, saved_places};
+use blackwall_plan::{Plan, SavedPlace, Task, saved_places};
 use blackwall_policy::{Origin, Policy, Rule, Setting};
 use blackwall_store::State;
 
@@ -36,7 +36,7 @@ pub fn run(flags: &Flags, hosts: &[String], reset: bool, remove: bool) -> Result
     let all = || Vec::from_iter(folders.iter().flat_map(|it| saved_in(it)).map(|it| it.value));
     let before = all();
     if remove {
-        take_out(&settings, &folders, &state, &host)?;
+        take_out(&settings, &saved_places(&host, &state), &state, &host)?;
     } else if reset || !rules.is_empty() {
         let exposed = if rules.is_empty() { Vec::new() } else { exposed_by(rules, &host)? };
         state.save_grants(&host.folder, &settings, reset)?;
@@ -105,43 +105,40 @@ fn exposed_by(rules: Vec<Rule<Setting>>, host: &Host) -> Result<Vec<String>> {
 }
 
 /// From the project's own, and from those that it has from its repository.
-fn take_out(
-    settings: &[Setting],
-    folders: &[std::path::PathBuf],
-    state: &State,
-    host: &Host,
-) -> Result<()> {
+fn take_out(settings: &[Setting], places: &[SavedPlace], state: &State, host: &Host) -> Result<()> {
     ensure!(
         !settings.is_empty(),
         "--remove needs what to take out; `blackwall allow` lists what is saved"
     );
-    let is_same = |wanted: &Setting, saved: &Setting, folder: &Path| match (wanted, saved) {
+    let is_same = |wanted: &Setting, saved: &Setting, place: &SavedPlace| match (wanted, saved) {
         (Setting::Env(wanted), Setting::Env(saved)) => wanted.name == saved.name,
         _ => {
             let real = |it: &Setting, base| {
                 it.clone().path_mut().map(|path| host.resolve_from(base, path).real)
             };
-            let is_same_path =
-                real(wanted, &host.folder).is_some_and(|it| Some(it) == real(saved, folder));
-            wanted == saved || wanted.key() == saved.key() && is_same_path
+            let Some(path) = real(wanted, &host.folder) else { return wanted == saved };
+            let is_same_path = |base| real(saved, base).is_some_and(|it| it == path);
+            wanted.key() == saved.key()
+                && (is_same_path(&place.folder) || is_same_path(&place.here))
         }
     };
     let mut holding = Vec::new();
     for wanted in settings {
         let count = holding.len();
-        for folder in folders {
-            let saved = state.saved_grants(folder)?.rules;
-            holding.extend(
-                saved.iter().any(|it| is_same(wanted, &it.value, folder)).then_some(folder),
-            );
+        for place in places {
+            let saved = state.saved_grants(&place.folder)?.rules;
+            holding
+                .extend(saved.iter().any(|it| is_same(wanted, &it.value, place)).then_some(place));
         }
         ensure!(
             holding.len() > count,
             "{wanted} is not saved, so nothing was changed; `blackwall allow` lists what is"
         );
     }
-    holding.into_iter().try_for_each(|folder| {
-        state.remove_grants(folder, |saved| settings.iter().any(|it| is_same(it, saved, folder)))
+    holding.into_iter().try_for_each(|place| {
+        state.remove_grants(&place.folder, |saved| {
+            settings.iter().any(|it| is_same(it, saved, place))
+        })
     })
 }
 

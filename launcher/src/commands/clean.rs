@@ -7,7 +7,7 @@ use std::time::Duration;
 
 use anyhow::{Context, Result, ensure};
 use blackwall_messages::print_lines;
-use blackwall_paths::files::remove_all;
+use blackwall_paths::files::{DRAFT_PREFIX, remove_all};
 use blackwall_paths::{Host, walk};
 use blackwall_policy::agent::Profile;
 use blackwall_session::{release_marks, sweep};
@@ -82,6 +82,10 @@ pub fn run(options: &CleanOptions) -> Result<()> {
             }
             None => {}
         }
+        let hooks = project.join("hook-folders");
+        if options.history && hooks.exists() {
+            remove(&hooks, "where hooks were installed inside", &|| std::fs::remove_file(&hooks))?;
+        }
         let folders = Profile::all().map(|profile| project.join(profile.state_name()));
         for folder in folders.filter(|it| options.history && it.exists()) {
             match IdleAgentFolder::claim(&folder)? {
@@ -107,7 +111,7 @@ fn temporary_files(host: &Host, state: &State, pretend: bool) -> Vec<PathBuf> {
             let ending =
                 |start| name.to_str()?.strip_prefix(start).filter(|it: &&str| it.len() == 6);
             let is_draft = kind.is_file()
-                && ending(".blackwall-").is_some_and(|it| it.chars().all(char::is_alphanumeric));
+                && ending(DRAFT_PREFIX).is_some_and(|it| it.chars().all(char::is_alphanumeric));
             let is_trial =
                 kind.is_dir() && *top == temporary && ending(super::trial::PREFIX).is_some();
             found.extend((is_draft || is_trial).then(|| folder.join(name)));

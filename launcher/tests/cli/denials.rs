@@ -93,3 +93,21 @@ fn an_absent_denied_file_is_in_nobodys_way() {
     assert_eq!(scratch.read("project/.git/info/exclude"), list);
     assert_eq!(scratch.project_names(), [".env", ".env.example", ".git"]);
 }
+
+#[test]
+fn a_private_path_is_not_committed_over_either() {
+    let scratch = with_secrets("");
+    let flags = ["-q", "--git", "commit", "--private", "vault", "--private", "our keys/é.pem"];
+    let work = "echo x | tee -a notes vault/new our*/*.pem; git add -A; git commit -qam second";
+    scratch.confined(&flags, work).assert().success();
+    scratch.on_host("git diff --name-only HEAD~ HEAD -- notes vault our*").stdout("notes\n");
+}
+
+#[test]
+fn a_hidden_file_that_git_loses_all_the_same_is_named() {
+    let scratch = with_secrets("");
+    let mut session = Session::start(&scratch, &committing());
+    scratch.on_host("echo new >vault/new && git add vault/new && git commit -qm new").success();
+    assert!(session.succeeds("git read-tree HEAD && git commit -qam all"));
+    session.end().stderr(contains("as empty: vault/new, vault/token;"));
+}

@@ -97,10 +97,16 @@ fn in_a_subfolder_git_changes_all_or_nothing() {
         "git merge far",
         "git reset --hard far",
         "git -C .. checkout far",
+        "git switch -- far",
+        "git --git-dir ../.git --work-tree .. switch far",
+        "git restore -s far :/",
+        "git pull -q -X ours . far",
+        "git format-patch -2 --stdout far >/tmp/all; git am /tmp/all",
     ] {
         run(script).failure().stderr(contains("api/a, which is read-only here"));
         scratch.on_host("git status -sb; cat web/a").stdout("## main\n1\n");
     }
+    run("git checkout -q far a && git checkout -q main .").success();
     run("git switch -q near && git switch -qc mine && cat a").success().stdout("2\n");
     run("mkdir ../node_modules")
         .failure()
@@ -164,4 +170,28 @@ fn saved_grants_and_trust_follow_the_repository() {
     // A folder that only says that it is a worktree gets nothing.
     scratch.on_host("cp -r ../tree ../forged").success();
     seen("forged").stdout(contains("yes").not().and(contains("file").not()));
+}
+
+#[test]
+fn denials_follow_into_a_submodule_and_a_worktree_that_lacks_the_file() {
+    let scratch = after(
+        "echo a >key; git add key; git commit -qm two; git worktree add -q ../tree; git clone -q . inner",
+    );
+    scratch.write("project/.blackwall.toml", "deny = ['key']");
+    scratch.printed(&["allow", "--deny", "inner/key", "--env", "SAVED=yes"]);
+    let seen = |place| {
+        scratch.confined(&[], "cat key; echo $SAVED").current_dir(scratch.home.join(place)).assert()
+    };
+    seen("project/inner").stdout("\n");
+    seen("tree").stdout("yes\n");
+}
+
+#[test]
+fn settings_that_depend_on_the_remote_or_the_branch_carry_over() {
+    let scratch = after(
+        "git remote add origin https://work.example/app; git config -f ~/work user.email me@work.example; git config -f ~/main pull.rebase true
+        git config --global 'includeIf.hasconfig:remote.*.url:https://work.example/**.path' work; git config --global includeIf.onbranch:main.path main",
+    );
+    let get = "git config user.email; git config pull.rebase";
+    scratch.confined(&COMMIT, get).assert().stdout("me@work.example\ntrue\n").stderr("");
 }

@@ -28,6 +28,7 @@ fn memory_counts_over_all_processes_and_temporary_files() {
             "for _ in 1 2 3 4; do {hold} & ids=\"$ids $!\"; done; for it in $ids; do wait $it || exit; done"
         ),
         "head -c 200M /dev/zero >/tmp/large && sleep 5".to_owned(),
+        "python3 -c \"import os, time; it = os.memfd_create(''); [os.write(it, bytes(1 << 20)) for _ in range(200)]; time.sleep(5)\"".to_owned(),
     ];
     for run in greedy.iter().flat_map(|it| each_backend(&["--max-memory", "100M"], it)) {
         run.failure().stderr(contains("--max-memory").or(contains("No space")));
@@ -54,7 +55,11 @@ fn a_limit_that_means_nothing_is_refused_and_the_lowest_stands() {
     }
     scratch.write(".config/blackwall/config.toml", "time-limit = '1s'");
     scratch.write("project/.blackwall.toml", "time-limit = '1h'");
-    scratch.confined(&[], "sleep 100").assert().code(124);
+    scratch
+        .confined(&["--time-limit", "1m"], "sleep 100")
+        .assert()
+        .code(124)
+        .stderr(contains("stays at 1s"));
 }
 
 #[test]

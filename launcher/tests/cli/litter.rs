@@ -5,8 +5,8 @@ use predicates::str::contains;
 
 use crate::support::{BLACKWALL, Scratch, Session};
 
-const FLAGS: [&str; 4] = ["--git", "commit", "--deny", ".env"];
-const LIST: &str = "find . | sort; cat .git/info/exclude";
+const FLAGS: [&str; 6] = ["--git", "commit", "--deny", ".env", "--deny", "key"];
+const LIST: &str = "find . | sort; cat .git/info/exclude; git ls-files -t";
 
 fn listing(scratch: &Scratch, folder: &str) -> String {
     let list = scratch.on_host(&format!("cd ~/{folder}; {LIST}"));
@@ -59,12 +59,14 @@ fn a_host_that_has_run_out_of_something_is_told_of_what() {
 #[test]
 fn clean_finds_what_was_moved_or_copied_during_a_run() {
     let scratch = Scratch::with_repository();
+    scratch.on_host("echo a >key; git add key").success();
     let before = listing(&scratch, "project");
     let session = Session::start(&scratch, &FLAGS);
     scratch.on_host("cd; cp -r project copy; cp -a project archive; mv project moved").success();
-    session.end();
+    session.end().stderr(contains("the project was moved"));
     std::fs::create_dir_all(&scratch.project).unwrap();
-    for folder in ["copy", "archive", "moved"] {
+    assert_eq!(listing(&scratch, "moved"), before);
+    for folder in ["copy", "archive"] {
         scratch.blackwall(&["clean"]).current_dir(scratch.home.join(folder)).assert().success();
         assert_eq!(listing(&scratch, folder), before, "{folder}");
     }
@@ -74,15 +76,15 @@ fn clean_finds_what_was_moved_or_copied_during_a_run() {
 fn clean_removes_a_file_whose_saving_was_cut_short() {
     let scratch = Scratch::new();
     scratch.printed(&["allow", "a.test"]);
-    let left =
-        [scratch.project_state(), scratch.project.clone()].map(|it| it.join(".blackwall-Ab12Cd"));
+    let left = [scratch.project_state(), scratch.project.clone()]
+        .map(|it| it.join(".blackwall-unsaved-draft-Ab12Cd"));
     scratch
         .command("touch")
-        .args(["-d", "1 hour ago", ".blackwall-my-notes"])
+        .args(["-d", "1 hour ago", ".blackwall-backup"])
         .args(&left)
         .assert()
         .success();
     scratch.printed(&["clean"]);
     assert!(!left.iter().any(|it| it.exists()));
-    assert_eq!(scratch.project_names(), [".blackwall-my-notes"]);
+    assert_eq!(scratch.project_names(), [".blackwall-backup"]);
 }

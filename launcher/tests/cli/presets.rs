@@ -141,3 +141,19 @@ fn toolchains_are_found_from_path_as_version_managers_lay_them_out() {
         scratch.blackwall(&["run", "tool"]).env("PATH", path).assert().success().stdout("found");
     }
 }
+
+#[test]
+fn settings_as_people_write_them_carry_over_and_the_rest_is_named() {
+    let scratch = Scratch::new();
+    scratch.write(
+        ".yarnrc.yml",
+        "\u{feff}# ours\r\nhttpProxy:\r\nenableScripts: false\r\nnpmAuthToken: x\r\n",
+    );
+    scratch.write(".gradle/gradle.properties", "a=b\n  org.gradle.parallel : true\n");
+    scratch.write(".bunfig.toml", "install.scopes = { a = 'https://me:x@a.example/', b = { url = 'https://b.example/', token = 'x' } }");
+    scratch
+        .confined(&["--node", "--jvm", "--bun"], "cd; cat .yarnrc.yml .gradle/gradle.properties; grep -o ' = .*' .bunfig.toml")
+        .assert()
+        .stdout("enableScripts: false\norg.gradle.parallel=true\n = \"https://a.example/\"\n = \"https://b.example/\"\n")
+        .stderr(contains("secrets: npmAuthToken\n"));
+}

@@ -57,3 +57,31 @@ fn a_sandbox_that_closes_its_private_home_does_not_stop_the_next() {
     scratch.confined(&[], spoil).assert().success();
     scratch.confined(&[], "touch ~/.config/a ~/.local/share/b").assert().success();
 }
+
+#[test]
+fn a_denial_closes_what_the_sandbox_kept_there_for_as_long_as_it_is_given() {
+    for backend in ["native", "bwrap"] {
+        let scratch = Scratch::new();
+        let run = |flags: &[&str], script| {
+            scratch
+                .confined(&[&["--backend", backend, "--private", "d"], flags].concat(), script)
+                .assert()
+        };
+        run(&[], "mkdir -p ~/.config/a/b; echo 1 | tee ~/.config/a/b/c ~/.config/e >d/f").success();
+        let read = "cat ~/.config/a/b/c ~/.config/e d/f";
+        run(&["--deny", "~/.config/a/b", "--deny", "~/.config/e", "--deny", "d/f"], read)
+            .stdout("");
+        run(&["--deny-write", "d", "--deny-write", "~"], "touch d/g || touch ~/.config/g")
+            .failure();
+        run(&[], read).stdout("1\n1\n1\n");
+    }
+}
+
+#[test]
+fn a_file_that_is_no_longer_shown_leaves_no_empty_one() {
+    let scratch = Scratch::new();
+    let files = [".m2/settings.xml", ".config/one.json"].map(|it| scratch.write(it, "<settings/>"));
+    scratch.confined(&["--jvm", "-r", "~/.config/one.json"], "true").assert().success();
+    files.iter().for_each(|it| std::fs::remove_file(it).unwrap());
+    scratch.confined(&["--jvm"], "find ~/.m2 ~/.config -type f").assert().stdout("");
+}

@@ -40,7 +40,9 @@ fn a_file_that_a_sandbox_could_write_counts_only_while_it_is_trusted_as_it_stand
     };
     left_out();
     scratch.printed(&["trust", "~/.npmrc"]);
-    plan_elsewhere(&scratch).stdout(contains("mirror.example")).stderr("");
+    plan_elsewhere(&scratch)
+        .stdout(contains("mirror.example"))
+        .stderr(contains("could have written").not());
     scratch.on_host("grep -r hunter2 ~/.local").code(1);
     scratch.on_host("echo >>npmrc").success();
     left_out();

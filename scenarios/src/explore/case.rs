@@ -205,6 +205,8 @@ impl Rule {
                     && case.has(&real())
                     && !Path::new(PROJECT).starts_with(real())
             }
+            // That is the proxy's own.
+            Key::HostPort => self.value != "61080",
             Key::Deny => !Path::new(PROJECT).starts_with(real()),
             _ => true,
         }

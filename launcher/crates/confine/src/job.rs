@@ -71,9 +71,9 @@ impl Inheritance {
         process::setrlimit(Resource::Nofile, self.open_files)?;
         // The first process counts too.
         let processes = self.limits.processes.map(|it| it + 1);
-        for (resource, limit) in
-            [(Resource::Nproc, processes), (Resource::Data, self.limits.memory)]
-        {
+        // The init enforces that limit. This only bounds a burst, and leaves room for what runtimes reserve.
+        let data = self.limits.memory.map(|it| it.saturating_add(1 << 30));
+        for (resource, limit) in [(Resource::Nproc, processes), (Resource::Data, data)] {
             if let Some(limit) = limit {
                 let lower = |now: Option<u64>| Some(now.map_or(limit, |it| it.min(limit)));
                 let Rlimit { current, maximum } = process::getrlimit(resource);

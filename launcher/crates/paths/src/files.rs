@@ -100,10 +100,13 @@ impl Lines {
     }
 }
 
+/// No user would choose it, so `clean` may remove what has it.
+pub const DRAFT_PREFIX: &str = ".blackwall-unsaved-draft-";
+
 /// A new file that is to get its name only when it is whole.
 pub fn temp_file_in(folder: &Path, mode: u32) -> io::Result<NamedTempFile> {
     tempfile::Builder::new()
-        .prefix(".blackwall-")
+        .prefix(DRAFT_PREFIX)
         .permissions(Permissions::from_mode(mode))
         .tempfile_in(folder)
 }

@@ -38,6 +38,8 @@ pub struct Facts {
     /// Those of the nested seals that are there only for a repository in a subfolder.
     pub releasable: BTreeSet<PathBuf>,
     /// The absent paths whose placeholders are to be files.
+    /// The denied paths at which a private folder holds a file, or would.
+    pub private_files: BTreeSet<PathBuf>,
     pub file_placeholders: BTreeSet<PathBuf>,
     pub git_marks: GitMarks,
 }

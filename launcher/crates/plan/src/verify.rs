@@ -70,6 +70,13 @@ impl Entries<'_> {
         below.chain([path]).any(|it| self.reach(it) >= reach)
     }
 
+    /// Whether a private folder or file is writable at `path`, or below it.
+    fn keeps_in(&self, path: &Path) -> bool {
+        let below = self.in_order.range(path..).copied().take_while(|it| it.starts_with(path));
+        let nearest = path.ancestors().find(|it| self.by_path.contains_key(it));
+        below.chain(nearest).any(|it| matches!(self.by_path[it], Access::Private { .. }))
+    }
+
     /// Whether the sandbox can rename or replace this name.
     fn is_loose(&self, path: &Path) -> bool {
         !self.by_path.contains_key(path) && self.reach(path) == Reach::Write
@@ -111,7 +118,14 @@ fn denials_hold(facts: &Facts, entries: &Entries) -> Result<()> {
                     || shown_elsewhere.iter().any(|it| it.starts_with(path) || path.starts_with(it))
             }
         };
-        ensure!(!is_open, "{} is denied ({}), and yet open", path.display(), denial.rule.origin);
+        let is_kept =
+            denial.rule.origin.is_asked_for() && !denial.ends_at_file && entries.keeps_in(path);
+        ensure!(
+            !is_open && !is_kept,
+            "{} is denied ({}), and yet open",
+            path.display(),
+            denial.rule.origin
+        );
     }
     Ok(())
 }
@@ -250,7 +264,9 @@ fn all_that_shows_was_granted(
         let is_granted = match (entries.by_path.get(path), entries.reach(path)) {
             (Some(Access::Socket), _) => sockets.contains(path),
             (Some(Access::Device), _) => devices.contains(path),
-            (Some(Access::Private { source, .. }), _) => private.contains(&(*path, source)),
+            (Some(Access::Private { source, .. }), _) => private.iter().any(|(top, store)| {
+                path.strip_prefix(top).is_ok_and(|rest| store.join(rest) == *source)
+            }),
             (Some(Access::Mapped { source, writable: true }), _) => {
                 agent.is_some_and(|it| source.starts_with(&it.agent.private))
             }

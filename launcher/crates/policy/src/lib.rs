@@ -94,9 +94,15 @@ impl Policy {
             Setting::Private(value) => self.private.push(Rule { value, origin }),
             Setting::Gpu(value) => self.gpu = Some(Rule { value, origin }),
             Setting::Limit(value) => {
-                if self.limits.get(&value.resource).is_none_or(|it| value.amount <= it.value.amount)
-                {
-                    self.limits.insert(value.resource, Rule { value, origin });
+                match self.limits.get(&value.resource).filter(|it| it.value.amount < value.amount) {
+                    None => drop(self.limits.insert(value.resource, Rule { value, origin })),
+                    Some(lower) if matches!(origin, Origin::Flag(_)) => self.notes.push(format!(
+                        "--{} stays at {} ({}), since the lowest limit counts",
+                        value.resource.key(),
+                        lower.value,
+                        lower.origin
+                    )),
+                    Some(_) => {}
                 }
             }
             Setting::Env(value) => self.variables.push(Rule { value, origin }),

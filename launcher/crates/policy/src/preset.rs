@@ -93,6 +93,7 @@ pub struct Settings {
 pub enum Format {
     Toml,
     Ini,
+    Properties,
     Yaml,
     Xml,
 }

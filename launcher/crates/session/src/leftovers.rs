@@ -29,6 +29,7 @@ pub fn sweep(top: &Path, pretend: bool) -> Vec<PathBuf> {
         .collect();
     let is_in_use = marked.iter().any(|it| !changed.contains(it));
     for git in gits.iter().filter(|_| !is_in_use).filter_map(|it| Repository::at(it)) {
+        changed.extend(marks::clear_index(&git.folder.real, pretend));
         changed.extend(unmarked_copies(&git, pretend));
     }
     changed

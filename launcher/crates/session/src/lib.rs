@@ -79,7 +79,7 @@ impl<'a> Session<'a> {
         }
         let caches = state.claim_caches(&plan.project, &plan.view.cache_names())?;
         plan.caches = caches.as_ref().map(|caches| caches.folder.clone()).unwrap_or_default();
-        private::prepare(&plan)?;
+        private::prepare(&plan, &state)?;
         let marks = git::marks::Held::make(&plan, &state, policy.quiet)?;
         let words: Vec<_> = plan.command.iter().map(|word| word.to_string_lossy()).collect();
         Ok(Self {
@@ -127,8 +127,9 @@ impl<'a> Session<'a> {
         let network = self.proxy.take().map(Proxy::finish).unwrap_or_default();
         self.check();
         self.settle_configs();
+        self.marks.iter().for_each(git::marks::Held::warn_of_losses);
         drop((self.journal.take(), self.marks.take()));
-        if let Ok(now) = project.and_then(|it| path_of(it).and_then(std::fs::canonicalize)) {
+        if let Ok(now) = project.and_then(|it| path_of(&it).and_then(std::fs::canonicalize)) {
             self.follow_move(&now);
         }
         self.warn_of_lost_config();

@@ -108,6 +108,14 @@ impl State {
         Ok(path_list::read(&self.project_folder(project).join("hook-folders"))?.unwrap_or_default())
     }
 
+    pub fn mount_points(&self, project: &Path) -> Result<BTreeSet<PathBuf>> {
+        Ok(path_list::read(&self.project_folder(project).join("mount-points"))?.unwrap_or_default())
+    }
+
+    pub fn record_mount_points(&self, project: &Path, paths: &BTreeSet<PathBuf>) -> Result<()> {
+        store(&self.project_folder(project).join("mount-points"), &path_list::encode(paths))
+    }
+
     pub fn record_hook_folders(&self, project: &Path, folders: &BTreeSet<PathBuf>) -> Result<()> {
         store(&self.project_folder(project).join("hook-folders"), &path_list::encode(folders))
     }

@@ -12,7 +12,7 @@ use std::os::unix::net::UnixStream;
 use anyhow::{Context, Result};
 use blackwall_sys::signal::{Mask, Signal};
 use rustix::event::{PollFd, PollFlags, poll};
-use rustix::termios::{self, OptionalActions, Termios, isatty};
+use rustix::termios::{self, LocalModes, OptionalActions, SpecialCodeIndex, Termios, isatty};
 use serde::{Deserialize, Serialize};
 
 use super::{Call, call};
@@ -105,12 +105,19 @@ impl<'a> Relay<'a> {
     fn new(master: OwnedFd, [stdin, stdout, stderr]: [BorrowedFd<'a>; 3]) -> Result<Self> {
         let screen = [stdout, stderr, stdin].into_iter().find(|it| isatty(it));
         let screen = File::from(screen.context("there is no terminal")?.try_clone_to_owned()?);
-        let keyboard = termios::tcgetattr(stdin).ok().map(|modes| (stdin, modes));
+        // A job in the background gets no keys.
+        let is_in_front = termios::tcgetpgrp(stdin) == Ok(rustix::process::getpgrp());
+        let keyboard =
+            termios::tcgetattr(stdin).ok().filter(|_| is_in_front).map(|modes| (stdin, modes));
         if let Some((_, modes)) = &keyboard {
-            termios::tcsetattr(&master, OptionalActions::Now, modes)?;
-            let mut raw = modes.clone();
-            raw.make_raw();
-            termios::tcsetattr(stdin, OptionalActions::Drain, &raw)?;
+            let (mut inner, mut outer) = (modes.clone(), modes.clone());
+            // In a pipeline, other programs use the terminal too, so it stays as it is.
+            match isatty(stdout) {
+                true => outer.make_raw(),
+                false => inner.local_modes.remove(LocalModes::ECHO),
+            }
+            termios::tcsetattr(&master, OptionalActions::Now, &inner)?;
+            termios::tcsetattr(stdin, OptionalActions::Drain, &outer)?;
         }
         rustix::io::ioctl_fionbio(&master, true)?;
         let relay = Self { master, is_open: true, screen, keyboard, typed: Vec::new() };
@@ -134,10 +141,13 @@ impl<'a> Relay<'a> {
     /// Returns whether the command had written anything.
     fn pass_on(&mut self, has_typed: bool) -> bool {
         let mut bytes = [0; 16 << 10];
-        if let Some((stdin, _)) = self.keyboard.as_ref().filter(|_| has_typed) {
-            let count = rustix::io::read(stdin, &mut bytes).unwrap_or(0);
-            self.is_open &= count > 0;
-            self.typed.extend(&bytes[..count]);
+        if let Some((stdin, modes)) = self.keyboard.as_ref().filter(|_| has_typed) {
+            match rustix::io::read(stdin, &mut bytes).unwrap_or(0) {
+                // A terminal that has hung up is none any more.
+                0 if isatty(stdin) => self.typed.push(modes.special_codes[SpecialCodeIndex::VEOF]),
+                0 => self.is_open = false,
+                count => self.typed.extend(&bytes[..count]),
+            }
         }
         if !self.typed.is_empty() {
             self.typed.drain(..rustix::io::write(&self.master, &self.typed).unwrap_or(0));

@@ -56,6 +56,8 @@ fn attend(
     plan.environment.extend(variables.into_iter().map(|(name, value)| (name, rule(value))));
     let inheritance = Inheritance { terminal: None, ..*inheritance };
     let Some(command) = job::fork()? else {
+        // A launch in a script's background ignores these.
+        [Signal::HUP, Signal::INT, Signal::QUIT].into_iter().for_each(blackwall_sys::signal::reset);
         let ready = process::setsid().and(terminal.map_or(Ok(()), process::ioctl_tiocsctty));
         job::fail(
             ready.map_or_else(Into::into, |()| job::become_command(&plan, &inheritance)),

@@ -16,6 +16,7 @@ mod init;
 mod landlock;
 mod listing;
 mod masks;
+mod memory;
 mod mounts;
 mod native;
 mod network;

@@ -4,9 +4,10 @@ use std::collections::BTreeSet;
 use std::fs;
 use std::time::{Duration, Instant};
 
-use blackwall_plan::{Access, Plan};
+use blackwall_plan::Plan;
 use blackwall_sys::inspect;
 
+use super::memory;
 use crate::job::OwnLimits;
 
 /// As `timeout` and the kernel's own killer would have it.
@@ -21,6 +22,8 @@ pub struct Rounds<'a> {
     memory: Option<u64>,
     deadline: Option<Instant>,
     next: Instant,
+    /// When the memory that no process need have mapped was last counted, and its bytes.
+    unmapped: (Instant, u64),
     /// The kernel's counts of TCP sockets. The list itself is slow to read.
     counts: Vec<String>,
     ports: BTreeSet<u16>,
@@ -41,6 +44,7 @@ impl<'a> Rounds<'a> {
             memory: limits.memory,
             deadline: limits.milliseconds.map(|it| now + Duration::from_millis(it)),
             next: now + limits.memory.map_or(FIRST, |_| WITH_MEMORY_LIMIT),
+            unmapped: (now, 0),
             counts: Vec::new(),
             ports: BTreeSet::new(),
         }
@@ -54,8 +58,11 @@ impl<'a> Rounds<'a> {
     pub fn breach(&mut self) -> Option<Breach> {
         let now = Instant::now();
         self.next = now + self.memory.map_or(USUAL, |_| WITH_MEMORY_LIMIT);
-        let plan = self.plan;
-        if self.memory.take_if(|limit| uses_more_than(*limit, plan)).is_some() {
+        if self.memory.is_some() && now >= self.unmapped.0 + FIRST {
+            self.unmapped = (now, memory::in_nameless_files());
+        }
+        let (plan, unmapped) = (self.plan, self.unmapped.1);
+        if self.memory.take_if(|limit| memory::exceeds(*limit, unmapped, plan)).is_some() {
             let words = "the sandbox used more than --max-memory, so it was ended";
             return Some(Breach { status: OUT_OF_MEMORY, words, gets_grace: false });
         }
@@ -81,39 +88,4 @@ impl<'a> Rounds<'a> {
         }
         inspect::listening_ports().into_iter().filter(|port| self.ports.insert(*port)).collect()
     }
-}
-
-/// Counts the processes' own memory, and the files in the temporary folders.
-fn uses_more_than(limit: u64, plan: &Plan) -> bool {
-    let folders = plan
-        .view
-        .paths(|access| *access == Access::Scratch)
-        .filter_map(|it| rustix::fs::statvfs(it).ok());
-    let files: u64 = folders.map(|it| (it.f_blocks - it.f_bfree) * it.f_frsize).sum();
-    let bytes = |process: rustix::process::Pid, file: &str, fields: [&str; 3]| {
-        let text = fs::read(format!("/proc/{process}/{file}")).ok()?;
-        let kibibytes = |line: &str| {
-            let (_, rest) = line.split_once(':').filter(|it| fields.contains(&it.0))?;
-            rest.trim().strip_suffix(" kB")?.parse::<u64>().ok()
-        };
-        String::from_utf8_lossy(&text)
-            .lines()
-            .filter_map(kibibytes)
-            .reduce(|a, b| a + b)
-            .map(|it| it << 10)
-    };
-    // A process whose first thread has ended shows its memory only through another.
-    let resident = |process| {
-        let of =
-            |thread| Some((thread, bytes(thread, "status", ["RssAnon", "RssShmem", "VmSwap"])?));
-        of(process).or_else(|| inspect::threads(process).into_iter().find_map(of))
-    };
-    let others = inspect::processes().into_iter().filter(|it| !it.is_init());
-    let each: Vec<_> = others.filter_map(resident).collect();
-    // That counts twice what forked processes share. The exact figure is slow to get.
-    let exact = |(thread, resident): &(_, u64)| {
-        bytes(*thread, "smaps_rollup", ["Pss_Anon", "Pss_Shmem", "SwapPss"]).unwrap_or(*resident)
-    };
-    files + each.iter().map(|it| it.1).sum::<u64>() > limit
-        && files + each.iter().map(exact).sum::<u64>() > limit
 }

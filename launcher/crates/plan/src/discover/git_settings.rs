@@ -5,6 +5,7 @@ use std::path::{Path, PathBuf};
 
 use anyhow::Result;
 use blackwall_messages::some_of;
+use blackwall_paths::files::{SETTINGS_LIMIT, read_real};
 use blackwall_paths::{End, ResolvedPath, check_implied_path};
 use blackwall_policy::{DEFAULTS, Reason};
 use gix_config::file::{Metadata, includes, init};
@@ -17,6 +18,8 @@ use crate::git::{Repository, config};
 
 /// Keys that decide what else is read, and need no word of their own.
 const FOLLOWED: [&str; 3] = ["include", "includeIf", "core.excludesFile"];
+
+const OWN_REMOTE: &str = "of the repository";
 
 #[derive(Default)]
 pub struct GitSettings {
@@ -99,12 +102,28 @@ fn load_all(scope: &Scope, repository: Option<&Repository>) -> Result<File> {
         ..Default::default()
     };
     let git_dir = repository.map(|repository| repository.folder.real.as_path());
-    let conditions = includes::conditional::Context { git_dir, branch_name: None };
+    let head =
+        git_dir.and_then(|it| read_real(&it.join("HEAD"), SETTINGS_LIMIT).ok()).unwrap_or_default();
+    let branch_name = head
+        .trim_ascii()
+        .strip_prefix(b"ref: ")
+        .and_then(|it| str::from_utf8(it).ok()?.try_into().ok());
+    let conditions = includes::conditional::Context { git_dir, branch_name };
     let options = init::Options {
         includes: includes::Options::follow(paths, conditions),
         ..Default::default()
     };
-    Ok(File::from_paths_metadata(files, options)?.unwrap_or_default())
+    let mut all = File::from_paths_metadata(files, Default::default())?.unwrap_or_default();
+    // An include may depend on the repository's remotes.
+    let own =
+        repository.and_then(|it| config::load(&it.common().real.join("config")).ok().flatten());
+    for url in own.iter().flat_map(|it| config::values(it, "remote", "url")) {
+        all.new_section("remote", Some(OWN_REMOTE.into()))?
+            .push("url", url.as_os_str().as_encoded_bytes())?;
+    }
+    all.resolve_includes(options)?;
+    while all.remove_section("remote", OWN_REMOTE).is_some() {}
+    Ok(all)
 }
 
 fn is_among(list: &[impl AsRef<str>], section: &str, key: &str) -> bool {

@@ -118,6 +118,15 @@ fn gather(
             concerns.files.extend(is_file.then(|| rest.to_owned()));
         }
     }
+    // A private path does not show the tracked files either.
+    let private = earlier.grants.iter().filter(|it| matches!(it.kind, GrantKind::Private(_)));
+    for path in private.filter(|it| it.origin.is_asked_for()).map(|it| &it.path.real) {
+        let top = path.ancestors().skip(1).find_map(Repository::at).map(|it| it.work_tree);
+        if let Some(top) = top.filter(|_| is_shown(path)) {
+            let rest = path.strip_prefix(&top).ok().filter(|it| !it.starts_with(".git"));
+            all.entry(top.clone()).or_default().hidden.extend(rest.map(Path::to_owned));
+        }
+    }
     let Some(Repository { work_tree, .. }) = own else { return all };
     let concerns = all.entry(work_tree.clone()).or_default();
     // Git warns at each fetch if this is a folder.

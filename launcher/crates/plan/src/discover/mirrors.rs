@@ -1,6 +1,9 @@
 //! The user's own settings for a package manager: its mirrors carry over, and its tokens do not.
 
+use std::collections::{BTreeMap, BTreeSet};
+
 use anyhow::{Result, anyhow};
+use blackwall_messages::some_of;
 use blackwall_policy::preset::{Format, Settings};
 use blackwall_policy::{HostPattern, Origin, Preset, Rule};
 use configparser::ini::{Ini, IniDefault};
@@ -27,12 +30,19 @@ pub fn of(scope: &Scope, preset: &Preset, origin: &Origin) -> Findings {
         let Some(path) = locate(scope, &settings.from) else { continue };
         let Some(file) = scope.users_settings(&path, &mut found) else { continue };
         let inside = settings.to.as_ref().and_then(|place| locate(scope, place));
-        let mut filter = Filter { settings, mirrors: Vec::new() };
+        let mut filter = Filter { settings, mirrors: Vec::new(), left_out: BTreeSet::new() };
         match file.read_text().map_err(Into::into).and_then(|text| filter.file(&text)) {
             Ok(text) => {
                 found.merge(made_file(scope, inside.as_ref().unwrap_or(&path), text, origin))
             }
             Err(error) => found.notes.push(format!("{} is left out: {error:#}", path.display())),
+        }
+        if !filter.left_out.is_empty() {
+            found.once.push(format!(
+                "these settings in {} do not carry over, since they may hold secrets: {}",
+                scope.host.short(&path),
+                some_of(&filter.left_out)
+            ));
         }
         found.hosts.extend(hosts(&filter.mirrors, &scope.host.short(&file.resolved().real)));
     }
@@ -75,6 +85,8 @@ fn without_credentials(text: &str) -> (String, Vec<Url>) {
 struct Filter<'a> {
     settings: &'a Settings,
     mirrors: Vec<Url>,
+    /// The names of the keys.
+    left_out: BTreeSet<String>,
 }
 
 impl Filter<'_> {
@@ -89,10 +101,13 @@ impl Filter<'_> {
                     .transpose()?
                     .unwrap_or_default())
             }
-            Format::Ini => self.ini(text),
+            Format::Ini => self.ini(text, &['='], true),
+            Format::Properties => self.ini(text, &['=', ':'], false),
             Format::Yaml => {
-                let whole: Option<toml::Table> = serde_norway::from_str(text)?;
-                let kept = self.value("", whole.unwrap_or_default().into());
+                let whole: Option<BTreeMap<String, Option<Value>>> = serde_norway::from_str(text)?;
+                let given =
+                    whole.into_iter().flatten().filter_map(|(key, value)| Some((key, value?)));
+                let kept = self.value("", Value::Table(given.collect()));
                 Ok(kept.map(|kept| serde_norway::to_string(&kept)).transpose()?.unwrap_or_default())
             }
             Format::Xml => {
@@ -124,10 +139,10 @@ impl Filter<'_> {
         true
     }
 
-    fn ini(&mut self, text: &str) -> Result<String> {
+    fn ini(&mut self, text: &str, delimiters: &[char], multiline: bool) -> Result<String> {
         let mut dialect = IniDefault::default();
-        (dialect.default_section, dialect.delimiters) = (String::new(), vec!['=']);
-        (dialect.case_sensitive, dialect.multiline) = (true, true);
+        (dialect.default_section, dialect.delimiters) = (String::new(), delimiters.to_vec());
+        (dialect.case_sensitive, dialect.multiline) = (true, multiline);
         let mut kept = String::new();
         for (section, keys) in
             Ini::new_from_defaults(dialect).read(text.to_owned()).map_err(anyhow::Error::msg)?
@@ -155,7 +170,14 @@ impl Filter<'_> {
     /// What is kept of the value that has this dotted name.
     fn value(&mut self, name: &str, value: Value) -> Option<Value> {
         let among = |globs: &[String]| {
-            globs.iter().any(|it| glob::Pattern::new(it).is_ok_and(|it| it.matches(name)))
+            globs.iter().any(|glob| {
+                let fits = |it| glob::Pattern::new(it).is_ok_and(|it| it.matches(name));
+                // A final `$` keeps a `*` from matching the keys of a table there.
+                glob.strip_suffix('$').map_or_else(
+                    || fits(glob),
+                    |it| fits(it) && it.matches('.').count() == name.matches('.').count(),
+                )
+            })
         };
         match value {
             Value::Table(table) => {
@@ -178,7 +200,17 @@ impl Filter<'_> {
                 self.mirrors.extend(urls);
                 Some(text.into())
             }
-            value => among(&self.settings.keep).then_some(value),
+            Value::String(text) if among(&self.settings.keep) => {
+                Some(without_credentials(&text).0.into())
+            }
+            value if among(&self.settings.keep) => Some(value),
+            value => {
+                // Of a key such as `//registry.example/path/:_authToken`, only the end is told.
+                let key = name.rsplit_once('/').map_or(name, |it| it.1.trim_start_matches(':'));
+                let is_boilerplate = value.as_str() == Some("") || key == "schemaLocation";
+                self.left_out.extend((!is_boilerplate).then(|| key.to_owned()));
+                None
+            }
         }
     }
 }

@@ -86,6 +86,7 @@ pub fn discover(
         home: host.home.real.clone(),
         is_root: host.uid == 0,
         shell: shell.into(),
+        private_files: private::files_among(&denials, &found.grants),
         file_placeholders: git.file_placeholders,
         git_marks: git.marks,
         is_fresh: in_project.all(|entry| DEFAULTS.protects(&entry.file_name())),

@@ -1,6 +1,6 @@
 //! The paths that are writable inside, and whose writes are kept for the project and not on the host.
 
-use std::collections::BTreeSet;
+use std::collections::{BTreeMap, BTreeSet};
 use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result, ensure};
@@ -10,7 +10,7 @@ use blackwall_store::State;
 
 use super::Scope;
 use super::grants::is_kernels;
-use crate::facts::{Findings, GrantKind, is_lifted};
+use crate::facts::{Denial, Findings, Grant, GrantKind, is_lifted};
 
 /// Husky writes about twenty files.
 const HUSKY_BUDGET: usize = 200;
@@ -53,6 +53,23 @@ fn check(scope: &Scope, path: &ResolvedPath) -> Result<()> {
         "on a Mac, --private works only in the home, and outside the project"
     );
     Ok(())
+}
+
+pub fn files_among(denials: &[Denial], grants: &[Grant]) -> BTreeSet<PathBuf> {
+    let stores = grants.iter().filter_map(|grant| match &grant.kind {
+        GrantKind::Private(store) | GrantKind::PrivateInHome(store) => {
+            Some((&grant.path.real, store))
+        }
+        _ => None,
+    });
+    let stores: BTreeMap<_, _> = stores.map(|(path, store)| (path.as_path(), store)).collect();
+    let is_file = |path: &ResolvedPath| {
+        let (top, store) = path.real.ancestors().find_map(|it| stores.get_key_value(it))?;
+        let kept = store.iter().chain(path.real.strip_prefix(top).ok()?).collect::<PathBuf>();
+        Some(kept.symlink_metadata().map_or(path.end == End::File, |it| !it.is_dir()))
+    };
+    let asked = denials.iter().filter(|it| it.rule.origin.is_asked_for());
+    asked.filter(|it| is_file(&it.path) == Some(true)).map(|it| it.path.real.clone()).collect()
 }
 
 /// Husky writes its hooks to `.husky/_` at each `npm install`, and the host's git runs what is there.

@@ -147,6 +147,9 @@ pub fn load_policy(arguments: Arguments, host: &Host) -> Result<Policy> {
             None => add_file(&mut policy, &file, here.as_ref(), host, &writes)?,
         }
     }
+    for rule in denials_from_around(&places, host, &writes)? {
+        policy.add(rule);
+    }
     for place in &places {
         let file = writes.state().grants_file(&place.folder);
         for rule in State::read_grants(&file)?.rules {
@@ -186,6 +189,37 @@ pub fn load_policy(arguments: Arguments, host: &Host) -> Result<Policy> {
 }
 
 /// Adds a file's rules, whose relative paths start at `base`. If it is not trusted, it can only tighten.
+/// The denials that were saved for the repositories around this one, as around a submodule. In a linked
+/// worktree, also those of a file that only the main one has.
+fn denials_from_around(
+    places: &[SavedPlace],
+    host: &Host,
+    writes: &Writes,
+) -> Result<Vec<Rule<Setting>>> {
+    let mut all = Vec::new();
+    let mut take = |place: &SavedPlace, rules: Vec<Rule<Setting>>| {
+        all.extend(
+            rules.into_iter().filter(|it| it.value.tightens()).flat_map(|it| place.carry(it)),
+        )
+    };
+    let top = places.first().map_or(&host.folder, |it| &it.here);
+    let outermost = crate::git::outermost_work_tree(host);
+    for folder in top.ancestors().skip(1).take_while(|it| it.starts_with(outermost)) {
+        let place = SavedPlace { folder: folder.to_owned(), here: folder.to_owned() };
+        take(&place, writes.state().saved_grants(folder)?.rules);
+    }
+    for place in
+        places.iter().filter(|it| it.folder != it.here && !it.here.join(PROJECT_FILE).is_file())
+    {
+        let name = place.folder.join(PROJECT_FILE);
+        if name.is_file() {
+            let file = PolicyFile { path: host.resolve(&name), name };
+            take(place, Config::parse(&file.name, &file.read_text()?)?.rules);
+        }
+    }
+    Ok(all)
+}
+
 fn add_file(
     policy: &mut Policy,
     file: &PolicyFile,

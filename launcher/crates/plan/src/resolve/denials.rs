@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 use std::path::{Path, PathBuf};
 
 use anyhow::{Result, bail};
-use blackwall_policy::Origin;
+use blackwall_policy::{Origin, Reason};
 
 use super::seals::pin;
 use crate::facts::{DenialKind, Facts};
@@ -77,6 +77,39 @@ pub fn hide(mut view: View, denied: &Denied) -> View {
     });
     for (path, access, origin) in caches.collect::<Vec<_>>() {
         view.set(path, access, origin);
+    }
+    view
+}
+
+/// A denial also closes what the sandbox keeps of its own at that path. Either kind leaves it empty.
+pub fn close_private(mut view: View, facts: &Facts) -> View {
+    let mut asked = paths(facts, DenialKind::ReadOnly);
+    asked.extend(paths(facts, DenialKind::Hide));
+    asked.retain(|_, origin| origin.is_asked_for());
+    let empty = |is_file| if is_file { Access::File(Vec::new()) } else { Access::Empty };
+    for (path, origin) in asked {
+        for top in view.paths_in(&path).cloned().collect::<Vec<_>>() {
+            if let Some(&Access::Private { is_file, .. }) = view.at(&top).map(|it| &it.value) {
+                let is_on_host = top.parent().is_some_and(|it| view.shows(it));
+                view.set(
+                    top,
+                    if is_on_host { Access::Hidden } else { empty(is_file) },
+                    origin.clone(),
+                );
+            }
+        }
+        let Some((top, Access::Private { source, is_file: false, .. })) =
+            view.nearest(&path).map(|(top, rule)| (top.to_owned(), rule.value.clone()))
+        else {
+            continue;
+        };
+        // Otherwise a folder on the way could be renamed, and be open at the next launch.
+        for above in path.ancestors().skip(1).take_while(|it| *it != top) {
+            let source = source.join(above.strip_prefix(&top).unwrap_or(above));
+            let pin = Access::Private { source, is_file: false, guarded: false };
+            view.set(above, pin, Reason::LeadsToProtected.into());
+        }
+        view.set(&path, empty(facts.private_files.contains(&path)), origin);
     }
     view
 }

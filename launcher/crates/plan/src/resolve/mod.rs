@@ -44,6 +44,7 @@ pub fn resolve(policy: &Policy, facts: &Facts, task: &Task) -> Result<Plan> {
     let view = frozen::apply(view, facts, &denials, &mut notes);
     let view = denials::hide(view, &denials);
     let view = agent::with_folder(view, facts, agent.as_ref(), &denials);
+    let view = denials::close_private(view, facts);
     let open: Vec<_> = open.into_iter().filter(|it| view.is_writable(&it.folder)).collect();
     let view = commits::with_shadow_configs(view, &open);
     let (view, git_marks) = commits::with_index_copies(view, facts);

@@ -4,29 +4,36 @@
 //! file that is hidden gets git's skip-worktree bit, or `commit -a` would store it as empty.
 
 use std::collections::BTreeSet;
+use std::ffi::OsStr;
 use std::io::{ErrorKind, Write};
+use std::os::unix::ffi::OsStrExt;
 use std::path::{Component, Path, PathBuf};
 
 use anyhow::{Context, Result};
 use blackwall_messages::{say, some_of};
+use blackwall_paths::files::{SETTINGS_LIMIT, open_folder, read_real};
 use blackwall_plan::git::index::{self, Index};
 use blackwall_plan::git::{Repository, pattern_for};
 use blackwall_plan::{Plan, Skipped};
 use blackwall_store::{Marks, State};
+use rustix::fs::{AtFlags, Mode, OFlags};
 
-use super::{Lock, edit_in_place};
+use super::{Lock, edit_in_place, losses};
 
+/// Lies beside an index, and lists its marks, so that they can be found in a copy of the repository.
+const NOTE: &str = "blackwall-skipped";
 const COMMENT: &[u8] = b"\n# Blackwall's placeholder, for as long as a sandbox runs:\n";
 
 /// Holds a launch's marks. Dropping it takes out those that no other launch relies on.
 pub struct Held {
     marks: Vec<Marks>,
     state: State,
+    hidden: Vec<losses::Hidden>,
 }
 
 impl Held {
     pub fn make(plan: &Plan, state: &State, quiet: bool) -> Result<Self> {
-        let mut held = Self { marks: Vec::new(), state: state.clone() };
+        let mut held = Self { marks: Vec::new(), state: state.clone(), hidden: Vec::new() };
         for (file, paths) in &plan.git_marks.excluded {
             let marks = state.hold_marks(file, |record| {
                 record(paths)?;
@@ -46,17 +53,24 @@ impl Held {
                 let paths = paths.iter().cloned().collect();
                 edit_index(file, *is_sha256, |index| {
                     let marked = index.skip(&paths, true);
+                    let work_tree = plan.open_repositories.iter().find(|it| file.parent() == Some(&it.folder));
+                    held.hidden.extend(work_tree.map(|it| losses::Hidden::in_index(index, file, *is_sha256, &it.work_tree, &paths)));
                     if !quiet && !marked.is_empty() {
                         let names = some_of(marked.iter().map(|it| it.display()));
                         say(format_args!("until this run ends, git takes these hidden files as unchanged, outside too: {names}"));
                     }
-                    record(&marked).map(|()| !marked.is_empty())
+                    record(&marked)?;
+                    note_beside(file, &marked).map(|()| !marked.is_empty())
                 })
             });
             held.marks
                 .push(marks.context("cannot keep git from committing the hidden files as empty")?);
         }
         Ok(held)
+    }
+
+    pub fn warn_of_losses(&self) {
+        self.hidden.iter().for_each(losses::Hidden::warn);
     }
 }
 
@@ -153,7 +167,33 @@ fn unskip(file: &Path, paths: &BTreeSet<PathBuf>) -> Result<()> {
     let repository =
         Repository { work_tree: folder.into(), folder: blackwall_paths::ResolvedPath::of(folder) };
     let is_sha256 = index::is_sha256(&repository.common().real)?;
-    edit_index(file, is_sha256, |index| Ok(!index.skip(paths, false).is_empty()))
+    edit_index(file, is_sha256, |index| Ok(!index.skip(paths, false).is_empty()))?;
+    let _ = open_folder(folder).map(|it| rustix::fs::unlinkat(it, NOTE, AtFlags::empty()));
+    Ok(())
+}
+
+fn note_beside(index: &Path, marked: &[PathBuf]) -> std::io::Result<()> {
+    let flags = OFlags::CREATE
+        | OFlags::APPEND
+        | OFlags::WRONLY
+        | OFlags::NOFOLLOW
+        | OFlags::NONBLOCK
+        | OFlags::CLOEXEC;
+    let folder = open_folder(index.parent().unwrap_or(index))?;
+    let names: Vec<_> =
+        marked.iter().flat_map(|it| [it.as_os_str().as_bytes(), b"\0"].concat()).collect();
+    std::fs::File::from(rustix::fs::openat(folder, NOTE, flags, Mode::from(0o644))?)
+        .write_all(&names)
+}
+
+/// Takes the marks out of an index that was copied or moved during a run. Returns the note that it had.
+pub fn clear_index(git: &Path, pretend: bool) -> Option<PathBuf> {
+    let names = read_real(&git.join(NOTE), SETTINGS_LIMIT).ok()?;
+    let paths = names
+        .split(|it| *it == 0)
+        .filter(|it| !it.is_empty())
+        .map(|it| OsStr::from_bytes(it).into());
+    (pretend || unskip(&git.join("index"), &paths.collect()).is_ok()).then(|| git.join(NOTE))
 }
 
 /// `edit` returns whether it has changed anything.

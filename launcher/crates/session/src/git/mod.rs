@@ -1,6 +1,7 @@
 //! The few changes that a launch makes in the user's repositories.
 
 pub mod config;
+mod losses;
 pub mod marks;
 
 use std::fs::File;
