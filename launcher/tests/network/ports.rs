@@ -69,6 +69,11 @@ pub fn hints() {
         || contains("--publish 8187").and(contains("--host-port 8188")).and(contains("8189").not());
     eventually("the log had both", || both().eval(&scratch.printed(&["log"])));
     session.end().success().stderr(both());
+
+    let mut session = Session::start(&scratch, &[]);
+    assert!(!session.succeeds(&connect(8188)));
+    scratch.printed(&["allow", "--host-port", "8188"]);
+    session.end().success().stderr("");
 }
 
 pub fn restarted_server() {

@@ -227,6 +227,7 @@ impl Gate {
     }
 
     pub fn finish(&self) -> Summary {
+        self.report.forget_ports_opened_by(&self.rules.now());
         let mut summary = self.report.finish();
         summary.warnings.extend(self.rules.warnings());
         summary

@@ -5,7 +5,7 @@ use std::net::IpAddr;
 use std::sync::Mutex;
 use std::sync::atomic::{AtomicBool, Ordering};
 
-use blackwall_plan::{Decision, MADE_UP_ADDRESSES};
+use blackwall_plan::{Decision, MADE_UP_ADDRESSES, NetworkRules};
 use blackwall_policy::{Destination, Grant, HostPattern};
 use blackwall_store::Log;
 
@@ -120,6 +120,15 @@ impl Report {
         let why = format!("the host listens there; --host-port {port} opens it");
         self.log.add("localhost", Some(port), Some(&why));
         self.closed_ports.lock().expect("no holder panics").insert(port);
+    }
+
+    /// The user may have opened them during the run.
+    pub fn forget_ports_opened_by(&self, rules: &NetworkRules) {
+        let is_published = |port: &u16| rules.published.values().any(|it| it.value == *port);
+        let is_open = |port: &u16| rules.host_ports.contains_key(port) || is_published(port);
+        for ports in [&self.unpublished, &self.closed_ports] {
+            ports.lock().expect("no holder panics").retain(|it| !is_open(it));
+        }
     }
 
     fn about_ports(&self) -> Vec<String> {
