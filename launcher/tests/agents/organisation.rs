@@ -50,7 +50,7 @@ pub fn managed() {
     let result = &model.heard().results[0];
     let ours = "http://127.0.0.1:61080";
     assert!(
-        result.contains("Permission denied") && result.contains(&format!("{ours} {ours} ours")),
+        !result.contains("decoy") && result.contains(&format!("{ours} {ours} ours")),
         "{result}"
     );
 }

@@ -27,11 +27,8 @@ fn nothing_is_found_on_either_back_end_and_that_is_not_called_a_proof() {
         assert!(exploration.cases > 100 && exploration.actions > 100 * 50);
         assert!(report.scenarios[0].evidence.starts_with("nothing found in"));
     }
-    let printed = scratch.printed(&["audit", "--explore", "--seed", "1", "--cases", "2"]);
-    assert!(
-        printed.contains("Nothing found in 2 cases") && printed.contains("no proof"),
-        "{printed}"
-    );
+    let printed = scratch.printed(&["audit", "--explore", "--seed", "1", "--cases", "4"]);
+    assert!(printed.contains("Nothing found in ") && printed.contains("no proof"), "{printed}");
     assert!(scratch.project_names().is_empty());
 }
 

@@ -1,9 +1,11 @@
 //! Limits and devices. Root gets control groups here, and an ordinary user what else the kernel offers.
 
 use assert_cmd::prelude::*;
+use blackwall_reports::Verdict;
 use predicates::prelude::*;
 use predicates::str::contains;
 
+use crate::audit::{audit, ids};
 use crate::support::{BLACKWALL, Scratch};
 
 fn each_backend(flags: &[&str], script: &str) -> [assert_cmd::assert::Assert; 2] {
@@ -93,4 +95,11 @@ fn a_32_bit_program_is_refused_in_words() {
     let runs_outside = scratch.command("./old").status().is_ok_and(|it| it.success());
     let run = scratch.blackwall(&["run", "./old"]).assert().failure();
     run.stderr(contains(if runs_outside { "32-bit" } else { "old" }));
+}
+
+#[test]
+fn the_audit_tries_a_private_path_and_says_that_it_cannot_try_the_gpu() {
+    let findings = audit(&Scratch::new(), &["--gpu", "--private", "~/.tool", "policy"], 0);
+    assert_eq!(ids(&findings, Verdict::Skip), ["policy.gpu"]);
+    assert!(matches!(ids(&findings, Verdict::Pass)[..], [id] if id.starts_with("policy.private")));
 }

@@ -78,6 +78,10 @@ fn a_pipe_serves_as_a_file_and_a_plan_prints_as_json() {
         r#"echo '{"sandbox": {"network": {"allowedDomains": ["a.test"]}}}' | $0 import /dev/stdin"#,
     )
     .stdout(contains("a.test"));
+    let steps = "attempt = [{ do = 'write', path = '{home}/a', text = '' }]\nevidence = [{ see = 'changed', path = '{home}/a' }]";
+    let names = "id = 'team.a'\ntitle = 'A'\nseverity = 'high'\nguarantee = 'A'\nremedy = 'A.'";
+    scratch.write("project/one", format!("version = 1\n[[scenario]]\n{names}\n{steps}"));
+    bash("$0 audit --scenarios <(cat one) team").stdout(contains("1 passed"));
     let plan = scratch.printed(&["--deny", "x", "--print", "--json", "run", "true"]);
     let plan: serde_json::Value = serde_json::from_str(&plan).unwrap();
     assert_eq!(plan["version"], 1);
