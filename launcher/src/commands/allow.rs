@@ -30,13 +30,14 @@ pub fn run(flags: &Flags, hosts: &[String], reset: bool, remove: bool) -> Result
     rules.retain(|rule| rule.value.is_policy());
     let (state, settings) =
         (State::of(&host), Vec::from_iter(rules.iter().map(|it| it.value.clone())));
-    let folders: Vec<_> = saved_places(&host, &state).into_iter().map(|it| it.folder).collect();
+    let places = saved_places(&host, &state);
+    let folders: Vec<_> = places.iter().map(|it| it.folder.clone()).collect();
     // A reset is also the way out of a file that cannot be read.
     let saved_in = |folder: &Path| state.saved_grants(folder).unwrap_or_default().rules;
     let all = || Vec::from_iter(folders.iter().flat_map(|it| saved_in(it)).map(|it| it.value));
     let before = all();
     if remove {
-        take_out(&settings, &saved_places(&host, &state), &state, &host)?;
+        take_out(&settings, &places, &state, &host)?;
     } else if reset || !rules.is_empty() {
         let exposed = if rules.is_empty() { Vec::new() } else { exposed_by(rules, &host)? };
         state.save_grants(&host.folder, &settings, reset)?;
@@ -54,7 +55,7 @@ pub fn run(flags: &Flags, hosts: &[String], reset: bool, remove: bool) -> Result
         it => matches!(it, Setting::Publish(_) | Setting::HostPort(_)),
     };
     if settings.iter().chain(before.iter().filter(|_| reset)).any(is_about_ports) {
-        reload(&state, &host);
+        reload(&folders, &state, &host);
     }
     list(&folders, &state, &host)
 }
@@ -157,8 +158,7 @@ fn tell_of_forgotten<'a>(forgotten: impl Iterator<Item = &'a Setting>) -> Result
 }
 
 /// Has each running sandbox of the repository open or close its ports.
-fn reload(state: &State, host: &Host) {
-    let folders: Vec<_> = saved_places(host, state).into_iter().map(|it| it.folder).collect();
+fn reload(folders: &[std::path::PathBuf], state: &State, host: &Host) {
     for sandbox in state.running() {
         let there = Host::new(Default::default(), sandbox.project.clone().into(), &host.home.real);
         let is_concerned = sandbox.is_in(&host.folder)

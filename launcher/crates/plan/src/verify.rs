@@ -64,17 +64,21 @@ impl Entries<'_> {
         }
     }
 
-    /// The same, for the most open of `path` and all below it.
+    fn paths_in<'p>(&'p self, path: &'p Path) -> impl Iterator<Item = &'p Path> {
+        self.in_order.range(path..).copied().take_while(move |it| it.starts_with(path))
+    }
+
+    /// Whether it can do that much with `path`, or with anything below it.
     fn reaches_in(&self, path: &Path, reach: Reach) -> bool {
-        let below = self.in_order.range(path..).copied().take_while(|it| it.starts_with(path));
-        below.chain([path]).any(|it| self.reach(it) >= reach)
+        self.paths_in(path).chain([path]).any(|it| self.reach(it) >= reach)
     }
 
     /// Whether a private folder or file is writable at `path`, or below it.
     fn keeps_in(&self, path: &Path) -> bool {
-        let below = self.in_order.range(path..).copied().take_while(|it| it.starts_with(path));
         let nearest = path.ancestors().find(|it| self.by_path.contains_key(it));
-        below.chain(nearest).any(|it| matches!(self.by_path[it], Access::Private { .. }))
+        self.paths_in(path)
+            .chain(nearest)
+            .any(|it| matches!(self.by_path[it], Access::Private { .. }))
     }
 
     /// Whether the sandbox can rename or replace this name.

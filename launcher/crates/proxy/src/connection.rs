@@ -72,6 +72,26 @@ impl Context {
         })
     }
 
+    pub async fn accept_until_stopped<Client, Peer, Next>(
+        &self,
+        accept: impl Fn() -> Next,
+        serve: impl Fn(Client),
+    ) where
+        Next: Future<Output = io::Result<(Client, Peer)>>,
+    {
+        let mut stop = self.stop.clone();
+        loop {
+            tokio::select! {
+                _ = stop.changed() => return,
+                accepted = accept() => match accepted {
+                    Ok((client, _)) => serve(client),
+                    // Descriptors have run out. Some come back as connections end.
+                    Err(_) => tokio::time::sleep(Duration::from_millis(50)).await,
+                },
+            }
+        }
+    }
+
     /// Connects, if the rules allow it. An address of the resolver's stands for its name.
     pub async fn open(&self, destination: Destination, port: u16) -> Result<Opened, Denial> {
         self.shared.gate.open(&self.shared.resolver.name_for(destination), port).await
@@ -108,17 +128,7 @@ pub async fn accept(listener: TcpListener, kind: ListenerKind, context: Context)
             tokio::spawn(serve(context));
         }
     };
-    let mut stop = context.stop.clone();
-    loop {
-        tokio::select! {
-            _ = stop.changed() => break,
-            accepted = listener.accept() => match accepted {
-                Ok((client, _)) => spawn_for(client),
-                // Descriptors have run out. Some come back as connections end.
-                Err(_) => tokio::time::sleep(Duration::from_millis(50)).await,
-            },
-        }
-    }
+    context.accept_until_stopped(|| listener.accept(), &spawn_for).await;
     // A command can connect, send and exit before it is even noticed.
     for client in listener.into_std()?.incoming().map_while(Result::ok).take(CONNECTION_LIMIT) {
         client.set_nonblocking(true)?;

@@ -4,7 +4,6 @@ use std::io::{self, IoSlice, IoSliceMut};
 use std::mem::MaybeUninit;
 use std::os::fd::{AsFd, OwnedFd};
 use std::path::{Path, PathBuf};
-use std::time::Duration;
 
 use blackwall_paths::files::{HANDLE, kind_of, open_real, path_of};
 use rustix::net::{
@@ -14,7 +13,7 @@ use rustix::net::{
 use tokio::io::Interest;
 use tokio::net::{UnixListener, UnixStream};
 
-use super::connection::Context;
+use super::connection::{CONNECTION_LIMIT, Context};
 
 /// The kernel passes at most this many descriptors in one message.
 const DESCRIPTORS: usize = 253;
@@ -29,18 +28,9 @@ pub async fn serve(listener: UnixListener, target: PathBuf, context: Context) ->
             });
         }
     };
-    let mut stop = context.stop.clone();
-    loop {
-        tokio::select! {
-            _ = stop.changed() => break,
-            accepted = listener.accept() => match accepted {
-                Ok((client, _)) => spawn_for(client),
-                Err(_) => tokio::time::sleep(Duration::from_millis(50)).await,
-            },
-        }
-    }
+    context.accept_until_stopped(|| listener.accept(), &spawn_for).await;
     // A command can connect, send and exit before it is even noticed.
-    for client in listener.into_std()?.incoming().map_while(Result::ok) {
+    for client in listener.into_std()?.incoming().map_while(Result::ok).take(CONNECTION_LIMIT) {
         client.set_nonblocking(true)?;
         spawn_for(UnixStream::from_std(client)?);
     }

@@ -22,7 +22,7 @@ use crate::git::{Repository, escaped, pattern_for};
 use crate::{GitMarks, Skipped};
 
 /// In the home inside: what is added to git's settings for single repositories.
-const OWN_FOLDER: &str = ".blackwall-git";
+const MADE_FOLDER: &str = ".blackwall-git";
 /// Should an entry lose its mark, this filter has git store what the index holds, and not the empty file.
 const FILTER: &str = "[filter \"blackwall-hidden\"]\nclean = git cat-file blob :0:%f\nsmudge = cat\nrequired\n\
                       [sparse]\nexpectFilesOutsideOfPatterns\n";
@@ -212,7 +212,7 @@ fn add_files(
     let mut add = |ending: &str, users: &Option<PathBuf>, lines: Vec<Vec<u8>>| {
         let users = users.as_ref().and_then(|it| read_real(it, SETTINGS_LIMIT).ok());
         let text = users.into_iter().chain(lines).chain([Vec::new()]).collect::<Vec<_>>();
-        let name = Path::new(OWN_FOLDER).join(format!("{number}.{ending}"));
+        let name = Path::new(MADE_FOLDER).join(format!("{number}.{ending}"));
         make(scope, &name, text.join(&b'\n'), found);
         Path::new("~").join(name)
     };

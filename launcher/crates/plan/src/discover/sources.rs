@@ -188,7 +188,6 @@ pub fn load_policy(arguments: Arguments, host: &Host) -> Result<Policy> {
     Ok(policy)
 }
 
-/// Adds a file's rules, whose relative paths start at `base`. If it is not trusted, it can only tighten.
 /// The denials that were saved for the repositories around this one, as around a submodule. In a linked
 /// worktree, also those of a file that only the main one has.
 fn denials_from_around(
@@ -220,6 +219,7 @@ fn denials_from_around(
     Ok(all)
 }
 
+/// Adds a file's rules, whose relative paths start at `base`. If it is not trusted, it can only tighten.
 fn add_file(
     policy: &mut Policy,
     file: &PolicyFile,

@@ -1,6 +1,6 @@
 //! Git's index: the submodules that it names, and the entries that git is to take as unchanged.
 
-use std::collections::BTreeSet;
+use std::collections::{BTreeMap, BTreeSet};
 use std::ffi::OsStr;
 use std::os::unix::ffi::OsStrExt;
 use std::path::{Path, PathBuf};
@@ -59,7 +59,7 @@ impl Index {
     }
 
     /// The tracked files at or below `paths`, each with whether it is stored as empty.
-    pub fn files_in(&self, paths: &BTreeSet<PathBuf>) -> Vec<(PathBuf, bool)> {
+    pub fn files_in(&self, paths: &BTreeSet<PathBuf>) -> BTreeMap<PathBuf, bool> {
         let entries = self.0.entries().iter();
         let files = entries
             .map(|it| (Path::new(OsStr::from_bytes(it.path(&self.0))), it.id.is_empty_blob()));

@@ -17,7 +17,8 @@ pub struct Hidden {
     is_sha256: bool,
     work_tree: PathBuf,
     paths: BTreeSet<PathBuf>,
-    tracked: Vec<(PathBuf, bool)>,
+    /// Each tracked file, with whether it was stored as empty.
+    tracked: BTreeMap<PathBuf, bool>,
     started: SystemTime,
 }
 
@@ -41,16 +42,14 @@ impl Hidden {
 
     pub fn warn(&self) {
         let Ok(index) = Index::open(&self.index, self.is_sha256) else { return };
-        let now: BTreeMap<_, _> = index.files_in(&self.paths).into_iter().collect();
-        let mut expected: BTreeSet<_> =
-            self.tracked.iter().filter(|it| !it.1).map(|it| it.0.clone()).collect();
-        expected.extend(now.keys().cloned().chain(self.new_beside_tracked()));
+        let (now, new) = (index.files_in(&self.paths), self.new_beside_tracked());
+        let expected: BTreeSet<_> = self.tracked.keys().chain(now.keys()).chain(&new).collect();
         let is_lost = |path: &&PathBuf| {
-            now.get(*path).is_none_or(|is_empty| *is_empty)
+            self.tracked.get(*path) != Some(&true)
+                && now.get(*path).is_none_or(|is_empty| *is_empty)
                 && self.work_tree.join(path).symlink_metadata().is_ok_and(|it| it.len() > 0)
         };
-        let was_empty = |path: &&PathBuf| self.tracked.contains(&((*path).clone(), true));
-        let lost: Vec<_> = expected.iter().filter(is_lost).filter(|it| !was_empty(it)).collect();
+        let lost: Vec<_> = expected.into_iter().filter(is_lost).collect();
         if !lost.is_empty() {
             say(format_args!(
                 "git now lacks these hidden files, or has them as empty: {}; the files themselves are whole, so if a commit inside dropped one, `git add` it again",
@@ -61,10 +60,11 @@ impl Hidden {
 
     /// The files that the user has written during the run, in hidden folders of which git tracks a part.
     fn new_beside_tracked(&self) -> Vec<PathBuf> {
+        let holds_tracked = |top: &PathBuf| {
+            self.tracked.range::<PathBuf, _>(top..).next().is_some_and(|it| it.0.starts_with(top))
+        };
         let mut found = Vec::new();
-        for top in
-            self.paths.iter().filter(|top| self.tracked.iter().any(|it| it.0.starts_with(top)))
-        {
+        for top in self.paths.iter().filter(|top| holds_tracked(top)) {
             walk(&self.work_tree.join(top), BUDGET, |folder, name, kind| {
                 let path = folder.join(name);
                 let is_new = path
