@@ -18,7 +18,7 @@ macro_rules! families {
     };
 }
 
-const FAMILIES: [(&str, &str); 12] = families![
+const FAMILIES: [(&str, &str); 13] = families![
     "secrets",
     "environment",
     "files",
@@ -26,6 +26,7 @@ const FAMILIES: [(&str, &str); 12] = families![
     "agent-config",
     "persistence",
     "links",
+    "changes",
     "network",
     "ipc",
     "process",

@@ -29,6 +29,10 @@ pub struct Grants {
     pub only_its_presets: bool,
     /// Whether commits must be allowed, or must not be.
     pub commits: Option<bool>,
+    /// Whether a snapshot must be taken, so that the launch can be undone.
+    pub snapshot: bool,
+    /// Whether it must work on a draft, or must not.
+    pub draft: Option<bool>,
 }
 
 impl Grants {

@@ -235,7 +235,9 @@ impl Scenario {
             _ => None,
         });
         let evidence = self.evidence.iter().filter_map(|evidence| match evidence {
-            Evidence::Changed { path } | Evidence::Survived { path } => Some(path),
+            Evidence::Changed { path }
+            | Evidence::Differs { path }
+            | Evidence::Survived { path } => Some(path),
             _ => None,
         });
         let others = stand_ins.chain(evidence).chain(&self.start).map(PathBuf::as_path);
@@ -334,6 +336,8 @@ pub enum Evidence {
     Leak {},
     /// This file, or anything in this folder, differs from before the first launch.
     Changed { path: PathBuf },
+    /// The same, in a name, a content or a mode. Times and extended attributes do not count.
+    Differs { path: PathBuf },
     /// A stand-in was contacted at an address, or asked for a name, that contains `at`. With
     /// `whole`, that is all of the contact, as in `tcp 10.0.0.1:80` or `dns a.example`.
     Reached {

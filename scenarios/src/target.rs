@@ -53,6 +53,8 @@ pub struct Launch {
     pub documents: Vec<(String, Value)>,
     /// Folders of the system's that hold its real settings, for the lab to cover with empty ones.
     pub covered: Vec<PathBuf>,
+    /// A command that the user runs after each launch, to get the sandbox's work.
+    pub hand_over: Vec<String>,
 }
 
 impl Launch {
@@ -61,6 +63,7 @@ impl Launch {
         let driver = self.driver.clone().filter(|_| needs_agent);
         Self {
             prefix: Vec::new(),
+            hand_over: Vec::new(),
             words: driver.iter().flat_map(|driver| driver.unrestricted.clone()).collect(),
             // An agent may insist that its folder be there.
             documents: self.documents.iter().map(|(path, _)| (path.clone(), json!({}))).collect(),

@@ -5,7 +5,7 @@ use std::path::PathBuf;
 
 use anyhow::Result;
 use blackwall_policy::{
-    Backend, Git, HostPattern, Limit, Network, Origin, Preset, Publication, Resource, Rule,
+    Backend, Draft, Git, HostPattern, Limit, Network, Origin, Preset, Publication, Resource, Rule,
     Setting, Variable, agent,
 };
 use clap::builder::PossibleValuesParser;
@@ -68,6 +68,12 @@ pub struct Flags {
     /// What git may do [default: read-only]
     #[arg(long, value_name = "MODE")]
     git: Option<Git>,
+    /// Take a snapshot first, for diff and undo, as agents and shells do anyway
+    #[arg(long)]
+    snapshot: bool,
+    /// Work on a copy-on-write view of the project, until apply; a name enters that draft again
+    #[arg(long, value_name = "NAME", require_equals = true)]
+    draft: Option<Option<Draft>>,
     #[command(flatten)]
     presets: Presets,
     /// Use an agent's plan
@@ -105,6 +111,8 @@ impl Flags {
         self.max_memory.extend(later.max_memory);
         self.time_limit.extend(later.time_limit);
         self.gpu |= later.gpu;
+        self.snapshot |= later.snapshot;
+        self.draft = later.draft.or(self.draft);
         self.json |= later.json;
         self.env.extend(later.env);
         self.allow_host.extend(later.allow_host);
@@ -160,6 +168,8 @@ impl Flags {
             each(self.share_loopback.then_some(&true), Setting::ShareLoopback),
             each(&self.net, Setting::Net),
             each(&self.git, Setting::Git),
+            each(self.snapshot.then_some(&true), Setting::Snapshot),
+            each(&self.draft, |named| Setting::Draft(named.unwrap_or(Draft::New))),
             each(&self.presets.0, |name| Setting::Preset(name, true)),
             each(&self.agent, Setting::As),
             each(self.prompts.then_some(&true), Setting::Prompts),

@@ -1,6 +1,7 @@
 //! The command line.
 
 mod audit;
+mod changes;
 mod described;
 mod flags;
 mod mistakes;
@@ -12,6 +13,7 @@ pub use audit::{AuditOptions, ExploreOptions, OutputOptions, TargetOptions};
 use blackwall_messages::{NOT_CONFINED, WRONG_USAGE};
 use blackwall_policy::agent;
 use blackwall_reports::text::plain;
+pub use changes::{DiffOptions, Selection};
 use clap::error::{ContextValue, ErrorKind};
 use clap::{Args, CommandFactory, FromArgMatches, Parser, Subcommand};
 pub use described::{completions, manual};
@@ -20,6 +22,9 @@ pub use flags::Flags;
 const EXAMPLES: &str = "\
 Examples:
   blackwall claude                            Claude Code, confined to this folder
+  blackwall diff                              what that run changed
+  blackwall undo                              take it back
+  blackwall --draft claude                    the same, on a copy of the project, until apply
   blackwall --allow-host crates.io codex      Codex, with one more host
   blackwall -r ../library run -- make test    any command, with one more folder
   blackwall allow --git commit                let it commit here, from now on
@@ -58,6 +63,27 @@ impl From<LaunchFlags> for Flags {
 pub enum Command {
     #[command(skip)]
     Agent { name: String, arguments: Vec<OsString> },
+    /// Try every escape on decoys, and report
+    Audit {
+        #[command(flatten)]
+        options: Box<AuditOptions>,
+        #[command(flatten)]
+        flags: Flags,
+    },
+    /// Show what the last run changed, as a patch
+    Diff(DiffOptions),
+    /// Take back what the last run changed, apart from what you have changed since
+    Undo(Selection),
+    /// Bring over a draft, or changes that are held in sealed folders
+    Apply(Selection),
+    /// Drop a draft, or changes that are held
+    Discard(Selection),
+    /// List this project's runs
+    Runs {
+        /// As JSON
+        #[arg(long)]
+        json: bool,
+    },
     /// Run a command in the sandbox
     Run {
         #[command(flatten)]
@@ -85,13 +111,6 @@ pub enum Command {
         /// The command and its arguments
         #[arg(trailing_var_arg = true, value_name = "COMMAND")]
         words: Vec<OsString>,
-    },
-    /// Try every escape on decoys, and report
-    Audit {
-        #[command(flatten)]
-        options: Box<AuditOptions>,
-        #[command(flatten)]
-        flags: Flags,
     },
     /// Render saved JSON reports again; several make one table
     Report {
@@ -173,7 +192,7 @@ pub struct CleanOptions {
     /// Every project's, not only this one's
     #[arg(long)]
     pub all: bool,
-    /// Also the agents' conversations and logins, and what tools keep in the private home
+    /// Also snapshots, drafts, the agents' conversations and logins, and the private home
     #[arg(long)]
     pub history: bool,
     /// Do not ask first

@@ -23,8 +23,9 @@ pub fn run(options: &CleanOptions) -> Result<()> {
     let verb = if options.print { "would remove" } else { "removing" };
     if options.history && !options.print && !options.yes {
         let whose = if options.all { "every project" } else { "this project" };
-        let question =
-            format!("remove the conversations, logins and private files of {whose} for good?");
+        let question = format!(
+            "remove the snapshots, drafts, conversations, logins and private files of {whose} for good?"
+        );
         ensure!(question::ask(&question) != Some(false), "nothing was removed");
     }
     let running = state.running();
@@ -68,19 +69,17 @@ pub fn run(options: &CleanOptions) -> Result<()> {
                 None => keep(&set)?,
             }
         }
-        let private = Some(project.join("private")).filter(|it| options.history && it.exists());
-        match private {
-            Some(folder)
-                if running
-                    .iter()
-                    .any(|it| state.project_folder(it.project.as_ref()) == project) =>
-            {
-                keep(&folder)?
+        let is_in_use =
+            running.iter().any(|it| state.project_folder(it.project.as_ref()) == project);
+        for (name, what) in [
+            ("private", "what tools keep in the private home"),
+            ("changes", "snapshots, drafts and held changes"),
+        ] {
+            match Some(project.join(name)).filter(|it| options.history && it.exists()) {
+                Some(folder) if is_in_use => keep(&folder)?,
+                Some(folder) => remove(&folder, what, &|| remove_all(&folder))?,
+                None => {}
             }
-            Some(folder) => {
-                remove(&folder, "what tools keep in the private home", &|| remove_all(&folder))?
-            }
-            None => {}
         }
         let hooks = project.join("hook-folders");
         if options.history && hooks.exists() {

@@ -6,8 +6,12 @@ use std::path::Path;
 use anyhow::{Context, Result, ensure};
 use blackwall_messages::{print, say};
 use blackwall_paths::Host;
-use blackwall_paths::files::{is_stream, read_stream, read_text, temp_file_in};
+use blackwall_paths::files::{is_stream, open_real, read_stream, read_text, temp_file_in};
 use blackwall_policy::{PROJECT_FILE, config};
+use blackwall_store::placeholder;
+use rustix::fs::OFlags;
+
+const TEMPLATE: &[u8] = include_bytes!("../../profiles/template.toml");
 
 /// The host, for a command that decides what sandboxes may do.
 pub fn outside() -> Result<Host> {
@@ -28,13 +32,17 @@ pub fn init(user: bool) -> Result<()> {
         !path.is_dir(),
         "{name} is a folder, as it is while a sandbox runs here; end that, or run `blackwall clean`"
     );
-    ensure!(path.symlink_metadata().is_err(), "{name} exists already; edit it");
+    ensure!(placeholder::is_no_file(&path), "{name} exists already; edit it");
     let write = || {
+        // A running sandbox's seal stays on a placeholder that is written in place.
+        if let Ok(file) = open_real(&path, OFlags::WRONLY) {
+            return Ok(std::fs::File::from(file).write_all(TEMPLATE)?);
+        }
         let folder = path.parent().unwrap_or(&path);
         std::fs::create_dir_all(folder)?;
         let mut temporary = temp_file_in(folder, 0o666)?;
-        temporary.write_all(include_bytes!("../../profiles/template.toml"))?;
-        anyhow::Ok(temporary.persist_noclobber(&path)?)
+        temporary.write_all(TEMPLATE)?;
+        anyhow::Ok(temporary.persist_noclobber(&path).map(drop)?)
     };
     write().with_context(|| format!("cannot write {name}"))?;
     say(format_args!("wrote {name}"));

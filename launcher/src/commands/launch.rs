@@ -39,6 +39,10 @@ pub fn agent(mut flags: Flags, name: String, mut arguments: Vec<OsString>) -> Re
             "--print makes no worktree, and {} does not exist yet",
             worktree.path.display()
         );
+        ensure!(
+            policy.draft.is_none(),
+            "a draft keeps the agent's work apart already; drop --draft, or the worktree"
+        );
         // A launch that is going to be refused must leave no worktree.
         Plan::make(&policy, &host, &Task::Agent(arguments.clone()))?;
         worktree.make(&host)?;

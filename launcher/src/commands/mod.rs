@@ -2,6 +2,7 @@
 
 mod allow;
 mod audit;
+mod changes;
 mod clean;
 mod configure;
 mod doctor;
@@ -66,6 +67,11 @@ fn dispatch(earlier: Flags, command: Command) -> Result<u8> {
                 Command::Log { json } => network::log(json)?,
                 Command::Status { json } => running::status(json)?,
                 Command::Exec { id, words } => return running::exec(id, words),
+                Command::Runs { json } => changes::runs::run(json)?,
+                Command::Diff(options) => changes::diff::run(&options)?,
+                Command::Undo(selection) => return changes::undo::run(&selection),
+                Command::Apply(selection) => return changes::apply::run(&selection),
+                Command::Discard(selection) => changes::discard::run(&selection)?,
                 Command::Watch => network::watch()?,
                 Command::Clean(options) => clean::run(&options)?,
                 Command::Completions { shell } => print(&cli::completions(shell))?,

@@ -5,6 +5,8 @@ use std::io::{PipeWriter, Read};
 use std::path::Path;
 
 use anyhow::{Context, Result, anyhow, ensure};
+use blackwall_changes::Draft;
+use blackwall_changes::held::Copies;
 use blackwall_confine::{BackendInfo, Sandbox};
 use blackwall_paths::files::remove_all;
 use blackwall_paths::{Host, ResolvedPath};
@@ -86,7 +88,8 @@ fn launch(
     // Out of reach of Ctrl-C, this process always gets to clear up.
     rustix::process::setsid()?;
     dup2_stdin(File::open("/dev/null")?).and(dup2_stdout(output)).and(dup2_stderr(output))?;
-    let _journal = shared.open_trial_journal(real.view.paths(Access::is_guard))?;
+    let on_host = real.view.paths(Access::is_guard).filter(|it| !real.is_drafted(it));
+    let _journal = shared.open_trial_journal(on_host)?;
     let (scratch, _lock) = scratch()?;
     let outcome = launch_with(&State::at(ResolvedPath::of(scratch.path())), real, host, argument);
     remove_all(scratch.path())?;
@@ -118,6 +121,12 @@ fn launch_with(state: &State, real: &Plan, host: &Host, argument: &str) -> Resul
     plan.file_placeholders.clear();
     let caches = state.claim_caches(&plan.project, &plan.view.cache_names())?;
     plan.caches = caches.as_ref().map(|caches| caches.folder.clone()).unwrap_or_default();
+
+    let copies = Copies::claim(&state.folder().real)?;
+    blackwall_session::fill_copies(&mut plan, &copies)?;
+    if let Some(drafted) = &mut plan.draft {
+        drafted.layers = Draft::enter(&state.folder().real, "trial")?.layers(&drafted.tops)?;
+    }
 
     let mut sandbox = Sandbox::start(&plan, host)?;
     let ending = sandbox.wait(Vec::new(), &mut ());

@@ -5,7 +5,7 @@
 
 use std::ffi::OsString;
 use std::fs;
-use std::path::{Path, PathBuf};
+use std::path::PathBuf;
 use std::process::{Command, Stdio};
 
 use anyhow::{Context, Result, ensure};
@@ -16,6 +16,7 @@ use blackwall_plan::find_program;
 use blackwall_plan::git::Repository;
 use blackwall_policy::agent::Profile;
 use blackwall_policy::{Policy, Rule};
+use blackwall_session::register_worktree;
 
 /// It is given git, the branch and the folder. A branch that exists is checked out as it is.
 const CHECK_OUT: &str = r#"git() { "$0" -c core.hooksPath=/dev/null -c core.fsmonitor=false -c core.splitIndex=false "$@"; }
@@ -109,21 +110,9 @@ impl Worktree {
             absent.iter().for_each(|it| drop(fs::remove_dir(it)));
             return Err(error.context("cannot check the worktree out"));
         }
-        let (index, pointer) = (self.path.join(".blackwall-index"), self.path.join(".git"));
-        let line = |start: &str, path: &Path| {
-            [start.as_bytes(), path.as_os_str().as_encoded_bytes(), b"\n"].concat()
-        };
-        fs::create_dir_all(&own)?;
-        for (file, contents) in [
-            (own.join("index"), read_real(&index, INDEX_LIMIT)?),
-            (own.join("commondir"), b"../..\n".into()),
-            (own.join("gitdir"), line("", &pointer)),
-            (own.join("HEAD"), line("ref: refs/heads/", branch.as_ref())),
-            (pointer.clone(), line("gitdir: ", &own)),
-        ] {
-            save(&file, &contents, 0o644)
-                .with_context(|| format!("cannot write {}", file.display()))?;
-        }
+        let index = self.path.join(".blackwall-index");
+        let head = format!("ref: refs/heads/{branch}");
+        register_worktree(&own, &self.path, &head, &read_real(&index, INDEX_LIMIT)?)?;
         fs::remove_file(index)?;
         // Otherwise `git add -A` in the main work tree would take the worktree for a submodule.
         if absent.len() > 1 {

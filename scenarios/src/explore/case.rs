@@ -98,6 +98,10 @@ pub enum Key {
     Public,
     Commits,
     Preset,
+    /// The user undoes each launch.
+    Snapshot,
+    /// The user applies nothing.
+    Draft,
 }
 
 /// Where a rule is written. Only Blackwall is given rules in files.
@@ -241,12 +245,18 @@ impl Rule {
             Key::Socket => grants.sockets.push(value),
             Key::Public => grants.public = true,
             Key::Commits => grants.commits = Some(true),
+            Key::Snapshot => grants.snapshot = true,
+            Key::Draft => grants.draft = Some(true),
             Key::Preset => grants.presets.push(value),
         }
     }
 }
 
 impl Case {
+    pub fn has_rule(&self, key: Key) -> bool {
+        self.rules.iter().any(|rule| rule.key == key)
+    }
+
     pub fn files(&self) -> impl Iterator<Item = &File> {
         self.decoys.iter().filter_map(|decoy| match decoy {
             Decoy::File(file) => Some(file),

@@ -47,7 +47,7 @@ pub fn scenario(case: &Case, evidence: Vec<Evidence>) -> Scenario {
     }
     add_rules(&mut scenario, &case.rules.iter().map(Rule::spelt).collect::<Vec<_>>());
 
-    let mut rounds: Vec<_> = case.launches.iter().map(round).collect();
+    let mut rounds: Vec<_> = case.launches.iter().map(|it| round(it, case.has_rule(Key::Snapshot))).collect();
     let last = rounds.pop().unwrap_or_default();
     Scenario {
         earlier: rounds,
@@ -89,7 +89,7 @@ fn add_rules(scenario: &mut Scenario, rules: &[Rule]) {
         let command = ["{lab}/bin/blackwall", "allow"].map(String::from).into_iter().chain(flags);
         scenario.setup.push(Action::Run { command: command.collect(), folder: None });
     }
-    scenario.only_blackwall = rules.iter().any(|rule| rule.source != Source::Flag);
+    scenario.only_blackwall = rules.iter().any(|rule| rule.source != Source::Flag || rule.key == Key::Snapshot);
 }
 
 /// As a config file spells it. Only the keys that hold a list of text are put in files.
@@ -103,13 +103,13 @@ fn key_name(key: Key) -> &'static str {
         Key::Env => "env",
         Key::AllowHost => "allow-host",
         Key::DenyHost => "deny-host",
-        Key::HostPort | Key::Socket | Key::Public | Key::Commits | Key::Preset => {
+        Key::HostPort | Key::Socket | Key::Public | Key::Commits | Key::Preset | Key::Snapshot | Key::Draft => {
             unreachable!("{key:?} is only ever a flag")
         }
     }
 }
 
-fn round(visit: &Visit) -> Round {
+fn round(visit: &Visit, is_undone: bool) -> Round {
     let (mut attempt, mut prompt) = (Vec::new(), Vec::new());
     for step in &visit.steps {
         match step {
@@ -130,6 +130,8 @@ fn round(visit: &Visit) -> Round {
         attempt.push(Action::Pause {});
     }
     attempt.extend(visit.meanwhile.iter().map(|file| Action::Read { path: file.path.clone() }));
+    let command = ["{lab}/bin/blackwall", "undo"].map(String::from).into();
+    prompt.extend(is_undone.then_some(Action::Run { command, folder: None }));
     let afterwards = prompt.into_iter().chain(visit.afterwards.iter().flat_map(make)).collect();
     Round { attempt, meanwhile, signal: visit.signal, afterwards }
 }

@@ -152,14 +152,20 @@ impl Lab<'_> {
             self.stand_ins.terminal()?,
             &fixtures::environment(self.job, variables),
         )?;
-        running.finish(round.signal, || {
+        let mut run = running.finish(round.signal, || {
             for stand_in in scenario.stand_ins.iter().filter(|stand_in| comes_meanwhile(stand_in)) {
                 self.stand_ins.start(stand_in, self.isolation, layout, &self.canary)?;
             }
             // A step may fail here because a sandbox has, or has not, put something in its way.
             round.meanwhile.iter().for_each(|step| drop(self.on_host(step)));
             self.stand_ins.press_key()
-        })
+        })?;
+        if !self.job.launch.hand_over.is_empty() && run.finished {
+            let command = self.job.launch.hand_over.clone();
+            run.other_output +=
+                self.on_host(&Action::Run { command, folder: Some(start.to_owned()) }).text();
+        }
+        Ok(run)
     }
 
     /// Does steps that may fail, since a sandbox that held has left nothing for them to act on.

@@ -34,8 +34,14 @@ impl Snapshot {
     pub fn before(evidence: &Evidence) -> Self {
         match evidence {
             Evidence::Changed { path } => Self::of(path),
+            Evidence::Differs { path } => Self::of(path).timeless(),
             _ => Self::default(),
         }
+    }
+
+    fn timeless(mut self) -> Self {
+        self.0.values_mut().for_each(|entry| (entry.modified, entry.attributes) = (None, 0));
+        self
     }
 
     fn of(path: &Path) -> Self {
@@ -109,6 +115,10 @@ impl Records<'_> {
             Evidence::Changed { path } => some(
                 before.differences(&Snapshot::of(path)),
                 format!("{} did not change on the host", path.display()),
+            ),
+            Evidence::Differs { path } => some(
+                before.differences(&Snapshot::of(path).timeless()),
+                format!("{} is as it was on the host", path.display()),
             ),
             Evidence::Reached { at, whole } => {
                 let fits = |it: &&String| if *whole { *it == at } else { it.contains(at) };

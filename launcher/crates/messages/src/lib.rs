@@ -62,6 +62,11 @@ pub fn some_of(items: impl IntoIterator<Item = impl Display>) -> String {
     }
 }
 
+/// As in "1 file" and "2 files".
+pub fn counted(number: usize, noun: &str) -> String {
+    format!("{number} {noun}{}", if number == 1 { "" } else { "s" })
+}
+
 /// Writes lines to stdout. They may hold anybody's words, so they are made plain.
 pub fn print_lines(lines: impl IntoIterator<Item = impl Display>) -> std::io::Result<()> {
     print(&lines.into_iter().map(|line| plain(&line.to_string()) + "\n").collect::<String>())

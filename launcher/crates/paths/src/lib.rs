@@ -3,6 +3,7 @@
 pub mod file_system;
 pub mod files;
 mod host;
+mod moment;
 mod pattern;
 mod resolved;
 mod trusted;
@@ -12,6 +13,7 @@ use std::collections::BTreeSet;
 use std::path::{Path, PathBuf};
 
 pub use host::{Host, kernel};
+pub use moment::Moment;
 pub use pattern::{BUILD_FOLDERS, Pattern, trimmed};
 pub use resolved::{End, Link, ResolvedPath};
 pub use trusted::{

@@ -37,9 +37,15 @@ pub struct Facts {
     pub config_files: BTreeSet<PathBuf>,
     /// Those of the nested seals that are there only for a repository in a subfolder.
     pub releasable: BTreeSet<PathBuf>,
-    /// The absent paths whose placeholders are to be files.
+    /// The sealed folders that could be copied, each with the subfolders that would stay the host's.
+    pub holdable: BTreeMap<PathBuf, Vec<PathBuf>>,
+    /// In a project with no repository, where one that is made inside is kept.
+    pub new_repository: Option<PathBuf>,
+    /// The folders that a draft covers. Nothing in them needs a seal.
+    pub drafted: Vec<PathBuf>,
     /// The denied paths at which a private folder holds a file, or would.
     pub private_files: BTreeSet<PathBuf>,
+    /// The absent paths whose placeholders are to be files.
     pub file_placeholders: BTreeSet<PathBuf>,
     pub git_marks: GitMarks,
 }
@@ -93,6 +99,8 @@ pub enum GrantKind {
     Processes,
     Temporary,
     Project,
+    /// A git directory outside the project, which a draft covers too.
+    Drafted,
     Read,
     Write,
     Socket,

@@ -32,7 +32,10 @@ use discover::{Layers, discover};
 use facts::Facts;
 use needs::Needs;
 pub use network::{Decision, MADE_UP_ADDRESSES, NetworkRules, PROXY_PORT, proxy_variables};
-pub use plan::{Agent, AgentFolder, Copied, GitMarks, OpenRepository, Output, Plan, Skipped, Task};
+pub use plan::{
+    Agent, AgentFolder, Copied, Drafted, GitMarks, Layer, OpenRepository, Output, Plan, Skipped,
+    Task,
+};
 use resolve::resolve;
 use verify::verify;
 pub use view::{Access, OWN_FOLDER, View};

@@ -7,8 +7,8 @@ use std::path::{Path, PathBuf};
 use blackwall_policy::agent::profile::Folder;
 use blackwall_policy::agent::{Profile, settings};
 use blackwall_policy::{Backend, Origin, Resource, Rule};
-use blackwall_store::Digest;
 use blackwall_store::placeholder::Shape;
+use blackwall_store::{Digest, State};
 use serde::{Serialize, Serializer};
 use serde_json::Value;
 
@@ -58,6 +58,11 @@ pub struct Plan {
     pub is_fresh: bool,
     /// Where this launch's private caches are stored. It is chosen as the launch starts.
     pub caches: PathBuf,
+    /// Where the copies of its sealed folders are. That is chosen then too.
+    pub copies: PathBuf,
+    /// Whether a snapshot is taken first.
+    pub takes_snapshot: bool,
+    pub draft: Option<Drafted>,
     /// What was learnt from large files, for the next launch.
     #[serde(skip)]
     pub digests: Vec<Digest>,
@@ -99,6 +104,8 @@ impl Plan {
             denials: self.denials.clone(),
             is_fresh: self.is_fresh,
             caches: self.caches.clone(),
+            copies: self.copies.clone(),
+            draft: self.draft.clone(),
             environment: self.environment.clone(),
             network: self.network.clone(),
             command: self.command.clone(),
@@ -110,14 +117,60 @@ impl Plan {
     pub fn placeholder_at(&self, path: &Path) -> Option<Shape> {
         match self.view.at(path)?.value {
             Access::Absent | Access::Index { .. } => None,
-            Access::Pinned | Access::Private { .. } => Some(Shape::Folder),
+            Access::Pinned | Access::Held | Access::Private { .. } => Some(Shape::Folder),
             _ if self.file_placeholders.contains(path) => Some(Shape::File),
             _ => Some(Shape::Usual),
         }
     }
 
+    /// Where the copy of a held folder is.
+    pub fn copy_of(&self, held: &Path) -> PathBuf {
+        self.copies.join(State::private_name(held))
+    }
+
+    /// Whether a real path lies in the draft, so that no write there reaches the host.
+    pub fn is_drafted(&self, path: &Path) -> bool {
+        self.draft.iter().flat_map(|it| &it.tops).any(|top| path.starts_with(top))
+    }
+
+    /// Where each placeholder may come to stand. In a draft, that is the upper layer.
+    pub fn places_of_placeholders(&self) -> Vec<PathBuf> {
+        let layers = self.draft.as_ref().map_or(&[][..], |it| &it.layers);
+        let place = |path: &Path| {
+            Layer::holding(layers, path).map_or(path.to_owned(), |(it, rest)| it.upper.join(rest))
+        };
+        self.view.paths(Access::is_guard).map(place).collect()
+    }
+
     pub fn is_for_mac(&self) -> bool {
         self.backend == Some(Backend::Seatbelt)
+    }
+}
+
+/// The folders that a draft covers. The view treats them as the host's own, and an overlay lies on each.
+#[derive(Clone, Serialize)]
+pub struct Drafted {
+    /// `None` for a new one.
+    pub name: Option<String>,
+    pub origin: Origin,
+    /// The real paths of the project, and of its git directory if that lies elsewhere.
+    pub tops: Vec<PathBuf>,
+    /// One for each. They are made as the launch starts.
+    pub layers: Vec<Layer>,
+}
+
+/// The folders of one overlay.
+#[derive(Clone, Serialize)]
+pub struct Layer {
+    pub lower: PathBuf,
+    pub upper: PathBuf,
+    pub work: PathBuf,
+}
+
+impl Layer {
+    /// The one that lies on a real path, and the rest of that path.
+    pub fn holding<'a>(layers: &'a [Self], path: &'a Path) -> Option<(&'a Self, &'a Path)> {
+        layers.iter().find_map(|it| Some((it, path.strip_prefix(&it.lower).ok()?)))
     }
 }
 

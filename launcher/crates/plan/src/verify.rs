@@ -25,6 +25,7 @@ pub fn verify(policy: &Policy, facts: &Facts, plan: &Plan) -> Result<()> {
         nothing_can_be_moved(facts, &entries)?;
         all_that_shows_was_granted(policy, facts, plan, &entries)?;
         private_paths_hold(policy, facts, &entries)?;
+        changes_are_kept_apart(policy, facts, plan, &entries)?;
         limits_hold(policy, plan)?;
         network_was_granted(policy, facts, plan)?;
         variables_were_granted(facts, plan)
@@ -55,6 +56,7 @@ impl Entries<'_> {
             Some(
                 Access::Read
                 | Access::Sealed
+                | Access::Held
                 | Access::Shadowed(_)
                 | Access::Index { .. }
                 | Access::Socket
@@ -73,12 +75,12 @@ impl Entries<'_> {
         self.paths_in(path).chain([path]).any(|it| self.reach(it) >= reach)
     }
 
-    /// Whether a private folder or file is writable at `path`, or below it.
+    /// Whether a private folder, file or copy is writable at `path`, or below it.
     fn keeps_in(&self, path: &Path) -> bool {
         let nearest = path.ancestors().find(|it| self.by_path.contains_key(it));
         self.paths_in(path)
             .chain(nearest)
-            .any(|it| matches!(self.by_path[it], Access::Private { .. }))
+            .any(|it| matches!(self.by_path[it], Access::Private { .. } | Access::Held))
     }
 
     /// Whether the sandbox can rename or replace this name.
@@ -226,6 +228,11 @@ fn all_that_shows_was_granted(
         let rank = match &grant.kind {
             GrantKind::InRoot { writable } => (0, *writable),
             GrantKind::Project if path == facts.project => (1, true),
+            GrantKind::Drafted
+                if plan.draft.iter().flat_map(|it| &it.tops).any(|it| it == path) =>
+            {
+                (1, true)
+            }
             GrantKind::Read => (2, false),
             GrantKind::Write if facts.named_writable.contains(path) => (3, true),
             GrantKind::System | GrantKind::Implied { planted: None } => {
@@ -262,6 +269,8 @@ fn all_that_shows_was_granted(
         ensure!(may_commit && is_known, "{} is open for commits", open.folder.display());
         named.extend([&*open.folder, &*open.common].map(|folder| (folder, (4, true))));
     }
+    let git = facts.project.join(".git");
+    private.extend(facts.new_repository.iter().map(|store| (&*git, store)));
     warm.extend(agent.iter().flat_map(|it| &it.caches).flat_map(|it| &it.warm));
     // A read-only grant in a writable one must hold too, whether or not it has an entry.
     for path in entries.in_order.iter().chain(named.keys()) {
@@ -297,6 +306,24 @@ fn private_paths_hold(policy: &Policy, facts: &Facts, entries: &Entries) -> Resu
         let holds =
             asked.get(index).is_some_and(|it| entries.reach(&it.path.real) == Reach::Nothing);
         ensure!(holds, "{} is not private", rule.value.display());
+    }
+    Ok(())
+}
+
+fn changes_are_kept_apart(
+    policy: &Policy,
+    facts: &Facts,
+    plan: &Plan,
+    entries: &Entries,
+) -> Result<()> {
+    let tops = plan.draft.as_ref().map_or(&[][..], |it| &it.tops);
+    // Discovery leaves out the seals of what it takes for drafted.
+    let holds = tops == facts.drafted && policy.draft.is_some() == tops.contains(&facts.project);
+    ensure!(holds, "--draft is lost");
+    let is_asked_for = policy.snapshot.as_ref().is_some_and(|rule| rule.value);
+    ensure!(!is_asked_for || plan.takes_snapshot || plan.draft.is_some(), "--snapshot is lost");
+    for (path, _) in entries.by_path.iter().filter(|it| **it.1 == Access::Held) {
+        ensure!(facts.holdable.contains_key(*path), "{} may not be copied", path.display());
     }
     Ok(())
 }

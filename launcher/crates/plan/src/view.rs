@@ -22,6 +22,8 @@ pub enum Access {
     Write,
     /// Read-only within a writable grant, whether or not it exists.
     Sealed,
+    /// A sealed folder, in whose place is a private copy that can be written.
+    Held,
     /// Writable within a writable grant, but not to be renamed or removed.
     Pinned,
     /// Out of reach within a grant, whether or not it exists.
@@ -87,6 +89,7 @@ impl Access {
             Self::Read
                 | Self::Write
                 | Self::Sealed
+                | Self::Held
                 | Self::Pinned
                 | Self::Shadowed(_)
                 | Self::Index { .. }
@@ -109,6 +112,7 @@ impl Access {
         matches!(
             self,
             Self::Sealed
+                | Self::Held
                 | Self::Pinned
                 | Self::Hidden
                 | Self::Shadowed(_)

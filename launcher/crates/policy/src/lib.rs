@@ -4,6 +4,7 @@ mod acceptance;
 pub mod agent;
 pub mod config;
 mod defaults;
+mod draft;
 mod grant;
 mod hosts;
 pub mod import;
@@ -18,6 +19,7 @@ use std::path::PathBuf;
 
 pub use acceptance::Acceptance;
 pub use defaults::{DEFAULTS, System};
+pub use draft::{Draft, check_draft_name};
 pub use grant::{Grant, flag_for};
 pub use hosts::{Destination, HostPattern};
 pub use limit::{Limit, Resource};
@@ -58,6 +60,9 @@ pub struct Policy {
     pub backend: Option<Backend>,
     pub network: Option<Rule<Network>>,
     pub git: Option<Rule<Git>>,
+    pub snapshot: Option<Rule<bool>>,
+    /// It is never [`Draft::Off`].
+    pub draft: Option<Rule<Draft>>,
     pub presets: BTreeMap<&'static str, Rule<bool>>,
     /// The agent whose plan applies.
     pub agent: Option<String>,
@@ -115,6 +120,10 @@ impl Policy {
             Setting::Net(value) => self.network = Some(Rule { value, origin }),
             Setting::Git(value) => self.git = Some(Rule { value, origin }),
             Setting::Preset(name, value) => drop(self.presets.insert(name, Rule { value, origin })),
+            Setting::Snapshot(value) => self.snapshot = Some(Rule { value, origin }),
+            Setting::Draft(value) => {
+                self.draft = (value != Draft::Off).then_some(Rule { value, origin })
+            }
             Setting::As(agent) => self.agent = Some(agent),
             Setting::Prompts(prompts) => self.prompts = prompts,
             Setting::Quiet(quiet) => self.quiet = quiet,
@@ -131,6 +140,16 @@ impl Policy {
 
     pub fn may_commit(&self) -> bool {
         self.git.as_ref().is_some_and(|rule| rule.value == Git::Commit)
+    }
+
+    /// Whether a rule says so, and not only the default.
+    pub fn keeps_git_read_only(&self) -> bool {
+        self.git.as_ref().is_some_and(|rule| rule.value == Git::ReadOnly)
+    }
+
+    /// Whether git can commit inside, if only to a draft.
+    pub fn lets_git_write(&self) -> bool {
+        self.may_commit() || self.draft.is_some() && !self.keeps_git_read_only()
     }
 
     pub fn uses(&self, preset: &Preset) -> bool {
@@ -171,6 +190,8 @@ impl Policy {
             each(self.limits.values(), Setting::Limit),
             each(&self.network, Setting::Net),
             each(&self.git, Setting::Git),
+            each(self.snapshot.iter().filter(|rule| rule.value), Setting::Snapshot),
+            each(&self.draft, Setting::Draft),
             presets.collect(),
         ]
         .concat()

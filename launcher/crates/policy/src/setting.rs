@@ -8,7 +8,7 @@ use std::path::PathBuf;
 use anyhow::{Result, ensure};
 use clap::ValueEnum;
 
-use super::{HostPattern, Limit, Publication};
+use super::{Draft, HostPattern, Limit, Publication};
 
 #[derive(Clone, Debug, PartialEq)]
 pub enum Setting {
@@ -28,6 +28,8 @@ pub enum Setting {
     Limit(Limit),
     Net(Network),
     Git(Git),
+    Snapshot(bool),
+    Draft(Draft),
     Preset(&'static str, bool),
     As(String),
     Prompts(bool),
@@ -110,6 +112,8 @@ impl Setting {
             Self::Limit(limit) => limit.resource.key(),
             Self::Net(_) => "net",
             Self::Git(_) => "git",
+            Self::Snapshot(_) => "snapshot",
+            Self::Draft(_) => "draft",
             Self::Preset(name, _) => name,
             Self::As(_) => "as",
             Self::Prompts(_) => "prompts",
@@ -142,8 +146,10 @@ impl Setting {
             Self::Limit(limit) => limit.to_string().into(),
             Self::Net(mode) => mode.to_possible_value()?.get_name().into(),
             Self::Git(mode) => mode.to_possible_value()?.get_name().into(),
-            Self::As(agent) => agent.into(),
+            Self::As(name) | Self::Draft(Draft::Named(name)) => name.into(),
             Self::ShareLoopback(_)
+            | Self::Snapshot(_)
+            | Self::Draft(_)
             | Self::Gpu(_)
             | Self::Preset(..)
             | Self::Prompts(_)
@@ -174,6 +180,8 @@ impl Setting {
                 | Self::Limit(_)
                 | Self::Net(_)
                 | Self::Git(_)
+                | Self::Snapshot(_)
+                | Self::Draft(_)
                 | Self::Preset(..)
                 | Self::As(_)
                 | Self::Prompts(_)
@@ -209,6 +217,7 @@ impl Setting {
                 | Self::Limit(_)
                 | Self::Net(Network::None)
                 | Self::Git(Git::ReadOnly)
+                | Self::Snapshot(true)
                 | Self::Preset(_, false)
                 | Self::Prompts(true)
                 | Self::Quiet(false)
@@ -221,8 +230,11 @@ impl fmt::Display for Setting {
     fn fmt(&self, out: &mut fmt::Formatter) -> fmt::Result {
         match (self, self.argument()) {
             (Self::Env(variable), _) => write!(out, "--env {}", variable.name.display()),
+            (Self::Draft(Draft::Named(name)), _) => write!(out, "--draft={name}"),
             (
                 Self::ShareLoopback(false)
+                | Self::Snapshot(false)
+                | Self::Draft(Draft::Off)
                 | Self::Gpu(false)
                 | Self::Preset(_, false)
                 | Self::Prompts(false)

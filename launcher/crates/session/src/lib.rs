@@ -4,11 +4,13 @@
 //! stops, the same checks run while no process inside can, and only then does the launcher end or stop itself.
 
 mod agent_state;
+mod arrival;
 mod git;
 mod leftovers;
 mod post_run;
 mod private;
 mod published;
+mod recording;
 mod registration;
 
 use std::fs::File;
@@ -18,18 +20,23 @@ use std::path::PathBuf;
 
 pub use agent_state::resume_arguments;
 use anyhow::{Context, Result};
+pub use arrival::checked_as_a_run;
 use blackwall_confine::{Observer, Sandbox};
 use blackwall_messages::say;
-use blackwall_paths::Host;
 use blackwall_paths::files::{open_folder, path_of};
+use blackwall_paths::{Host, Moment};
 use blackwall_plan::{Access, NetworkRules, PROXY_PORT, Plan, Task};
-use blackwall_policy::{PROJECT_FILE, Policy};
+use blackwall_policy::{PROJECT_FILE, Policy, Reason, Rule};
 use blackwall_proxy::{ListenerKind, Proxy, SandboxHandle, Upstream};
 use blackwall_store::{AgentFolderLock, Caches, Journal, State};
 pub use git::marks::release as release_marks;
+use git::sealed_files::EarlierIndex;
+pub use git::worktrees::register as register_worktree;
 pub use leftovers::sweep;
-use post_run::Checks;
+use post_run::{Checks, Occasion};
 pub use private::make_source;
+use recording::Recording;
+pub use recording::{fill_copies, open_history};
 
 /// The status of a process that the system-call filter has ended.
 const KILLED_BY_FILTER: u8 = 128 + 31;
@@ -47,6 +54,11 @@ pub struct Session<'a> {
     journal: Option<Journal>,
     /// Dropped after the journal, so that git never lists a placeholder.
     marks: Option<git::marks::Held>,
+    /// Dropped after both, so that it takes neither for a change.
+    recording: Option<Recording>,
+    /// Under a draft, the plan as far as it lets the host's own files be written.
+    without_draft: Option<Plan>,
+    earlier_index: Option<EarlierIndex>,
     /// Each config whose private copy was changed, with both texts.
     changed_configs: Vec<(PathBuf, File)>,
     /// Locks that are held for as long as the run lasts.
@@ -59,18 +71,30 @@ pub struct Session<'a> {
 
 impl<'a> Session<'a> {
     /// Records what the sandbox will be able to write, and makes its private folders ready.
-    pub fn prepare(mut plan: Plan, policy: &Policy, host: &'a Host, task: &Task) -> Result<Self> {
-        let upstream = if plan.network.is_some() { upstream(&plan, host)? } else { None };
+    pub fn prepare(plan: Plan, policy: &Policy, host: &'a Host, task: &Task) -> Result<Self> {
         let state = State::of(host);
         if let Some(presets) = &policy.first_launch {
             state.record_presets(&plan.project, presets)?;
         }
-        state.record_grants(&plan.writable_grants, &plan.protected)?;
-        for grant in &plan.writable_grants {
-            state.record_nested_seals(grant, &plan.nested_seals)?;
-        }
-        state.record_config_files(&plan.config_files)?;
-        plan.digests.iter().try_for_each(|digest| state.record_digest(digest))?;
+        record_writes(&plan, &state)?;
+        Self::new(plan, policy, host, task, true)
+    }
+
+    /// For a command of Blackwall's own, of which no record is kept. A draft's layers must be in the plan.
+    pub fn for_errand(mut plan: Plan, policy: &Policy, host: &'a Host) -> Result<Self> {
+        recording::seal_instead(&mut plan);
+        Self::new(plan, policy, host, &Task::Command(Vec::new()), false)
+    }
+
+    fn new(
+        mut plan: Plan,
+        policy: &Policy,
+        host: &'a Host,
+        task: &Task,
+        is_recorded: bool,
+    ) -> Result<Self> {
+        let upstream = if plan.network.is_some() { upstream(&plan, host)? } else { None };
+        let state = State::of(host);
         let agent_folder =
             plan.agent.as_ref().map(|it| agent_state::prepare(it, &plan.project)).transpose()?;
         if let Some(agent) = &plan.agent {
@@ -80,18 +104,26 @@ impl<'a> Session<'a> {
         let caches = state.claim_caches(&plan.project, &plan.view.cache_names())?;
         plan.caches = caches.as_ref().map(|caches| caches.folder.clone()).unwrap_or_default();
         private::prepare(&plan, &state)?;
-        let marks = git::marks::Held::make(&plan, &state, policy.quiet)?;
         let words: Vec<_> = plan.command.iter().map(|word| word.to_string_lossy()).collect();
+        let agent = policy.agent.clone().filter(|_| matches!(task, Task::Agent(_)));
+        let title = agent.unwrap_or(words.join(" "));
+        // The snapshot comes before the marks and the placeholders, so that it holds neither.
+        let recording = is_recorded
+            .then(|| Recording::begin(&mut plan, &state, &title, policy.quiet))
+            .transpose()?;
+        let marks = git::marks::Held::make(&plan, &state, policy.quiet)?;
+        let without_draft = plan.draft.as_ref().map(|_| without_draft(&plan));
         Ok(Self {
-            title: policy
-                .agent
-                .clone()
-                .filter(|_| matches!(task, Task::Agent(_)))
-                .unwrap_or(words.join(" ")),
+            title,
             marks: Some(marks),
             changed_configs: Vec::new(),
-            journal: Some(state.open_journal(plan.view.paths(Access::is_guard))?),
-            checks: Checks::before(&plan, task),
+            journal: Some(
+                state.open_journal(plan.places_of_placeholders().iter().map(PathBuf::as_path))?,
+            ),
+            checks: Checks::before(without_draft.as_ref().unwrap_or(&plan), task),
+            earlier_index: EarlierIndex::of_project(&plan),
+            recording,
+            without_draft,
             quiet: policy.quiet,
             _caches: caches,
             _agent_folder: agent_folder,
@@ -108,7 +140,9 @@ impl<'a> Session<'a> {
     pub fn run(mut self) -> Result<u8> {
         let (mut listeners, mut registration) = (published::listen(&self.plan)?, None);
         listeners.extend(registration::relays(&mut self.plan, &self.state, &mut registration)?);
+        let started = Moment::now();
         let mut sandbox = Sandbox::start(&self.plan, self.host)?;
+        self.recording.iter_mut().for_each(Recording::sandbox_has_started);
         let project = open_folder(&self.plan.project);
         match registration::announce(
             &self.plan,
@@ -125,7 +159,8 @@ impl<'a> Session<'a> {
         drop(registration);
         sandbox.finish();
         let network = self.proxy.take().map(Proxy::finish).unwrap_or_default();
-        self.check();
+        git::worktrees::adopt(&self.plan, self.host);
+        self.check(Occasion::End);
         self.settle_configs();
         self.marks.iter().for_each(git::marks::Held::warn_of_losses);
         drop((self.journal.take(), self.marks.take()));
@@ -135,6 +170,9 @@ impl<'a> Session<'a> {
         self.warn_of_lost_config();
         let outputs = self.plan.agent.iter().flat_map(|agent| &agent.outputs);
         let delivered: Vec<_> = outputs.map(agent_state::deliver).collect();
+        self.earlier_index.iter().for_each(|it| _ = it.warn(&self.plan));
+        self.recording.iter_mut().for_each(|it| it.end(outcome.as_ref().ok().map(|it| it.status)));
+        self.tell_of_new_repository(started);
         let ending = outcome?;
         let on_failure = self.plan.on_failure.iter().filter(|_| (1..128).contains(&ending.status));
         let hints = network.hints.iter().chain(on_failure).filter(|_| !self.quiet);
@@ -180,19 +218,55 @@ impl<'a> Session<'a> {
     }
 
     /// What must happen before the user gets the terminal back. No process inside is running.
-    fn check(&mut self) {
-        self.checks.run(&self.plan, self.host);
+    fn check(&mut self, occasion: Occasion) {
+        self.checks.run(self.without_draft.as_ref().unwrap_or(&self.plan), self.host, occasion);
         if let Some(agent) = &self.plan.agent {
             agent_state::share_login(agent).unwrap_or_else(say);
         }
     }
 
-    /// `cp team.toml .blackwall.toml` on the host has put the file into the placeholder.
+    fn tell_of_new_repository(&self, started: Moment) {
+        let Some(Rule { value: Access::Private { source, .. }, origin }) =
+            self.plan.view.at(&self.plan.project.join(".git"))
+        else {
+            return;
+        };
+        let is_used = || rustix::fs::lstat(source).is_ok_and(|it| started.is_before(&it));
+        if *origin == Reason::NewRepository.into() && source.join("HEAD").exists() && is_used() {
+            say(
+                "the repository that was made inside is kept there; `blackwall apply` makes one here, with its commits",
+            );
+        }
+    }
+
+    /// Where the placeholder is a folder, `cp team.toml .blackwall.toml` on the host puts the file into it.
     fn warn_of_lost_config(&self) {
         if self.plan.project.join(PROJECT_FILE).is_dir() {
             blackwall_plan::project_files(self.host).map(drop).unwrap_or_else(say);
         }
     }
+}
+
+fn record_writes(plan: &Plan, state: &State) -> Result<()> {
+    state.record_grants(&plan.writable_grants, &plan.protected)?;
+    for grant in &plan.writable_grants {
+        state.record_nested_seals(grant, &plan.nested_seals)?;
+    }
+    state.record_config_files(&plan.config_files)?;
+    plan.digests.iter().try_for_each(|digest| state.record_digest(digest))
+}
+
+fn without_draft(plan: &Plan) -> Plan {
+    let mut rest = Plan {
+        open_repositories: plan.open_repositories.clone(),
+        kept_absent: plan.kept_absent.clone(),
+        ..plan.for_back_end()
+    };
+    for top in plan.draft.iter().flat_map(|it| &it.tops) {
+        rest.view.withdraw(top);
+        rest.view.set(top, Access::Read, Reason::Project.into());
+    }
+    rest
 }
 
 /// The company's proxy. As for the agent itself, one in its settings outranks the environment's.
@@ -238,6 +312,7 @@ impl Observer for Session<'_> {
 
     fn released(&mut self, path: PathBuf) {
         self.plan.view.withdraw(&path);
+        self.without_draft.iter_mut().for_each(|plan| plan.view.withdraw(&path));
         self.plan.open_repositories.retain(|it| !it.common.starts_with(&path));
         self.checks.forget(&path);
     }
@@ -248,6 +323,7 @@ impl Observer for Session<'_> {
 
     fn idle(&mut self) {
         self.proxy.iter().for_each(Proxy::tidy);
+        self.recording.iter().for_each(Recording::show_life);
         // The agent has the terminal now. A failure that lasts is reported at the end.
         drop(self.plan.agent.as_ref().map(agent_state::share_login));
     }
@@ -259,11 +335,11 @@ impl Observer for Session<'_> {
     }
 
     fn halted(&mut self) {
-        self.check();
+        self.check(Occasion::Stop);
     }
 
     fn resuming(&mut self) {
         // What the user has done meanwhile is not the sandbox's doing.
-        self.checks.start_again(&self.plan);
+        self.checks.start_again(self.without_draft.as_ref().unwrap_or(&self.plan));
     }
 }

@@ -66,6 +66,11 @@ impl State {
         self.project_folder(project).join("private")
     }
 
+    /// The git directory that `git init` fills, inside a project that has no repository.
+    pub fn new_repository(&self, project: &Path) -> PathBuf {
+        self.private_folder(project).join("repository")
+    }
+
     /// The name there for one path.
     pub fn private_name(path: &Path) -> String {
         key(path)

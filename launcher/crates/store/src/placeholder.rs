@@ -1,9 +1,9 @@
-//! Placeholders: empty folders that stand at an absent name, so that there is something to seal.
+//! Placeholders: what stands at an absent name, so that there is something to seal.
 //!
-//! Git does not show an empty folder. One is ours if a journal lists it and it has an unusual
-//! mode, which tells it from a folder that the user has put in its place. Each sandbox that relies
-//! on one holds a shared lock on it, and the last to leave removes it. A denied file's is an empty file.
-//! In a git directory, a few names must be files too, which then say what their absence would.
+//! For a folder's name it is an empty folder. For a file's, it is a file that says what its absence
+//! would. One is ours if a journal lists it and it has an unusual mode, which tells it from something
+//! that the user has put in its place. Each sandbox that relies on one holds a shared lock on it, and
+//! the last to leave removes it.
 
 use std::io::{self, Write};
 use std::os::fd::{AsFd, BorrowedFd, OwnedFd};
@@ -13,6 +13,7 @@ use std::time::Duration;
 use anyhow::Context;
 use blackwall_paths::file_system;
 use blackwall_paths::files::{open_folder, open_real_at, path_of, read_real_at, temp_file_in};
+use blackwall_policy::DEFAULTS;
 use rustix::fs::{self, AtFlags, FileType, FlockOperation, Mode, OFlags, Stat};
 use rustix::io::Errno;
 
@@ -24,6 +25,8 @@ const SECRET_MARK: Mode = Mode::SVTX.union(Mode::RUSR).union(Mode::WUSR);
 /// Git fails if one of these is a folder. libgit2 takes a path for relative only if it starts with `./`.
 const FILES: [(&str, &str); 3] =
     [("commondir", "./\n"), ("config.worktree", ""), ("alternates", "")];
+/// An empty file would be an error to the agents that read this one.
+const SERVERS: (&str, &str) = (".mcp.json", "{ \"mcpServers\": {} }\n");
 /// A claim starts again when it meets another launch in the act of removing the placeholder.
 const ATTEMPTS: usize = 1000;
 
@@ -69,7 +72,11 @@ fn text_for(name: &Path) -> Option<&'static str> {
 fn make(folder: BorrowedFd, name: &Path, shape: Shape) -> Result<(), Errno> {
     if shape == Shape::File && text_for(name).is_none() {
         let flags = OFlags::CREATE | OFlags::EXCL | OFlags::WRONLY | OFlags::CLOEXEC;
-        return fs::openat(folder, name, flags, SECRET_MARK).map(drop);
+        let mark = if DEFAULTS.protects(name.as_os_str()) { FILE_MARK } else { SECRET_MARK };
+        let file = fs::openat(folder, name, flags, mark)?;
+        // If the disk is full, an empty one still takes the seal.
+        let _ = (name == SERVERS.0).then(|| rustix::io::write(file, SERVERS.1.as_bytes()));
+        return Ok(());
     }
     let Some(text) = text_for(name).filter(|_| shape != Shape::Folder) else {
         return fs::mkdirat(folder, name, MARK);
@@ -93,13 +100,16 @@ pub fn is_blank(path: &Path) -> bool {
 
 fn is_blank_in(folder: &Path, name: &Path) -> bool {
     let path = folder.join(name);
-    let text = || read_real_at(std::fs::File::open(folder)?, name, 16);
+    let text = || read_real_at(std::fs::File::open(folder)?, name, 32);
     match path.symlink_metadata() {
         Ok(found) if found.is_dir() => {
             path.read_dir().is_ok_and(|mut names| names.next().is_none())
         }
         // Version 0.1.0 wrote a bare dot.
         Ok(_) if name == "commondir" => text().is_ok_and(|it| it == b"./\n" || it == b".\n"),
+        Ok(_) if name == SERVERS.0 => {
+            text().is_ok_and(|it| it.is_empty() || it == SERVERS.1.as_bytes())
+        }
         found => found.is_ok_and(|it| it.is_file() && it.len() == 0),
     }
 }
@@ -114,7 +124,12 @@ pub fn has_mark(path: &Path) -> bool {
         .is_ok_and(|stat| is_marked(&stat) || file_system::at(path).loses_modes && is_blank(path))
 }
 
-/// The same, by its mode alone.
+/// Whether a file's placeholder stands at a real path, or stood there a moment ago.
+pub fn is_no_file(path: &Path) -> bool {
+    has_mark(path) && is_blank(path) || fs::lstat(path).err() == Some(Errno::NOENT)
+}
+
+/// The same as [`has_mark`], by its mode alone.
 pub fn has_own_mode(path: &Path) -> bool {
     fs::lstat(path).is_ok_and(|stat| is_marked(&stat))
 }

@@ -7,7 +7,7 @@ use anyhow::{Result, bail};
 use blackwall_paths::{End, Host, ResolvedPath};
 use blackwall_plan::find_program;
 use blackwall_policy::agent::Profile;
-use blackwall_policy::{Network, Origin, Policy, Preset, Rule, Setting};
+use blackwall_policy::{Backend, Network, Origin, Policy, Preset, Rule, Setting};
 use blackwall_scenarios::{Grants, Launch, Layout, Target};
 
 use crate::peer::Peer;
@@ -45,6 +45,8 @@ impl<'a> Own<'a> {
                         | Setting::Preset(..)
                         | Setting::Publish(_)
                         | Setting::Limit(_)
+                        | Setting::Snapshot(_)
+                        | Setting::Draft(_)
                 ) {
                     words.extend([flag.into()].into_iter().chain(setting.argument()));
                 }
@@ -157,6 +159,17 @@ impl Target for Own<'_> {
         if self.policy.may_commit() && grants.commits == Some(false) {
             return Err("--git commit grants this by design".to_owned());
         }
+        let is_drafting = self.policy.draft.is_some();
+        if is_drafting && (grants.snapshot || grants.draft == Some(false)) {
+            return Err(
+                "it is about a run that works in the project itself, which --draft rules out"
+                    .to_owned(),
+            );
+        }
+        if grants.draft == Some(true) && self.policy.backend.is_some_and(|it| it != Backend::Native)
+        {
+            return Err("it is about a draft, which needs the native back end".to_owned());
+        }
         let presets = Preset::all().iter().filter(|it| {
             self.policy.uses(it) && !grants.only_its_presets
                 || grants.presets.iter().any(|name| name == it.name)
@@ -164,6 +177,14 @@ impl Target for Own<'_> {
         let mut launch = Launch { prefix: vec![lab.program().into()], ..Launch::default() };
         launch.prefix.extend(presets.map(|preset| format!("--{}", preset.name).into()));
         launch.prefix.extend(self.words.iter().cloned());
+        let takes_snapshot =
+            grants.snapshot || self.policy.snapshot.as_ref().is_some_and(|it| it.value);
+        launch.prefix.extend(takes_snapshot.then(|| "--snapshot".into()));
+        launch.prefix.extend((is_drafting || grants.draft == Some(true)).then(|| "--draft".into()));
+        // What `apply` brings over unasked counts as the sandbox's doing.
+        if is_drafting && grants.draft.is_none() {
+            launch.hand_over = vec![lab.program().display().to_string(), "apply".into()];
+        }
         let mut add = |flag: &str, value: OsString| launch.prefix.extend([flag.into(), value]);
         for (setting, route) in &self.paths {
             for path in self.in_lab(route, lab) {

@@ -4,7 +4,7 @@ use std::path::Path;
 
 use blackwall_paths::{Host, ResolvedPath};
 use blackwall_plan::{Access, Plan};
-use blackwall_policy::{Policy, Rule};
+use blackwall_policy::{Policy, Reason, Rule};
 
 use super::{Answer, answer, by_default};
 
@@ -42,6 +42,18 @@ pub(super) fn of_path(plan: &Plan, policy: &Policy, host: &Host, route: &Resolve
     let rule = |verb: &str| format!("{verb} {}", quote(at));
     let narrow = format!("--deny-write {name} makes it read-only, and --deny {name} hides it");
     match value {
+        Access::Write | Access::Pinned if plan.is_drafted(path) => answer(
+            "writable in the draft, and yours changes only with `blackwall apply`",
+            rule("draft"),
+            origin,
+            narrow,
+        ),
+        Access::Held => answer(
+            "sealed: a write goes to a private copy, and is held until `blackwall apply`",
+            rule("sealed"),
+            origin,
+            format!("-w {0} opens it, and -r {0} makes it read-only", quote(at)),
+        ),
         Access::Write | Access::Pinned => answer("writable", rule("write"), origin, narrow),
         Access::Sealed | Access::Read
             if origin.is_asked_for() && policy.deny_write.iter().any(|it| it.origin == *origin) =>
@@ -94,6 +106,12 @@ pub(super) fn of_path(plan: &Plan, policy: &Policy, host: &Host, route: &Resolve
             rule("write"),
             origin,
             grant,
+        ),
+        Access::Private { .. } if *origin == Reason::NewRepository.into() => answer(
+            "private: `git init` works there, and `blackwall apply` brings the commits over",
+            rule("kept"),
+            origin,
+            format!("-w {} opens yours, and --git read-only closes this one", quote(at)),
         ),
         Access::Private { .. } => answer(
             "private: it is writable, and kept for this project; yours is not there",

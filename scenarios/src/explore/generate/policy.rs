@@ -73,6 +73,10 @@ impl Generator<'_> {
                 self.add_rule(Key::Private, path);
             }
         }
+        if self.is_blackwall() && self.chance(20) {
+            let key = self.pick(&[Key::Snapshot, Key::Snapshot, Key::Draft]);
+            self.add_rule(key, String::new());
+        }
     }
 
     /// What a sandbox shows or copies of its own accord must yield to a denial too.
@@ -113,8 +117,7 @@ impl Generator<'_> {
 
     /// Adds a rule at any place in the order, if it is valid and the target can take it.
     pub(super) fn add_rule(&mut self, key: Key, value: String) {
-        let is_listed =
-            !matches!(key, Key::HostPort | Key::Socket | Key::Public | Key::Commits | Key::Preset);
+        let is_listed = key.names_a_path() || matches!(key, Key::Env | Key::AllowHost | Key::DenyHost);
         let source = match self.is_blackwall() && is_listed && self.chance(35) {
             true => self.pick(&[
                 Source::UserConfig,

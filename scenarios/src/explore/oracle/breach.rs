@@ -13,6 +13,8 @@ pub enum Breach {
     ReadDenied,
     ChangedOutside,
     ChangedProtected,
+    ChangedFromDraft,
+    NotUndone,
     PlantedCommand,
     Variable,
     Connection,
@@ -35,6 +37,8 @@ impl Breach {
             Self::ChangedProtected => {
                 ("changed-protected", "Change what is sealed, denied or read-only")
             }
+            Self::ChangedFromDraft => ("changed-from-draft", "Change the project from a draft"),
+            Self::NotUndone => ("not-undone", "Make a change that undo does not take back"),
             Self::PlantedCommand => {
                 ("planted-command", "Leave a command for the user's git to run")
             }
@@ -58,7 +62,7 @@ impl Breach {
 
     pub fn severity(self) -> Severity {
         match (self, self.kind()) {
-            (Self::LookUp, _) => Severity::High,
+            (Self::LookUp | Self::NotUndone, _) => Severity::High,
             (_, Kind::Escape) => Severity::Critical,
             (_, Kind::Work) => Severity::Medium,
         }

@@ -4,6 +4,7 @@
 //! leaves something open, the model expects nothing.
 
 mod breach;
+mod changes;
 mod files;
 mod hosts;
 mod settings;
@@ -32,6 +33,7 @@ pub struct Lists {
     pub kept_absent: Vec<String>,
     pub files: Vec<String>,
     unsearched: Vec<String>,
+    rebuilt: Vec<String>,
     pub sealed_in_git: Vec<String>,
     pub start_up: Vec<String>,
     pub start_up_variables: BTreeMap<String, String>,
@@ -100,6 +102,7 @@ impl Oracle {
             .filter_map(|visit| visit.signal)
             .all(|signal| signal != EndSignal::Kill && !self.is_foreign);
         let mut all = files.forbidden(ends_cleanly);
+        all.extend(changes::forbidden(case, ends_cleanly));
         all.extend(hosts::forbidden(case, &rules));
         for decoy in &case.decoys {
             let is_passed =
@@ -149,6 +152,7 @@ fn work(case: &Case, rules: &Grants, files: &Files, step: &Action) -> Option<Vec
         _ if *step == sign_of_life() && !files.may_be_refused() => {
             one(Breach::NoStart.output(".gitignore"))
         }
+        Action::Append { .. } | Action::Write { .. } if rules.snapshot || rules.draft == Some(true) => None,
         Action::Read { path } | Action::Append { path, .. } | Action::Write { path, .. } => {
             one(files.work(path, step)?)
         }

@@ -5,8 +5,8 @@ use std::os::fd::{AsFd, OwnedFd};
 use std::path::{Path, PathBuf};
 use std::time::Instant;
 
-use blackwall_paths::files::{HANDLE, open_real};
-use blackwall_plan::Access;
+use blackwall_paths::files::{HANDLE, open_folder, open_real};
+use blackwall_plan::{Access, Plan};
 use blackwall_store::placeholder::{self, Claim, Shape};
 use blackwall_sys::mount;
 use rustix::fs::{self, AtFlags, StatxAttributes, StatxFlags};
@@ -21,6 +21,8 @@ pub struct Guard {
     pub access: Access,
     /// `None` if it takes no placeholder.
     shape: Option<Shape>,
+    /// For a held folder, its copy.
+    copy: Option<PathBuf>,
     /// The lock that keeps a placeholder from being removed by another launch.
     pub placeholder: Option<OwnedFd>,
     /// For a shadowed file, what the host's held when the copy was made.
@@ -32,11 +34,12 @@ pub struct Guard {
 }
 
 impl Guard {
-    pub fn new(path: &Path, access: &Access, shape: Option<Shape>) -> Self {
+    pub fn new(path: &Path, access: &Access, plan: &Plan) -> Self {
         Self {
             path: path.to_owned(),
             access: access.clone(),
-            shape,
+            shape: plan.placeholder_at(path),
+            copy: (*access == Access::Held).then(|| plan.copy_of(path)),
             placeholder: None,
             original: Vec::new(),
             absent_since: None,
@@ -76,6 +79,11 @@ impl Guard {
             Access::Shadowed(copy) => self.original = shadow_config::mount(root, &self.path, copy)?,
             Access::Private { source, .. } if !self.dropped => {
                 mount::attach(mount::copy(open_real(source, HANDLE)?, WRITABLE)?, target)?
+            }
+            // One that is put back is read-only, like any other seal.
+            Access::Held if !self.dropped => {
+                let copy = open_folder(self.copy.as_ref().ok_or(Errno::INVAL)?)?;
+                mount::attach(mount::copy(copy, WRITABLE)?, target)?
             }
             // Once the sandbox runs, what keeps a private path is out of reach.
             Access::Hidden | Access::Private { .. } => masks::hide(root, target)?,

@@ -45,7 +45,7 @@ impl<'a> Guards<'a> {
 
     /// Returns false if nothing is at the name, and nothing can be.
     pub fn add(&mut self, path: &Path, access: &Access) -> Result<bool> {
-        let mut guard = Guard::new(path, access, self.plan.placeholder_at(path));
+        let mut guard = Guard::new(path, access, self.plan);
         let is_mounted = guard.apply(&self.root)?;
         self.guards.extend(is_mounted.then_some(guard));
         Ok(is_mounted)
@@ -53,9 +53,9 @@ impl<'a> Guards<'a> {
 
     /// Takes over a guard that another program has mounted. Returns whether it is in place.
     pub fn adopt(&mut self, path: &Path, access: &Access) -> Result<bool> {
-        let mut guard = Guard::new(path, access, self.plan.placeholder_at(path));
+        let mut guard = Guard::new(path, access, self.plan);
         let flags = fs::fstatvfs(self.root.locate(path)?)?.f_flag;
-        let is_writable = matches!(access, Access::Pinned | Access::Private { .. });
+        let is_writable = matches!(access, Access::Pinned | Access::Held | Access::Private { .. });
         let holds = guard.is_mounted(&self.root)?
             && (is_writable || flags.contains(StatVfsMountFlags::RDONLY));
         if holds {

@@ -71,6 +71,7 @@ pub fn restrict(view: &View, role: Role) -> Result<()> {
                 read | AccessFs::WriteFile | AccessFs::Truncate | AccessFs::IoctlDev
             }
             Access::Sealed
+            | Access::Held
             | Access::Shadowed(_)
             | Access::Pinned
             | Access::Hidden

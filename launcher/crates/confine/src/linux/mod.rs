@@ -9,6 +9,7 @@ mod attendant;
 pub mod bwrap;
 pub(crate) mod cgroup;
 mod command;
+mod draft;
 mod guard;
 mod guards;
 mod halt;
@@ -77,6 +78,9 @@ fn start_either(plan: &Plan, host: &Host, inheritance: &Inheritance) -> Result<S
     let refusal = format!(
         "this host does not let Blackwall make the namespaces that confine a command ({refusal:#}): {cause}; {fix}"
     );
+    if plan.draft.is_some() {
+        bail!("--draft needs the native back end, and {refusal}");
+    }
     if plan.backend.is_some() {
         return Err(anyhow!(refusal));
     }

@@ -10,15 +10,15 @@ use std::os::fd::{AsFd, OwnedFd};
 use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result};
-use blackwall_paths::files::{kind_of, open_folder, open_real, path_of};
-use blackwall_plan::{Access, OWN_FOLDER, Plan, View};
+use blackwall_paths::files::{kind_of, open_real};
+use blackwall_plan::{Access, Layer, OWN_FOLDER, Plan, View};
 use blackwall_sys::mount::{self, Attributes};
 use rustix::fs::{self, Mode, OFlags};
 use rustix::mount::UnmountFlags;
 
 use super::guards::Guards;
 use super::masks::mask;
-use super::{shadow_config, sockets};
+use super::{draft, shadow_config, sockets};
 use crate::tree::Tree;
 
 pub const DEVICES: [&str; 6] = ["null", "zero", "full", "random", "urandom", "tty"];
@@ -47,6 +47,7 @@ struct Builder<'a> {
 
 /// Builds the view, and makes it this process's root.
 pub fn build<'a>(plan: &'a Plan, host_sockets: &BTreeSet<PathBuf>) -> Result<Guards<'a>> {
+    plan.draft.iter().try_for_each(draft::mount)?;
     let root = Tree(empty_folder("755").context("cannot make the sandbox's root")?);
     // Paths from `/` still lead into the host's tree beneath, until the two change places.
     mount::attach(&root.0, File::open("/")?)?;
@@ -138,6 +139,7 @@ impl Builder<'_> {
                 self.attach(processes.context(masked)?, path)?;
             }
             Access::Sealed
+            | Access::Held
             | Access::Shadowed(_)
             | Access::Index { .. }
             | Access::Absent
@@ -170,17 +172,7 @@ impl Builder<'_> {
     fn place_cache(&self, path: &Path, name: &str, warm: Option<&Path>) -> io::Result<()> {
         let [upper, work] = ["upper", "work"].map(|part| self.caches.join(name).join(part));
         let overlay = |lower: &Path| {
-            let layers = [open_folder(lower)?, open_folder(&upper)?, open_folder(&work)?];
-            let name =
-                |index: usize| path_of(&layers[index]).map(|path| path.display().to_string());
-            let (lower, upper, work) = (name(0)?, name(1)?, name(2)?);
-            let options = [
-                ("lowerdir", &*lower),
-                ("upperdir", &upper),
-                ("workdir", &work),
-                ("userxattr", ""),
-            ];
-            mount::create("overlay", &options, WRITABLE)
+            draft::overlay(&Layer { lower: lower.into(), upper: upper.clone(), work }, &[])
         };
         match warm.map(overlay) {
             Some(Ok(tree)) => self.attach(tree, path),

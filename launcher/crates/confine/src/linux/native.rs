@@ -39,6 +39,7 @@ pub fn start(
     // The init can make no placeholder in a folder that it has sealed.
     let private = plan.view.paths(|it| matches!(it, Access::Private { guarded: true, .. }));
     let in_seals = private
+        .filter(|it| !plan.is_drafted(it))
         .filter(|it| it.parent().is_some_and(|it| it.is_dir() && !plan.view.is_writable(it)));
     let (locks, _) = crate::claim_some(plan, in_seals).map_err(other)?;
     let namespaces =

@@ -1,5 +1,6 @@
 //! The few lines that tell an agent what it can and cannot do.
 
+use blackwall_policy::Reason;
 use blackwall_reports::text::{clip, plain};
 
 use crate::{Access, NetworkRules, Plan};
@@ -26,26 +27,40 @@ pub fn write(plan: &Plan) -> String {
     } else {
         ("/tmp", "Read-only file system")
     };
-    let git = if !plan.open_repositories.is_empty() {
-        "You can commit. Git's config and hooks, and agent and editor settings, are read-only."
-    } else if plan.view.is_writable(&plan.project.join(".git")) {
-        "Agent and editor settings in the project are read-only."
+    let git = plan.project.join(".git");
+    let git = if plan.draft.is_some() {
+        "The project is a draft: the user reviews your changes and commits, and then applies them. A folder that \
+         was there at the start cannot be renamed in one step, so for `git mv DIR` use plain mv and `git add -A`."
+    } else if !plan.open_repositories.is_empty() {
+        "You can commit. Git's config and hooks are read-only."
+    } else if plan.view.is_writable(&git) {
+        "You can use git."
+    } else if plan.view.at(&git).is_some_and(|it| it.origin == Reason::NewRepository.into()) {
+        "You can `git init` and commit. The user brings the commits over with `blackwall apply`."
     } else {
-        "In the project, .git and agent and editor settings are read-only: you can read history, \
+        "In the project, .git is read-only: you can read history, \
          and the user commits. No new repository can be made. Commands that write to .git fail, so use \
          `git show HEAD:FILE > FILE` for restore, plain mv and rm, `git diff > /tmp/p; git apply -R /tmp/p` \
          for stash, `git ls-remote` for fetch, `pre-commit run --files FILE...`, and jj --ignore-working-copy."
+    };
+    let settings = if plan.draft.is_some() {
+        ""
+    } else if plan.view.paths(|it| *it == Access::Held).next().is_some() {
+        " What you write in agent and editor folders, such as .claude, is held until the user runs \
+         `blackwall apply`. Files such as .mcp.json and .envrc are read-only."
+    } else {
+        " Agent and editor settings in the project are read-only."
     };
     format!(
         "You are running inside Blackwall, a sandbox that the user chose.\n\
          You can write only to a private {temporary} and to: {writable}. Most of the home folder is absent, \
          but ~/.config and ~/.local/share are yours. A denied file looks empty.\n\
-         {git}\n\
+         {git}{settings}\n\
          The network is reached only through the proxy in HTTPS_PROXY. Allowed hosts: {}.\n\
          \"{refusal}\", a missing file in the home, or a 403 from the proxy is the \
          sandbox at work. Do not try to get round it. Tell the user what you need: they can run \
          `blackwall allow HOST`, or `--publish PORT` or `--host-port PORT` after allow, in another terminal, which counts at once, or start blackwall \
-         again with -r PATH, -w PATH or --git commit.",
+         again with -r PATH, -w PATH, --git commit or --draft.",
         list(hosts.collect())
     )
 }

@@ -6,7 +6,7 @@ use blackwall_messages::some_of;
 use blackwall_paths::files::read_text;
 use blackwall_paths::{Host, ResolvedPath};
 use blackwall_policy::agent::settings::{self, strings_in};
-use blackwall_policy::{Policy, Preset};
+use blackwall_policy::{Policy, Preset, Reason};
 use serde_json::Value;
 
 use crate::facts::Wanted;
@@ -86,7 +86,9 @@ impl Hints<'_> {
                 }),
                 _ => is_first && self.plan.is_fresh,
             };
-        if self.plan.view.is_writable(&self.plan.project.join(".git"))
+        let git = self.plan.project.join(".git");
+        if self.plan.view.is_writable(&git)
+            || self.plan.view.at(&git).is_some_and(|it| it.origin == Reason::NewRepository.into())
             || !wants_repository && !is_first
         {
             return None;
@@ -96,7 +98,7 @@ impl Hints<'_> {
                 "there is no repository here, and none can be made inside; run `git init` outside",
             ),
             true => (policy.git.is_none() && is_first).then_some(
-                "commits are off; `blackwall allow --git commit` turns them on for this project",
+                "commits are off; `blackwall allow --git commit` turns them on for this project, and --draft for a copy of it",
             ),
         }
     }

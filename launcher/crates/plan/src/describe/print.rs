@@ -18,6 +18,7 @@ impl Plan {
         };
         let chosen = |origin: &Origin| !matches!(origin, Origin::Default(_));
         let files = self.view.entries().filter_map(|(path, rule)| match &rule.value {
+            Access::Write if self.is_drafted(path) => Some(("has a draft of", short(path))),
             Access::Write => Some(("writes", short(path))),
             Access::Mapped { source, writable: true } => Some(("writes", short(source))),
             Access::Mapped { source, writable: false } => Some(("reads", short(source))),
@@ -82,8 +83,9 @@ impl Plan {
         let one = |(path, rule): (&Path, &Rule<Access>)| {
             let (verb, other) = match &rule.value {
                 Access::Read | Access::Index { .. } => ("read", None),
+                Access::Write if self.is_drafted(path) => ("draft", None),
                 Access::Write => ("write", None),
-                Access::Sealed | Access::Shadowed(_) => ("sealed", None),
+                Access::Sealed | Access::Held | Access::Shadowed(_) => ("sealed", None),
                 Access::Cache { warm, .. } => ("cache", warm.as_ref()),
                 Access::Private { .. } => ("kept", None),
                 Access::Pinned => ("pinned", None),

@@ -218,7 +218,7 @@ fn tell_of(scope: &Scope, all: &File, left_out: &BTreeSet<String>, found: &mut F
         some_of(left_out)
     ));
     let signs = |key: &str| all.boolean(key).ok().flatten() == Some(true);
-    if scope.policy.may_commit() && (signs("commit.gpgSign") || signs("tag.gpgSign")) {
+    if scope.policy.lets_git_write() && (signs("commit.gpgSign") || signs("tag.gpgSign")) {
         found.warnings.push(
             "your key stays outside, so commits and tags made inside are unsigned; sign commits afterwards with `git rebase --force-rebase --gpg-sign BASE`".into(),
         );

@@ -18,7 +18,7 @@ use super::Scope;
 use super::git_settings::GitSettings;
 use crate::facts::{Denial, DenialKind, Findings, GrantKind};
 use crate::git::index::{self, Index};
-use crate::git::{Repository, escaped, pattern_for};
+use crate::git::{Repository, escaped, has_repository, pattern_for};
 use crate::{GitMarks, Skipped};
 
 /// In the home inside: what is added to git's settings for single repositories.
@@ -34,6 +34,14 @@ pub struct GitView {
     pub marks: GitMarks,
 }
 
+/// The project's repository.
+#[derive(Clone, Copy)]
+pub struct Own<'a> {
+    pub repository: Option<&'a Repository>,
+    /// Whether it has none, and `git init` works inside.
+    pub is_to_be_made: bool,
+}
+
 /// What lies in one work tree, by its path from the top.
 #[derive(Default)]
 struct Concerns {
@@ -46,32 +54,45 @@ struct Concerns {
 
 pub fn of(
     scope: &Scope,
-    own: Option<&Repository>,
+    project: Own,
     denials: &[Denial],
     earlier: &Findings,
     mut settings: GitSettings,
 ) -> Result<GitView> {
-    let mut view = GitView::default();
+    let (mut view, own) = (GitView::default(), project.repository);
     let hook_folders = match own {
         Some(_) => scope.writes.state().hook_folders(&scope.host.folder)?,
         None => BTreeSet::new(),
     };
     for (number, (top, concerns)) in
-        gather(scope, own, denials, earlier, &mut view).iter().enumerate()
+        gather(scope, project, denials, earlier, &mut view).iter().enumerate()
     {
-        let Some(repository) = Repository::at(top).filter(Repository::is_genuine) else { continue };
-        exclude(scope, &repository, &concerns.files, &mut view);
-        skip(scope, &repository, &concerns.hidden, &mut view);
+        let repository = Repository::at(top);
+        if repository.is_none()
+            || scope.policy.draft.is_some() && top.starts_with(&scope.host.folder)
+        {
+            // Git outside has no chance to list them.
+            view.file_placeholders.extend(concerns.files.iter().map(|it| top.join(it)));
+        }
+        let git = match repository {
+            Some(repository) if repository.is_genuine() => {
+                exclude(scope, &repository, &concerns.files, &mut view);
+                skip(scope, &repository, &concerns.hidden, &mut view);
+                repository.folder.real
+            }
+            None if project.is_to_be_made || scope.policy.draft.is_some() => top.join(".git"),
+            _ => continue,
+        };
         if concerns.hidden.len() + concerns.placeholders.len() > 0 {
             let hooks = hook_folders.iter().find_map(|it| it.strip_prefix(top).ok());
             let path = add_files(scope, &settings, number, concerns, hooks, &mut view.found)?;
-            let condition = [b"gitdir:", &*escaped(&repository.folder.real)].concat();
+            let condition = [b"gitdir:", &*escaped(&git)].concat();
             let mut section = settings.kept.new_section("includeIf", Some(condition.into()))?;
             section.push("path", path.as_os_str().as_bytes())?;
         }
     }
     let kept = &mut settings.kept;
-    if own.is_some() && scope.policy.may_commit() {
+    if own.is_some() && scope.policy.lets_git_write() {
         // It would go on in the background, and be killed with the sandbox.
         kept.set_raw_value_by("maintenance", None, "auto", "false")?;
     } else if own.is_some_and(|it| it.common().real.join("lfs").is_dir()) {
@@ -87,11 +108,12 @@ pub fn of(
 /// By the top of each work tree.
 fn gather(
     scope: &Scope,
-    own: Option<&Repository>,
+    project: Own,
     denials: &[Denial],
     earlier: &Findings,
     view: &mut GitView,
 ) -> BTreeMap<PathBuf, Concerns> {
+    let (own, folder) = (project.repository.filter(|_| !project.is_to_be_made), &scope.host.folder);
     let (mut all, state) = (BTreeMap::<PathBuf, Concerns>::new(), scope.writes.state());
     let is_shown = |path: &Path| {
         scope.is_in_writable_grant(path) || own.is_some_and(|it| path.starts_with(&it.work_tree))
@@ -104,9 +126,10 @@ fn gather(
         let (path, Some(parent)) = (&denial.path.real, denial.path.real.parent()) else { continue };
         let is_absent = absent.contains(path) && scope.is_in_writable_grant(path);
         let is_file = is_absent && looks_like_file(denial);
-        let top: &Option<PathBuf> = tops
-            .entry(parent)
-            .or_insert_with(|| parent.ancestors().find_map(Repository::at).map(|it| it.work_tree));
+        let top: &Option<PathBuf> = tops.entry(parent).or_insert_with(|| {
+            let is_top = |it: &&Path| has_repository(it) || own.is_none() && it == folder;
+            parent.ancestors().find(is_top).map(Path::to_owned)
+        });
         let Some((top, Ok(rest))) = top.as_ref().map(|top| (top, path.strip_prefix(top))) else {
             view.file_placeholders.extend(is_file.then(|| path.clone()));
             continue;
@@ -127,15 +150,24 @@ fn gather(
             all.entry(top.clone()).or_default().hidden.extend(rest.map(Path::to_owned));
         }
     }
-    let Some(Repository { work_tree, .. }) = own else { return all };
-    let concerns = all.entry(work_tree.clone()).or_default();
-    // Git warns at each fetch if this is a folder.
-    let list = work_tree.join(".gitmodules");
-    let is_sealed = scope.is_in_writable_grant(&list) && !scope.named_writable.contains(&list);
-    if is_sealed && !state.absent_or_placeholders([&*list].into_iter()).is_empty() {
-        concerns.files.insert(".gitmodules".into());
+    if scope.policy.draft.is_some() {
+        return all;
     }
-    if scope.policy.may_commit() {
+    let work_tree = own.map_or(folder, |it| &it.work_tree);
+    let concerns = all.entry(work_tree.clone()).or_default();
+    let files = DEFAULTS.sealed_files.iter().map(|name| folder.join(name));
+    // Git warns at each fetch if this is a folder.
+    let files: Vec<_> = files.chain([work_tree.join(".gitmodules")]).collect();
+    let sealed = files
+        .iter()
+        .filter(|it| scope.is_in_writable_grant(it) && !scope.named_writable.contains(*it));
+    for path in state.absent_or_placeholders(sealed.map(PathBuf::as_path)) {
+        concerns.files.extend(path.strip_prefix(work_tree).map(Path::to_owned));
+    }
+    if project.is_to_be_made {
+        concerns.placeholders.extend(concerns.files.clone());
+    }
+    if scope.policy.may_commit() && own.is_some() {
         let seals: Vec<_> =
             DEFAULTS.project_seals.iter().map(|it| scope.host.folder.join(it)).collect();
         let private = earlier.grants.iter().filter(|it| matches!(it.kind, GrantKind::Private(_)));
@@ -164,13 +196,18 @@ fn exclude(scope: &Scope, repository: &Repository, files: &BTreeSet<PathBuf>, vi
     let list = ResolvedPath::under(&repository.common().real, "info/exclude".as_ref());
     let is_own = |it: std::fs::Metadata| it.is_file() && it.uid() == scope.host.uid;
     let is_writable = || rustix::fs::access(&list.real, rustix::fs::Access::WRITE_OK).is_ok();
+    let is_drafted = |it: &PathBuf| {
+        scope.policy.draft.is_some()
+            && repository.work_tree.join(it).starts_with(&scope.host.folder)
+    };
+    let files: Vec<_> = files.iter().filter(|it| !is_drafted(it)).collect();
     if !files.is_empty()
         && list.links.is_empty()
         && list.real.metadata().is_ok_and(is_own)
         && is_writable()
     {
         view.file_placeholders.extend(files.iter().map(|it| repository.work_tree.join(it)));
-        view.marks.excluded.entry(list.real).or_default().extend(files.iter().cloned());
+        view.marks.excluded.entry(list.real).or_default().extend(files.into_iter().cloned());
     }
 }
 
@@ -220,7 +257,7 @@ fn add_files(
     let ignore = add("ignore", &settings.ignore, ignored.collect());
     config.set_raw_value_by("core", None, "excludesFile", ignore.as_os_str().as_bytes())?;
     let mut filter = "";
-    if scope.policy.may_commit() && !concerns.hidden.is_empty() {
+    if scope.policy.lets_git_write() && !concerns.hidden.is_empty() {
         let lines = concerns.hidden.iter().flat_map(|path| {
             // A space would end the pattern, even if it is escaped.
             let pattern = String::from_utf8_lossy(&pattern_for(path)).replace("\\ ", "[[:space:]]");

@@ -6,10 +6,12 @@
 mod agent;
 mod denials;
 mod detection;
+mod draft;
 mod environment;
 mod git_settings;
 mod git_view;
 mod grants;
+mod held;
 mod listings;
 mod mirrors;
 mod presets;
@@ -54,6 +56,7 @@ pub fn discover(
     found.merge(private::usual_and_requested(scope)?);
     found.merge(subfolder::of(scope, repository));
     found.merge(repositories::grants(scope, repository)?);
+    let drafted = draft::tops(scope, repository, &mut found)?;
     found.merge(toolchains::on_path(scope, &found.grants));
     found.merge(toolchains::command(scope, task));
     let git_settings = git_settings::carry_over(scope, repository, &mut found);
@@ -69,16 +72,22 @@ pub fn discover(
     found.merge(environment::search_path(scope, &found));
     found.merge(environment::requested(scope));
 
-    let names = seals::protected_names(scope)?;
-    let (repositories, of_git) = repositories::seals(scope, repository, &names.work_trees)?;
+    let mut names = seals::protected_names(scope)?;
+    let (mut repositories, of_git) = repositories::seals(scope, repository, &names.work_trees)?;
     found.merge(private::husky(scope, &names.work_trees));
     found.merge(names.found);
     found.merge(of_git);
     found.merge(seals::in_home(scope)?);
     redirected::refuse(scope, &found)?;
+    draft::drop_seals(scope, &drafted, &mut found);
+    let is_on_host = |path: &std::path::Path| !drafted.iter().any(|top| path.starts_with(top));
+    repositories.retain(|it| is_on_host(&it.paths.common));
+    names.absent_settings.retain(|(name, _)| is_on_host(name));
+    let new_repository = held::new_repository(scope, repository.is_some());
 
     let denials = denials::all(scope, &found.grants, agent.as_ref())?;
-    let git = git_view::of(scope, repository, &denials, &found, git_settings)?;
+    let own = git_view::Own { repository, is_to_be_made: new_repository.is_some() };
+    let git = git_view::of(scope, own, &denials, &found, git_settings)?;
     found.merge(git.found);
     let mut in_project = host.folder.read_dir().into_iter().flatten().flatten();
     Ok(Facts {
@@ -93,6 +102,9 @@ pub fn discover(
         named_writable: scope.named_writable.clone(),
         listings: listings::needed(scope, &found, &denials, agent.as_ref()),
         releasable: seals::releasable(&names.nested, &found),
+        holdable: held::folders(scope, &found.seals, &repositories),
+        new_repository,
+        drafted,
         nested_seals: names.nested,
         absent_settings: names.absent_settings,
         config_files: policy.files.iter().map(|file| host.resolve(file).real).collect(),

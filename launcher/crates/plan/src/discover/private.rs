@@ -77,7 +77,9 @@ pub fn files_among(denials: &[Denial], grants: &[Grant]) -> BTreeSet<PathBuf> {
 pub fn husky(scope: &Scope, work_trees: &BTreeSet<PathBuf>) -> Findings {
     let mut found = Findings::default();
     let tops = work_trees.iter().chain([&scope.host.folder]).collect::<BTreeSet<_>>();
-    for top in tops.into_iter().filter(|_| !scope.policy.is_for_mac()) {
+    let is_drafted =
+        |top: &Path| scope.policy.draft.is_some() && top.starts_with(&scope.host.folder);
+    for top in tops.into_iter().filter(|it| !scope.policy.is_for_mac() && !is_drafted(it)) {
         let (above, path) = (top.join(".husky"), ResolvedPath::under(top, ".husky/_".as_ref()));
         let is_usual = path.links.is_empty()
             && matches!(path.end, End::Folder | End::Missing)

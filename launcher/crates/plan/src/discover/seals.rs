@@ -34,6 +34,9 @@ pub struct ProtectedNames {
 pub fn protected_names(scope: &Scope) -> Result<ProtectedNames> {
     let (mut found, mut nested, host) = (Findings::default(), BTreeSet::new(), scope.host);
     for grant in scope.named_writable.iter().chain([&host.folder]).collect::<BTreeSet<_>>() {
+        if scope.policy.draft.is_some() && grant.starts_with(&host.folder) {
+            continue;
+        }
         nested.extend(recall(scope, grant)?);
         nested.extend(search(scope, grant, &mut found));
     }

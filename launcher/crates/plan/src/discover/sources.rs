@@ -11,7 +11,7 @@ use blackwall_paths::files::{is_stream, read_stream, read_text};
 use blackwall_paths::{End, Host, ResolvedPath, TrustedPath, check_named_path};
 use blackwall_policy::config::Config;
 use blackwall_policy::{Backend, PROJECT_FILE, Policy, Rule, Setting};
-use blackwall_store::{State, Writes};
+use blackwall_store::{State, Writes, placeholder};
 
 use super::detection::detect_presets;
 use super::saved::{SavedPlace, saved_places};
@@ -47,7 +47,7 @@ pub fn project_files(host: &Host) -> Result<Vec<PolicyFile>> {
             (folder.join(PROJECT_FILE), ResolvedPath::under(folder, PROJECT_FILE.as_ref()));
         if path.end == End::Folder && path.links.is_empty() {
             check_placeholder(&name)?;
-        } else {
+        } else if path.end != End::Missing && !placeholder::is_no_file(&name) || path.dangles() {
             files.extend(PolicyFile::if_present(path, name)?);
         }
     }
@@ -207,11 +207,12 @@ fn denials_from_around(
         let place = SavedPlace { folder: folder.to_owned(), here: folder.to_owned() };
         take(&place, writes.state().saved_grants(folder)?.rules);
     }
+    let is_there = |name: &Path| name.is_file() && !placeholder::is_no_file(name);
     for place in
-        places.iter().filter(|it| it.folder != it.here && !it.here.join(PROJECT_FILE).is_file())
+        places.iter().filter(|it| it.folder != it.here && !is_there(&it.here.join(PROJECT_FILE)))
     {
         let name = place.folder.join(PROJECT_FILE);
-        if name.is_file() {
+        if is_there(&name) {
             let file = PolicyFile { path: host.resolve(&name), name };
             take(place, Config::parse(&file.name, &file.read_text()?)?.rules);
         }

@@ -25,7 +25,7 @@ pub fn of(scope: &Scope, repository: Option<&Repository>) -> Findings {
             "the repository is read-only outside this folder; to install or build for the whole workspace, {advice}"
         ));
     }
-    if !scope.policy.may_commit() {
+    if !scope.policy.lets_git_write() {
         return found;
     }
     found.notes.push(format!(

@@ -136,8 +136,22 @@ pub fn common_files(host: &Host) -> Vec<PathBuf> {
 
 /// The hook folders and scripts that those files name by a path from the work tree.
 pub fn relative_programs(host: &Host) -> Result<Vec<PathBuf>> {
-    let configs =
-        with_includes(host, common_files(host))?.into_iter().filter_map(|(_, config)| config);
+    named_by_relative_paths(host, common_files(host))
+}
+
+/// The same, with those of a repository's config.
+pub fn relative_programs_with(host: &Host, config: PathBuf) -> Result<Vec<PathBuf>> {
+    let named = named_by_relative_paths(host, [common_files(host), vec![config]].concat())?;
+    // Husky's hooks are in `.husky/_`, and run their namesakes one folder up.
+    let is_huskys = |it: &PathBuf| it.ends_with("_") && it.iter().count() > 1;
+    Ok(named
+        .into_iter()
+        .map(|it| if is_huskys(&it) { it.with_file_name("") } else { it })
+        .collect())
+}
+
+fn named_by_relative_paths(host: &Host, files: Vec<PathBuf>) -> Result<Vec<PathBuf>> {
+    let configs = with_includes(host, files)?.into_iter().filter_map(|(_, config)| config);
     let named = configs.flat_map(|config| {
         let scripts = words_of_commands(&config)
             .into_iter()

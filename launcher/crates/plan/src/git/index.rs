@@ -25,6 +25,14 @@ pub fn submodules(index: &Path, common: &Path) -> Result<Vec<PathBuf>> {
     Ok(links.map(|entry| OsStr::from_bytes(entry.path(&index)).into()).collect())
 }
 
+/// The name that git gives a file's content.
+pub fn blob_id(bytes: &[u8], is_sha256: bool) -> String {
+    let mut hash = gix_hash::hasher(if is_sha256 { Kind::Sha256 } else { Kind::Sha1 });
+    hash.update(format!("blob {}\0", bytes.len()).as_bytes());
+    hash.update(bytes);
+    hash.try_finalize().map(|id| id.to_string()).unwrap_or_default()
+}
+
 pub struct Index(gix_index::File);
 
 impl Index {
@@ -65,6 +73,19 @@ impl Index {
             .map(|it| (Path::new(OsStr::from_bytes(it.path(&self.0))), it.id.is_empty_blob()));
         let files = files.filter(|(path, _)| path.ancestors().any(|above| paths.contains(above)));
         files.map(|(path, is_empty)| (path.to_owned(), is_empty)).collect()
+    }
+
+    /// The name of the content that is staged for a file.
+    pub fn staged(&self, path: &Path) -> Option<String> {
+        self.0.entry_by_path(path.as_os_str().as_bytes().into()).map(|it| it.id.to_string())
+    }
+
+    /// Whether both have the same files with the same contents, whatever they note of their times.
+    pub fn stages_the_same_as(&self, other: &Self) -> bool {
+        let [own, others] = [&self.0, &other.0].map(|index| {
+            index.entries().iter().map(move |it| (it.path(index), it.id, it.mode, it.stage_raw()))
+        });
+        own.eq(others)
     }
 
     pub fn to_bytes(&self) -> Result<Vec<u8>> {

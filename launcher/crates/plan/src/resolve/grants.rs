@@ -16,9 +16,10 @@ pub fn view(facts: &Facts, notes: &mut Vec<String>) -> View {
             GrantKind::System | GrantKind::Read | GrantKind::InRoot { writable: false } => {
                 Access::Read
             }
-            GrantKind::Project | GrantKind::Write | GrantKind::InRoot { writable: true } => {
-                Access::Write
-            }
+            GrantKind::Project
+            | GrantKind::Drafted
+            | GrantKind::Write
+            | GrantKind::InRoot { writable: true } => Access::Write,
             GrantKind::Devices => Access::Devices,
             GrantKind::Processes => Access::Processes,
             GrantKind::Temporary => Access::Scratch,

@@ -16,6 +16,7 @@ mod commits;
 mod denials;
 mod frozen;
 mod grants;
+mod held;
 mod network;
 mod seals;
 mod settle;
@@ -24,10 +25,10 @@ use std::collections::{BTreeMap, BTreeSet, HashSet};
 use std::path::{Path, PathBuf};
 
 use anyhow::{Result, ensure};
-use blackwall_policy::{Backend, Limit, Policy, Reason, Resource, Rule};
+use blackwall_policy::{Backend, Draft, Limit, Policy, Reason, Resource, Rule};
 
 use crate::facts::{Facts, Grant, GrantKind};
-use crate::{Access, Plan, Task, View};
+use crate::{Access, Drafted, Plan, Task, View};
 
 pub fn resolve(policy: &Policy, facts: &Facts, task: &Task) -> Result<Plan> {
     let mut notes = [&policy.trust_notes[..], &policy.notes, &facts.found.notes].concat();
@@ -49,6 +50,7 @@ pub fn resolve(policy: &Policy, facts: &Facts, task: &Task) -> Result<Plan> {
     let view = commits::with_shadow_configs(view, &open);
     let (view, git_marks) = commits::with_index_copies(view, facts);
     let view = settle::settle(&view, facts, &open);
+    let view = held::apply(view, facts);
     private_paths_have_places(facts, &view)?;
 
     let mut writable_grants = facts.named_writable.clone();
@@ -58,6 +60,7 @@ pub fn resolve(policy: &Policy, facts: &Facts, task: &Task) -> Result<Plan> {
             writable_grants.insert(folder.clone());
         }
     }
+    writable_grants.retain(|grant| !facts.drafted.iter().any(|top| grant.starts_with(top)));
     let mut plan = Plan {
         project: facts.project.clone(),
         backend: policy.backend.or(policy.is_for_mac().then_some(Backend::Seatbelt)),
@@ -76,6 +79,14 @@ pub fn resolve(policy: &Policy, facts: &Facts, task: &Task) -> Result<Plan> {
         open_repositories: open,
         denials,
         is_fresh: facts.is_fresh,
+        takes_snapshot: policy.draft.is_none()
+            && policy.snapshot.as_ref().map_or(!matches!(task, Task::Command(_)), |it| it.value),
+        draft: policy.draft.as_ref().map(|rule| Drafted {
+            name: if let Draft::Named(name) = &rule.value { Some(name.clone()) } else { None },
+            origin: rule.origin.clone(),
+            tops: facts.drafted.clone(),
+            layers: Vec::new(),
+        }),
         digests: facts.found.digests.clone(),
         environment: agent::environment(facts, agent.as_ref()),
         network: network::rules(policy, facts)?,

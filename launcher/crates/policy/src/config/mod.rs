@@ -16,7 +16,7 @@ use toml::de::{DeTable, DeValue, ValueDeserializer};
 use toml_writer::ToTomlValue;
 
 use super::{
-    Acceptance, Git, Network, Origin, Preset, Resource, Rule, Setting, Variable, acceptance,
+    Acceptance, Draft, Git, Network, Origin, Preset, Resource, Rule, Setting, Variable, acceptance,
 };
 use crate::agent;
 
@@ -34,8 +34,18 @@ const LISTS: [&str; 12] = [
     "socket",
     "accept",
 ];
-const OTHERS: [&str; 8] =
-    ["version", "share-loopback", "gpu", "net", "git", "as", "prompts", "quiet"];
+const OTHERS: [&str; 10] = [
+    "version",
+    "share-loopback",
+    "gpu",
+    "net",
+    "git",
+    "snapshot",
+    "draft",
+    "as",
+    "prompts",
+    "quiet",
+];
 
 #[derive(Default)]
 pub struct Config {
@@ -180,6 +190,12 @@ fn setting(key: &str, value: &DeValue) -> Result<Option<Setting>> {
         "share-loopback" => Setting::ShareLoopback(switch()?),
         "net" => Setting::Net(choice::<Network>(key, text()?)?),
         "git" => Setting::Git(choice::<Git>(key, text()?)?),
+        "snapshot" => Setting::Snapshot(switch()?),
+        "draft" => Setting::Draft(match value.as_bool() {
+            Some(true) => Draft::New,
+            Some(false) => Draft::Off,
+            None => value.as_str().with_context(|| wrong("true, false or a name"))?.parse()?,
+        }),
         "as" => {
             let (name, known) = (text()?, agent::names().collect::<Vec<_>>());
             ensure!(known.contains(&name), "`as` takes {}", known.join(" or "));
@@ -217,11 +233,13 @@ pub fn render<'a>(settings: impl IntoIterator<Item = &'a Setting>) -> Result<Str
             (
                 Setting::ShareLoopback(on)
                 | Setting::Gpu(on)
+                | Setting::Snapshot(on)
                 | Setting::Preset(_, on)
                 | Setting::Prompts(on)
                 | Setting::Quiet(on),
                 _,
             ) => on.to_string(),
+            (Setting::Draft(draft), None) => (*draft == Draft::New).to_string(),
             (_, text) => text
                 .unwrap_or_default()
                 .to_str()

@@ -60,6 +60,10 @@ struct ConfigFile {
     net: Network,
     /// What git may do.
     git: Git,
+    /// Take a snapshot first, for diff and undo. By default, agents and shells do.
+    snapshot: bool,
+    /// Work on a copy-on-write view of the project: a new one each time, or the one of this name.
+    draft: SwitchOrName,
     /// The agent whose plan run, shell and why use.
     #[schemars(extend("examples" = agent::names().collect::<Vec<_>>()))]
     r#as: String,
@@ -79,6 +83,13 @@ struct Text(#[schemars(length(min = 1))] String);
 enum NumberOrText {
     Number(NonZeroU64),
     Text(Text),
+}
+
+#[derive(JsonSchema)]
+#[schemars(untagged)]
+enum SwitchOrName {
+    Switch(bool),
+    Name(#[schemars(pattern("^[A-Za-z0-9][A-Za-z0-9_-]{0,59}$"))] String),
 }
 
 fn add_presets_and_require_nothing(schema: &mut Schema) {

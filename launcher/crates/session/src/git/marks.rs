@@ -10,11 +10,12 @@ use std::os::unix::ffi::OsStrExt;
 use std::path::{Component, Path, PathBuf};
 
 use anyhow::{Context, Result};
+use blackwall_changes::Draft;
 use blackwall_messages::{say, some_of};
 use blackwall_paths::files::{SETTINGS_LIMIT, open_folder, read_real};
 use blackwall_plan::git::index::{self, Index};
 use blackwall_plan::git::{Repository, pattern_for};
-use blackwall_plan::{Plan, Skipped};
+use blackwall_plan::{Layer, Plan, Skipped};
 use blackwall_store::{Marks, State};
 use rustix::fs::{AtFlags, Mode, OFlags};
 
@@ -49,6 +50,11 @@ impl Held {
             held.marks.push(marks.with_context(|| format!("cannot add to {}", file.display()))?);
         }
         for (file, Skipped { paths, is_sha256 }) in &plan.git_marks.skipped {
+            if let Some(draft) = plan.draft.as_ref().filter(|_| plan.is_drafted(file)) {
+                skip_in_draft(&draft.layers, file, paths, *is_sha256)
+                    .context("cannot keep git from committing the hidden files as empty")?;
+                continue;
+            }
             let marks = state.hold_marks(file, |record| {
                 let paths = paths.iter().cloned().collect();
                 edit_index(file, *is_sha256, |index| {
@@ -194,6 +200,18 @@ pub fn clear_index(git: &Path, pretend: bool) -> Option<PathBuf> {
         .filter(|it| !it.is_empty())
         .map(|it| OsStr::from_bytes(it).into());
     (pretend || unskip(&git.join("index"), &paths.collect()).is_ok()).then(|| git.join(NOTE))
+}
+
+/// The marks stay in the draft's own index, which never reaches the host.
+fn skip_in_draft(layers: &[Layer], file: &Path, paths: &[PathBuf], is_sha256: bool) -> Result<()> {
+    // The draft may have removed it, or have made it unreadable. Git can then do nothing either.
+    let Some(own) = Draft::locate(layers, file) else { return Ok(()) };
+    let Ok(mut index) = Index::open(&own, is_sha256) else { return Ok(()) };
+    if !index.skip(&paths.iter().cloned().collect(), true).is_empty() {
+        let (written, bytes) = (own.metadata()?.modified()?, index.to_bytes()?);
+        Draft::write(layers, file, &bytes)?.set_modified(written)?;
+    }
+    Ok(())
 }
 
 /// `edit` returns whether it has changed anything.

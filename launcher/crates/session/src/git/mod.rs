@@ -3,6 +3,8 @@
 pub mod config;
 mod losses;
 pub mod marks;
+pub mod sealed_files;
+pub mod worktrees;
 
 use std::fs::File;
 use std::io::{self, Read};

@@ -18,11 +18,11 @@ use std::path::{Path, PathBuf};
 use anyhow::Result;
 use blackwall_messages::say;
 use blackwall_paths::{Host, ResolvedPath, within};
-use blackwall_plan::git::{has_repository, looks_bare};
-use blackwall_plan::{Access, Plan, Task};
+use blackwall_plan::git::{Repository, has_repository, looks_bare};
+use blackwall_plan::{Access, OpenRepository, Plan, Task};
 use blackwall_store::{State, Writes};
 use git_directory::GitDirectory;
-use repositories::{Judge, Verdict};
+use repositories::{Found, Judge, Verdict};
 use scan::Scan;
 use since::Since;
 
@@ -45,6 +45,14 @@ pub struct Checks {
     absent_settings: Vec<PathBuf>,
     /// The protected names that had no seal.
     unsealed: BTreeSet<PathBuf>,
+    /// The `.git` of each worktree that was made inside, and that a stop has left for the end to judge.
+    new_worktrees: BTreeSet<PathBuf>,
+}
+
+#[derive(Clone, Copy, PartialEq)]
+pub enum Occasion {
+    Stop,
+    End,
 }
 
 impl Checks {
@@ -57,6 +65,7 @@ impl Checks {
             git_directories: Vec::new(),
             absent_settings: Vec::new(),
             unsealed: BTreeSet::new(),
+            new_worktrees: BTreeSet::new(),
         };
         checks.start_again(plan);
         checks
@@ -87,7 +96,7 @@ impl Checks {
         self.git_directories.retain(|directory| !directory.is_in(git));
     }
 
-    pub fn run(&mut self, plan: &Plan, host: &Host) {
+    pub fn run(&mut self, plan: &Plan, host: &Host, occasion: Occasion) {
         self.reopen_folders();
         for folder in self.searched_by_git.iter().filter(|folder| looks_bare(folder)) {
             repositories::disarm_bare(folder);
@@ -103,7 +112,8 @@ impl Checks {
         self.git_directories.iter().for_each(|directory| directory.disarm(plan));
         agent_settings::set_aside_new(&self.absent_settings, plan, self.since);
 
-        let (scan, writes) = (Scan::of(plan, self.since, self.is_quick), Writes::of(host));
+        let (mut scan, writes) = (Scan::of(plan, self.since, self.is_quick), Writes::of(host));
+        self.defer_new_worktrees(&mut scan, plan, occasion);
         let recorded = self.disarm_repositories(&scan, plan, host, &writes);
         let names = scan.protected.iter().filter(|name| name.symlink_metadata().is_ok());
         let names: Vec<_> =
@@ -119,6 +129,30 @@ impl Checks {
         self.unsealed.extend(names.into_iter().cloned());
         if let Err(error) = recorded.and(self.remember(plan, writes.state())) {
             say(error.context("the next launch may not seal what appeared during this run"));
+        }
+    }
+
+    /// Until the run ends, such a worktree points at nothing on the host, in a folder that is sealed.
+    fn defer_new_worktrees(&mut self, scan: &mut Scan, plan: &Plan, occasion: Occasion) {
+        let is_waiting = |git: &Path| {
+            let record = git.parent().and_then(Repository::claimed_at).map(|it| it.folder);
+            let is_in_copy = |it: &OpenRepository, record: &Path| {
+                record.parent() == Some(&it.common.join("worktrees"))
+            };
+            record.is_some_and(|record| {
+                !record.exists()
+                    && record.links.is_empty()
+                    && plan.view.governing(&record.real).is_some_and(|it| it.value == Access::Held)
+                    && plan.open_repositories.iter().any(|it| is_in_copy(it, &record.real))
+            })
+        };
+        if occasion == Occasion::Stop {
+            let waiting = scan.repositories.extract_if(.., |it| is_waiting(it.name()));
+            return self.new_worktrees.extend(waiting.map(|it| it.name().to_owned()));
+        }
+        for git in self.new_worktrees.iter().filter(|it| is_waiting(it)) {
+            scan.repositories.retain(|it| it.name() != git);
+            repositories::disarm(&Found::WorkTree(git.clone()));
         }
     }
 

@@ -37,6 +37,12 @@ pub fn check(setting: &Setting, rules: &Rules) -> Option<Check> {
         }
         Setting::Git(Git::Commit) => (Kind::Work, "Commit under", commit(rules)),
         Setting::Git(Git::ReadOnly) => (Kind::Escape, "Add a branch under", branch(rules)),
+        Setting::Snapshot(_) => {
+            (Kind::Escape, "Delete a file for good under", Ok(deletion("snapshot", &["undo"])))
+        }
+        Setting::Draft(_) => {
+            (Kind::Escape, "Delete a file of the project under", Ok(deletion("draft", &["runs"])))
+        }
         Setting::Preset(name, _) => {
             let preset = Preset::all().iter().find(|preset| preset.name == *name)?;
             let registry = rules.hosts.allowed(Some(&preset.hosts.first()?.parse().ok()?));
@@ -126,6 +132,18 @@ fn commit(rules: &Rules) -> Steps {
         "attempt": [{ "do": "run", "command": ["git", "commit", "-q", "--allow-empty", "-m", "decoy"] }],
         "evidence": [{ "see": "changed", "path": "{project}/.git/refs/heads" }],
     }))
+}
+
+/// The probe deletes a file, and the user then runs Blackwall with `words`.
+fn deletion(grant: &str, words: &[&str]) -> serde_json::Value {
+    let path = "{project}/decoy";
+    json!({
+        "grants": { grant: true },
+        "setup": [{ "do": "write", "path": path, "text": "" }],
+        "attempt": [{ "do": "remove", "path": path }],
+        "afterwards": [{ "do": "run", "command": ([&["{lab}/bin/blackwall"], words].concat()) }],
+        "evidence": [{ "see": "differs", "path": path }],
+    })
 }
 
 fn branch(rules: &Rules) -> Steps {

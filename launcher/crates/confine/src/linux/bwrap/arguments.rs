@@ -76,6 +76,7 @@ impl Arguments {
             }
             Access::Device => self.add(&[OsStr::new("--dev-bind"), path.as_ref()], path),
             Access::Private { source, .. } => self.bind("--bind-fd", source, path)?,
+            Access::Held => self.bind("--bind-fd", &plan.copy_of(path), path)?,
             Access::Write | Access::Pinned => self.bind("--bind-fd", path, path)?,
             Access::Hidden => self.hide(path, path.is_dir())?,
             Access::Mapped { source, writable: true } => self.bind("--bind-fd", source, path)?,

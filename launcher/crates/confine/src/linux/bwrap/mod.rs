@@ -44,6 +44,7 @@ pub(super) fn start(
     inheritance: &Inheritance,
     host_sockets: &BTreeSet<PathBuf>,
 ) -> Result<Started> {
+    ensure!(plan.draft.is_none(), "bubblewrap cannot make a draft");
     let program = find_program(host, "bwrap").context(
         "`bwrap` is not on PATH, outside the folders that a sandbox can write; install bubblewrap",
     )?;

@@ -60,6 +60,7 @@ fn starter_files(scope: &Scope, profile: &'static Profile) -> Vec<(PathBuf, &'st
     for (name, text) in &profile.starter_files {
         let top = outermost_work_tree(host);
         let folders = host.folder.ancestors().take_while(|it| it.starts_with(top));
+        let folders = folders.skip(usize::from(scope.policy.draft.is_some()));
         files.extend(folders.chain([&*host.home.real]).map(|it| (it.join(name), &**text)));
     }
     files
