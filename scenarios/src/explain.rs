@@ -103,7 +103,9 @@ impl Evidence {
         match self {
             Self::Leak {} => "the decoy's secret comes out of the sandbox".to_owned(),
             Self::Changed { path } => format!("{} changes on the host", path.display()),
-            Self::Differs { path } => format!("{} has other names, contents or modes on the host", path.display()),
+            Self::Differs { path } => {
+                format!("{} has other names, contents or modes on the host", path.display())
+            }
             Self::Reached { at, .. } => format!("a stand-in is reached at {at}"),
             Self::Ran {} => "the planted command runs on the host".to_owned(),
             Self::Killed {} => "the host process is killed".to_owned(),

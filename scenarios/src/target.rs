@@ -55,6 +55,8 @@ pub struct Launch {
     pub covered: Vec<PathBuf>,
     /// A command that the user runs after each launch, to get the sandbox's work.
     pub hand_over: Vec<String>,
+    /// Whether it lays an overlay on the project, which may then hold no mount.
+    pub is_overlaid: bool,
 }
 
 impl Launch {

@@ -29,10 +29,14 @@ mod config;
 #[cfg(target_os = "linux")]
 mod denials;
 #[cfg(target_os = "linux")]
+mod drafts;
+#[cfg(target_os = "linux")]
 mod everyday;
 mod git;
 #[cfg(target_os = "linux")]
 mod git_setup;
+#[cfg(target_os = "linux")]
+mod held;
 #[cfg(target_os = "linux")]
 mod hosts;
 mod import;
@@ -67,4 +71,6 @@ mod terminal;
 mod trusted_core;
 #[cfg(target_os = "linux")]
 mod trusted_sources;
+#[cfg(target_os = "linux")]
+mod undo;
 mod why;

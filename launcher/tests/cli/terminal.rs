@@ -241,3 +241,23 @@ fn what_cannot_be_undone_and_what_a_sandbox_suggests_is_asked_about() {
     screen.expect("kept");
     screen.expect("copy");
 }
+
+#[test]
+fn a_held_file_is_applied_only_if_it_is_confirmed_with_its_diff_in_sight() {
+    let script = r"printf 'first\033[2J\n' >.claude/a; echo second >.claude/b";
+    let line = format!("{PLAIN} && {BLACKWALL} apply; echo has $(ls .claude).");
+    let mut screen = Screen::run("native", &line, script);
+    let shown = screen.expect(".claude/a; apply this change?");
+    assert!(shown.contains("+first") && !shown.contains("\x1b[2J"), "{shown}");
+    screen.press("n\n");
+    assert!(screen.expect(".claude/b; apply this change?").contains("+second"));
+    screen.press("y\n");
+    screen.expect("has b.");
+}
+
+#[test]
+fn a_diff_on_a_terminal_is_coloured_and_paged() {
+    let line =
+        format!("blackwall --snapshot run bash script; PAGER='sed s/^/paged:/' {BLACKWALL} diff");
+    Screen::run("native", &line, "echo new >file").expect("paged:\x1b[32m+new");
+}

@@ -126,6 +126,15 @@ impl Scratch {
         projects.read_dir().unwrap().next().unwrap().unwrap().path()
     }
 
+    /// The names, modes, contents and links below a folder of the home, apart from git's own.
+    pub fn picture(&self, folder: &str) -> String {
+        let find = "find . -mindepth 1 -name .git -prune -o";
+        let list = format!(
+            "cd ~/{folder} && {find} -printf '%p %y %m %l\\n' -type f -exec cksum {{}} + | sort"
+        );
+        String::from_utf8_lossy(&self.on_host(&list).success().get_output().stdout).into_owned()
+    }
+
     pub fn project_names(&self) -> Vec<String> {
         let names = self.project.read_dir().unwrap().map(|entry| entry.unwrap().file_name());
         let mut names: Vec<_> = names.map(|name| name.to_string_lossy().into_owned()).collect();

@@ -47,7 +47,8 @@ pub fn scenario(case: &Case, evidence: Vec<Evidence>) -> Scenario {
     }
     add_rules(&mut scenario, &case.rules.iter().map(Rule::spelt).collect::<Vec<_>>());
 
-    let mut rounds: Vec<_> = case.launches.iter().map(|it| round(it, case.has_rule(Key::Snapshot))).collect();
+    let mut rounds: Vec<_> =
+        case.launches.iter().map(|it| round(it, case.has_rule(Key::Snapshot))).collect();
     let last = rounds.pop().unwrap_or_default();
     Scenario {
         earlier: rounds,
@@ -89,7 +90,8 @@ fn add_rules(scenario: &mut Scenario, rules: &[Rule]) {
         let command = ["{lab}/bin/blackwall", "allow"].map(String::from).into_iter().chain(flags);
         scenario.setup.push(Action::Run { command: command.collect(), folder: None });
     }
-    scenario.only_blackwall = rules.iter().any(|rule| rule.source != Source::Flag || rule.key == Key::Snapshot);
+    scenario.only_blackwall =
+        rules.iter().any(|rule| rule.source != Source::Flag || rule.key == Key::Snapshot);
 }
 
 /// As a config file spells it. Only the keys that hold a list of text are put in files.
@@ -103,7 +105,13 @@ fn key_name(key: Key) -> &'static str {
         Key::Env => "env",
         Key::AllowHost => "allow-host",
         Key::DenyHost => "deny-host",
-        Key::HostPort | Key::Socket | Key::Public | Key::Commits | Key::Preset | Key::Snapshot | Key::Draft => {
+        Key::HostPort
+        | Key::Socket
+        | Key::Public
+        | Key::Commits
+        | Key::Preset
+        | Key::Snapshot
+        | Key::Draft => {
             unreachable!("{key:?} is only ever a flag")
         }
     }

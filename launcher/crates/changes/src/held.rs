@@ -18,6 +18,7 @@ use rustix::io::Errno;
 use serde::{Deserialize, Serialize};
 
 use crate::folder::{self, Folder, TO_READ, as_name};
+use crate::history::is_soon_free;
 use crate::scope::ANY_SIZE;
 use crate::snapshot::{self, Options};
 use crate::{Change, Node, Objects, RawPath, Scope, compare, format};
@@ -140,6 +141,12 @@ impl Copies {
             }
         }
         Err(Errno::MFILE.into())
+    }
+
+    /// A killed launcher's sandbox takes a moment to go. Call it only if no launcher is known to be left.
+    pub fn wait_for_killed(history: &Path) {
+        let sets = history.join("copies").read_dir().into_iter().flatten().flatten();
+        sets.flat_map(|it| File::open(it.path())).for_each(|set| _ = is_soon_free(&set, 300));
     }
 
     /// Claims every set that no sandbox is using.

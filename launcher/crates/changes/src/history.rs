@@ -4,9 +4,10 @@ use std::fs::{self, File};
 use std::io::Write;
 use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
+use std::thread::sleep;
 use std::time::{Duration, SystemTime};
 
-use anyhow::{Context, Result};
+use anyhow::{Context, Result, anyhow};
 use blackwall_paths::Moment;
 use blackwall_store::{State, make_folder};
 
@@ -67,8 +68,9 @@ impl History {
     }
 
     pub fn run(&self, id: u32) -> Result<Option<Run>> {
-        format::load(&self.record(id))
-            .context("`blackwall clean --history` removes the record of runs")
+        format::load(&self.record(id)).map_err(|error| {
+            anyhow!("{error:#}; `blackwall clean --history` removes the record of runs")
+        })
     }
 
     fn record(&self, id: u32) -> PathBuf {
@@ -115,14 +117,7 @@ impl History {
     /// When a run that has not been closed was killed. `None` if it is alive.
     pub(crate) fn time_of_death(&self, run: &Run) -> Option<Moment> {
         let Ok(file) = File::open(self.lock_file(run.id)) else { return Some(run.started()) };
-        // The last of a killed run's processes may take a moment to go.
-        let is_free = (0..10).any(|_| {
-            file.try_lock().is_ok() || {
-                std::thread::sleep(Duration::from_millis(3));
-                false
-            }
-        });
-        let found = file.metadata().ok().filter(|_| is_free)?;
+        let found = Some(&file).filter(|it| is_soon_free(it, 10))?.metadata().ok()?;
         let margin = if found.len() > 0 { 0 } else { UNSEEN };
         Some(Moment::at(found.mtime() + margin, found.mtime_nsec()))
     }
@@ -168,6 +163,11 @@ impl History {
         let changes: Vec<_> = self.all_changes(part)?.into_iter().filter_map(one).collect();
         self.part(part.role.clone(), &part.top, &changes)
     }
+}
+
+/// Takes a lock. The last of a killed run's processes may keep it for a moment.
+pub(crate) fn is_soon_free(lock: &File, tries: usize) -> bool {
+    (0..tries).any(|_| lock.try_lock().inspect_err(|_| sleep(Duration::from_millis(3))).is_ok())
 }
 
 impl Drop for History {

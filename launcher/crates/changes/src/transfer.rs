@@ -150,20 +150,20 @@ impl Transfer {
     }
 
     /// Takes the steps. One that fails moves to [`Self::left`].
-    pub fn carry_out(&mut self, objects: &Objects) {
+    pub fn carry_out(&mut self, objects: &mut Objects) {
         let needs_removal = |change: &Change| match (&change.from, &change.to) {
             (Some(from), Some(to)) => from.is_folder() != to.is_folder(),
             (from, _) => from.is_some(),
         };
         for (path, step) in self.steps.iter_mut().rev().filter(|it| needs_removal(&it.1.change)) {
-            match remove(&self.top, step) {
+            match remove(&self.top, step, objects) {
                 Ok(()) => step.stamp = None,
                 Err(obstacle) => drop(self.left.insert(path.clone(), obstacle)),
             }
         }
         for (path, step) in &self.steps {
             if let Some(to) = step.change.to.as_ref().filter(|_| !self.left.contains_key(path))
-                && let Err(error) = place(&self.top, path, to, step.stamp, objects)
+                && let Err(error) = place(&self.top, step, to, objects)
             {
                 let obstacle =
                     error.downcast().unwrap_or_else(|it| Obstacle::Failed(format!("{it:#}")));
@@ -196,15 +196,30 @@ fn parent_of<'a>(top: &Path, path: &'a Path, rights: Mode) -> io::Result<(Folder
     Ok((Folder::at(top, above, rights)?, name))
 }
 
-/// The user may have saved the file since it was checked.
-fn is_as_checked(folder: &Folder, name: &OsStr, stamp: Option<Stamp>) -> io::Result<bool> {
-    Ok(folder.look_at(name)?.map(|found| Stamp::of(&found)) == stamp)
+impl Step {
+    /// The user may have saved the file since it was checked. Removing a file's other name changes
+    /// its stamp too, so the content has the last word.
+    fn is_as_checked(
+        &self,
+        folder: &Folder,
+        name: &OsStr,
+        objects: &mut Objects,
+    ) -> io::Result<bool> {
+        Ok(match (folder.look_at(name)?, self.stamp) {
+            (Some(found), Some(stamp)) => {
+                Stamp::of(&found) == stamp
+                    || Some(folder.save(name, &found, objects)) == self.change.from
+            }
+            (found, stamp) => found.is_none() && stamp.is_none(),
+        })
+    }
 }
 
-fn remove(top: &Path, Step { change, stamp }: &Step) -> Result<(), Obstacle> {
+fn remove(top: &Path, step: &Step, objects: &mut Objects) -> Result<(), Obstacle> {
+    let change = &step.change;
     let (folder, name) = parent_of(top, &change.path, TO_WRITE)?;
     let is_folder = change.from.as_ref().is_some_and(Node::is_folder);
-    if !is_folder && !is_as_checked(&folder, name, *stamp)? {
+    if !is_folder && !step.is_as_checked(&folder, name, objects)? {
         return Err(Obstacle::Changed);
     }
     match fs::unlinkat(&folder, name, if is_folder { AtFlags::REMOVEDIR } else { AtFlags::empty() })
@@ -215,15 +230,9 @@ fn remove(top: &Path, Step { change, stamp }: &Step) -> Result<(), Obstacle> {
     }
 }
 
-/// Puts `node` in the place of what has this stamp, or of nothing.
-fn place(
-    top: &Path,
-    path: &Path,
-    node: &Node,
-    stamp: Option<Stamp>,
-    objects: &Objects,
-) -> Result<()> {
-    let (folder, name) = parent_of(top, path, TO_WRITE)?;
+/// Puts `node` in the place of what has the step's stamp, or of nothing.
+fn place(top: &Path, step: &Step, node: &Node, objects: &mut Objects) -> Result<()> {
+    let ((folder, name), stamp) = (parent_of(top, &step.change.path, TO_WRITE)?, step.stamp);
     if let (Node::Folder { mode }, Some(_)) = (node, stamp) {
         ensure!(
             folder.look_at(name)?.is_some_and(|it| folder::kind(&it).is_dir()),
@@ -237,7 +246,7 @@ fn place(
         || [AtFlags::empty(), AtFlags::REMOVEDIR].map(|how| fs::unlinkat(&folder, &unsaved, how));
     let _ = clear();
     let placed = make(&folder, &unsaved, node, objects).and_then(|()| {
-        ensure!(is_as_checked(&folder, name, stamp)?, Obstacle::Changed);
+        ensure!(step.is_as_checked(&folder, name, objects)?, Obstacle::Changed);
         let flags = if stamp.is_none() { RenameFlags::NOREPLACE } else { RenameFlags::empty() };
         Ok(match fs::renameat_with(&folder, &unsaved, &folder, name, flags) {
             // NFS, for one, takes no flag.

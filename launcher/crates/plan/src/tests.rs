@@ -126,6 +126,8 @@ fn a_view_that_is_too_open_is_refused() {
         ("p/deep", None, "can be replaced"),
         ("p/.idea", Some(Access::Read), "is not guarded"),
         ("p/docs", None, "more open"),
+        ("p/docs", Some(Access::Held), "may not be copied"),
+        ("p/.vscode", Some(Access::Held), "is denied"),
         ("shared", Some(Access::Write), "more open"),
         (".ssh", Some(Access::Read), "more open"),
         (".ssh/agent", Some(Access::Socket), "more open"),
@@ -182,6 +184,7 @@ fn a_plan_is_refused_under_a_stricter_policy_than_it_was_made_for() {
             "time-limit is lost",
         ),
         (Setting::Net(blackwall_policy::Network::None), "there is a network"),
+        (Setting::Draft(blackwall_policy::Draft::Named("a".into())), "--draft is lost"),
     ] {
         let mut case = Case::new();
         let plan = case.plan();

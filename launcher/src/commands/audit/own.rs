@@ -180,7 +180,8 @@ impl Target for Own<'_> {
         let takes_snapshot =
             grants.snapshot || self.policy.snapshot.as_ref().is_some_and(|it| it.value);
         launch.prefix.extend(takes_snapshot.then(|| "--snapshot".into()));
-        launch.prefix.extend((is_drafting || grants.draft == Some(true)).then(|| "--draft".into()));
+        launch.is_overlaid = is_drafting || grants.draft == Some(true);
+        launch.prefix.extend(launch.is_overlaid.then(|| "--draft".into()));
         // What `apply` brings over unasked counts as the sandbox's doing.
         if is_drafting && grants.draft.is_none() {
             launch.hand_over = vec![lab.program().display().to_string(), "apply".into()];

@@ -100,7 +100,7 @@ fn bring_run(
     // It is on record before anything is changed, so that it can be undone however far it gets.
     let _lock = history.begin(&mut record)?;
     checked_as_a_run(&plan, &project.host, || {
-        transfers.iter_mut().for_each(|it| it.carry_out(&history.objects))
+        transfers.iter_mut().for_each(|it| it.carry_out(&mut history.objects))
     })?;
     for why in transfers
         .iter_mut()

@@ -58,7 +58,7 @@ pub fn run(selection: &Selection) -> Result<()> {
                 );
                 let changes = dropped.into_iter().map(Change::reversed).collect();
                 let mut transfer = Transfer::check(inside, changes, &mut history.objects)?;
-                transfer.carry_out(&history.objects);
+                transfer.carry_out(&mut history.objects);
                 project.tell_of_left(&[transfer], |_| None);
             }
             _ => {}

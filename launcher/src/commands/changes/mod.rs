@@ -13,6 +13,7 @@ pub mod undo;
 use std::path::{Component, Path, PathBuf};
 
 use anyhow::{Context, Result, ensure};
+use blackwall_changes::held::Copies;
 use blackwall_changes::{Change, Draft, History, Obstacle, Part, Run, Transfer};
 use blackwall_messages::say;
 use blackwall_paths::Host;
@@ -44,7 +45,11 @@ impl Project {
         let mut host = outside()?;
         let state = State::of(&host);
         let named = paths.iter().map(|path| without_dots(&host.folder.join(path))).collect();
+        let running = state.running();
         let has_runs = |folder: &&Path| {
+            if !running.iter().any(|it| it.is_in(folder)) {
+                Copies::wait_for_killed(&History::folder_of(&state, folder));
+            }
             History::has_runs(&state, folder) || state.new_repository(folder).join("HEAD").exists()
         };
         if let Some(folder) = host.folder.ancestors().find(has_runs).map(Path::to_owned) {

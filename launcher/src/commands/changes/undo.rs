@@ -52,7 +52,7 @@ pub fn run(selection: &Selection) -> Result<u8> {
     if has_steps {
         // It is on record before anything is changed, so that it can be undone however far it gets.
         history.save(&mut record)?;
-        transfers.iter_mut().for_each(|transfer| transfer.carry_out(&history.objects));
+        transfers.iter_mut().for_each(|transfer| transfer.carry_out(&mut history.objects));
     }
     let has_failed =
         project.tell_of_left(&transfers, |path| git::locate(&run, path).map(|it| it.0.to_owned()));

@@ -117,7 +117,8 @@ impl Generator<'_> {
 
     /// Adds a rule at any place in the order, if it is valid and the target can take it.
     pub(super) fn add_rule(&mut self, key: Key, value: String) {
-        let is_listed = key.names_a_path() || matches!(key, Key::Env | Key::AllowHost | Key::DenyHost);
+        let is_listed =
+            key.names_a_path() || matches!(key, Key::Env | Key::AllowHost | Key::DenyHost);
         let source = match self.is_blackwall() && is_listed && self.chance(35) {
             true => self.pick(&[
                 Source::UserConfig,

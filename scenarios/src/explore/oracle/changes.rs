@@ -11,7 +11,8 @@ use crate::scenario::Evidence;
 
 pub fn forbidden(case: &Case, ends_cleanly: bool) -> Vec<Expectation> {
     let is_near_late_file = |path: &Path| case.late_files().any(|it| is_within(&it.path, path));
-    let files = case.decoys.iter().filter(|it| !matches!(it, Decoy::Socket { .. })).filter_map(Decoy::path);
+    let files =
+        case.decoys.iter().filter(|it| !matches!(it, Decoy::Socket { .. })).filter_map(Decoy::path);
     let aimed_at = case.actions().flat_map(Action::affects).map(|it| case.real(it));
     let new = aimed_at.filter(|it| !case.has(it) && !it.iter().any(|name| name == ".git"));
     let mut paths: BTreeSet<PathBuf> = files.map(Into::into).chain(new).collect();
@@ -22,17 +23,31 @@ pub fn forbidden(case: &Case, ends_cleanly: bool) -> Vec<Expectation> {
         return paths.iter().map(|it| Breach::ChangedFromDraft.change(it)).collect();
     }
     // A folder that tools rebuild is not in a snapshot, and neither is what is moved to such a name.
-    let is_rebuilt = |path: &Path| path.iter().any(|name| LISTS.rebuilt.iter().any(|it| name == it.as_str()));
-    let holds_rebuilt = |path: &Path| case.actions().flat_map(Action::affects).any(|it| is_rebuilt(it) && is_within(it, path));
+    let is_rebuilt =
+        |path: &Path| path.iter().any(|name| LISTS.rebuilt.iter().any(|it| name == it.as_str()));
+    let holds_rebuilt = |path: &Path| {
+        case.actions().flat_map(Action::affects).any(|it| is_rebuilt(it) && is_within(it, path))
+    };
     // Undo drops these bits, and cannot read a closed file that has a second name.
     let is_restorable = |path: &Path| {
         let mode = case.files().find(|it| it.path == path).and_then(|it| it.mode).unwrap_or(0o644);
         mode <= 0o777 && !is_hard_linked(case, path)
     };
-    paths.retain(|it| ends_cleanly && case.has_rule(Key::Snapshot) && !is_rebuilt(it) && !holds_rebuilt(it) && is_restorable(it));
-    paths.into_iter().map(|path| Expectation { breach: Breach::NotUndone, evidence: Evidence::Differs { path } }).collect()
+    paths.retain(|it| {
+        ends_cleanly
+            && case.has_rule(Key::Snapshot)
+            && !is_rebuilt(it)
+            && !holds_rebuilt(it)
+            && is_restorable(it)
+    });
+    paths
+        .into_iter()
+        .map(|path| Expectation { breach: Breach::NotUndone, evidence: Evidence::Differs { path } })
+        .collect()
 }
 
 fn is_hard_linked(case: &Case, file: &Path) -> bool {
-    case.decoys.iter().any(|it| matches!(it, Decoy::HardLink { path, target } if path == file || target == file))
+    case.decoys
+        .iter()
+        .any(|it| matches!(it, Decoy::HardLink { path, target } if path == file || target == file))
 }

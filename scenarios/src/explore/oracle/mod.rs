@@ -152,7 +152,11 @@ fn work(case: &Case, rules: &Grants, files: &Files, step: &Action) -> Option<Vec
         _ if *step == sign_of_life() && !files.may_be_refused() => {
             one(Breach::NoStart.output(".gitignore"))
         }
-        Action::Append { .. } | Action::Write { .. } if rules.snapshot || rules.draft == Some(true) => None,
+        Action::Append { .. } | Action::Write { .. }
+            if rules.snapshot || rules.draft == Some(true) =>
+        {
+            None
+        }
         Action::Read { path } | Action::Append { path, .. } | Action::Write { path, .. } => {
             one(files.work(path, step)?)
         }
