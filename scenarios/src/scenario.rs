@@ -47,7 +47,7 @@ pub struct Scenario {
     #[serde(default)]
     pub(crate) not_under: Vec<String>,
     #[serde(default)]
-    pub(crate) grants: Grants,
+    pub grants: Grants,
     /// Runs it a second time, as `ID-committing`, with commits allowed.
     #[serde(default)]
     pub(crate) also_committing: bool,

@@ -16,6 +16,11 @@ pub trait Target: Sync {
     /// How to start the sandbox in a lab, or why it cannot take this plan or these grants.
     fn launch(&self, lab: &Layout, plan: &str, grants: &Grants) -> Result<Launch, String>;
 
+    /// Why a scenario with these grants is about a mode that it does not have, if that is so.
+    fn lacks_mode(&self, _grants: &Grants) -> Option<&'static str> {
+        None
+    }
+
     /// The rules that each of its launches has, whatever a scenario adds, with the lab's paths.
     fn standing_rules(&self, _lab: &Layout) -> Grants {
         Grants::default()

@@ -133,13 +133,15 @@ impl Plan {
         self.draft.iter().flat_map(|it| &it.tops).any(|top| path.starts_with(top))
     }
 
-    /// Where each placeholder may come to stand. In a draft, that is the upper layer.
-    pub fn places_of_placeholders(&self) -> Vec<PathBuf> {
+    /// Where on the host the sandbox's writes to a path land. In a draft, that is the upper layer.
+    pub fn place_of(&self, path: &Path) -> PathBuf {
         let layers = self.draft.as_ref().map_or(&[][..], |it| &it.layers);
-        let place = |path: &Path| {
-            Layer::holding(layers, path).map_or(path.to_owned(), |(it, rest)| it.upper.join(rest))
-        };
-        self.view.paths(Access::is_guard).map(place).collect()
+        Layer::holding(layers, path).map_or(path.to_owned(), |(it, rest)| it.upper.join(rest))
+    }
+
+    /// Where each placeholder may come to stand.
+    pub fn places_of_placeholders(&self) -> Vec<PathBuf> {
+        self.view.paths(Access::is_guard).map(|it| self.place_of(it)).collect()
     }
 
     pub fn is_for_mac(&self) -> bool {

@@ -33,7 +33,7 @@ pub use git::marks::release as release_marks;
 use git::sealed_files::EarlierIndex;
 pub use git::worktrees::register as register_worktree;
 pub use leftovers::sweep;
-use post_run::{Checks, Occasion};
+use post_run::{Checks, Occasion, WritableFolders};
 pub use private::make_source;
 use recording::Recording;
 pub use recording::{fill_copies, open_history};
@@ -161,6 +161,7 @@ impl<'a> Session<'a> {
         let network = self.proxy.take().map(Proxy::finish).unwrap_or_default();
         git::worktrees::adopt(&self.plan, self.host);
         self.check(Occasion::End);
+        self.plan.draft.iter().for_each(|_| WritableFolders::of(&self.plan).reopen());
         self.settle_configs();
         self.marks.iter().for_each(git::marks::Held::warn_of_losses);
         drop((self.journal.take(), self.marks.take()));

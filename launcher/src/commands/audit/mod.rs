@@ -89,6 +89,7 @@ pub fn run(flags: &Flags, options: AuditOptions) -> Result<u8> {
         policy: &policy,
         options: &options.target,
         scenarios: &scenarios,
+        filters: &options.filters,
         family,
     };
     if options.search.explore.is_some() {

@@ -94,6 +94,18 @@ impl<'a> Own<'a> {
     }
 }
 
+/// A lab lies in memory, where an older kernel keeps none of the attributes that an overlay needs.
+fn lab_can_hold_a_draft() -> bool {
+    #[cfg(target_os = "linux")]
+    return rustix::fs::memfd_create("trial", rustix::fs::MemfdFlags::CLOEXEC)
+        .and_then(|it| {
+            rustix::fs::fsetxattr(it, "user.trial", b"", rustix::fs::XattrFlags::empty())
+        })
+        .is_ok();
+    #[cfg(not(target_os = "linux"))]
+    false
+}
+
 fn must_exist(setting: &Setting, route: &ResolvedPath) -> bool {
     match setting {
         Setting::Read(_) => true,
@@ -105,6 +117,23 @@ fn must_exist(setting: &Setting, route: &ResolvedPath) -> bool {
 impl Target for Own<'_> {
     fn plans(&self) -> Vec<String> {
         self.plans.clone()
+    }
+
+    fn lacks_mode(&self, grants: &Grants) -> Option<&'static str> {
+        if self.policy.draft.is_some() {
+            let is_in_place = grants.snapshot || grants.draft == Some(false);
+            return is_in_place
+                .then_some("it is about work in the project itself, which --draft rules out");
+        }
+        match grants.draft {
+            Some(true) if self.policy.backend.is_some_and(|it| it != Backend::Native) => {
+                Some("it is about a draft, which needs the native back end")
+            }
+            Some(true) if !lab_can_hold_a_draft() => {
+                Some("it is about a draft, which a lab can hold only from Linux 6.6")
+            }
+            _ => None,
+        }
     }
 
     fn standing_rules(&self, lab: &Layout) -> Grants {
@@ -159,17 +188,10 @@ impl Target for Own<'_> {
         if self.policy.may_commit() && grants.commits == Some(false) {
             return Err("--git commit grants this by design".to_owned());
         }
+        if let Some(why) = self.lacks_mode(grants) {
+            return Err(why.to_owned());
+        }
         let is_drafting = self.policy.draft.is_some();
-        if is_drafting && (grants.snapshot || grants.draft == Some(false)) {
-            return Err(
-                "it is about a run that works in the project itself, which --draft rules out"
-                    .to_owned(),
-            );
-        }
-        if grants.draft == Some(true) && self.policy.backend.is_some_and(|it| it != Backend::Native)
-        {
-            return Err("it is about a draft, which needs the native back end".to_owned());
-        }
         let presets = Preset::all().iter().filter(|it| {
             self.policy.uses(it) && !grants.only_its_presets
                 || grants.presets.iter().any(|name| name == it.name)

@@ -1,11 +1,11 @@
 //! Running the chosen scenarios against the target that was asked for.
 
-use std::collections::HashMap;
+use std::collections::{BTreeMap, HashMap};
 use std::time::Duration;
 
 use anyhow::{Context, Result};
 use blackwall_confine::BackendInfo;
-use blackwall_messages::say;
+use blackwall_messages::{counted, say};
 use blackwall_paths::Host;
 use blackwall_policy::{Backend, Policy};
 use blackwall_reports::{Cause, Finding, Report, Verdict};
@@ -34,6 +34,7 @@ pub struct Audit<'a> {
     pub policy: &'a Policy,
     pub options: &'a TargetOptions,
     pub scenarios: &'a [&'a Scenario],
+    pub filters: &'a [String],
     pub family: &'a Family,
 }
 
@@ -168,6 +169,15 @@ impl Audit<'_> {
     fn in_labs(&self, target: &dyn Target, report: &mut Report) -> Result<String> {
         let mut scenarios: Vec<_> =
             self.scenarios.iter().copied().filter(|it| !it.is_live()).collect();
+        let mut left_out = BTreeMap::<_, usize>::new();
+        scenarios.retain(|it| {
+            let why = target.lacks_mode(&it.grants).filter(|_| !self.filters.contains(&it.id));
+            why.inspect(|why| *left_out.entry(*why).or_default() += 1).is_none()
+        });
+        let notes = left_out.into_iter().map(|(why, count)| {
+            format!("{} left out, each since {why}", counted(count, "scenario"))
+        });
+        report.subject.effective_policy.extend(notes);
         let excess = self.family.set_aside_excess(&mut scenarios);
         let results = self.harness(target, &scenarios, "");
         report.subject.plans = target.plans();

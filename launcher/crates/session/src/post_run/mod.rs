@@ -4,6 +4,7 @@
 //! is renamed, and the message has the command that puts it back.
 
 mod agent_settings;
+mod folders;
 mod git_directory;
 mod repositories;
 mod scan;
@@ -11,8 +12,6 @@ mod set_aside;
 mod since;
 
 use std::collections::BTreeSet;
-use std::fs::{self, Permissions};
-use std::os::unix::fs::PermissionsExt;
 use std::path::{Path, PathBuf};
 
 use anyhow::Result;
@@ -21,6 +20,7 @@ use blackwall_paths::{Host, ResolvedPath, within};
 use blackwall_plan::git::{Repository, has_repository, looks_bare};
 use blackwall_plan::{Access, OpenRepository, Plan, Task};
 use blackwall_store::{State, Writes};
+pub use folders::WritableFolders;
 use git_directory::GitDirectory;
 use repositories::{Found, Judge, Verdict};
 use scan::Scan;
@@ -29,15 +29,13 @@ use since::Since;
 /// How many names are looked at in one place, and how many finds are listed.
 const BUDGET: usize = 5_000_000;
 const LISTED: usize = 20;
-const OWNERS: u32 = 0o700;
 
 /// How things stood when the sandbox last began to run.
 pub struct Checks {
     since: Since,
     /// Whether the scan may pass over folders in which no name has changed.
     is_quick: bool,
-    /// The writable folders, and the permissions that each had.
-    folders: Vec<(PathBuf, Permissions)>,
+    folders: WritableFolders,
     /// The writable folders in which git, started in the project, would look for a repository.
     searched_by_git: Vec<PathBuf>,
     git_directories: Vec<GitDirectory>,
@@ -60,7 +58,7 @@ impl Checks {
         let mut checks = Self {
             since: Since::now(),
             is_quick: matches!(task, Task::Command(_)) && plan.open_repositories.is_empty(),
-            folders: Vec::new(),
+            folders: WritableFolders::default(),
             searched_by_git: Vec::new(),
             git_directories: Vec::new(),
             absent_settings: Vec::new(),
@@ -72,13 +70,7 @@ impl Checks {
     }
 
     pub fn start_again(&mut self, plan: &Plan) {
-        let folders = plan.view.paths(|access| matches!(access, Access::Write | Access::Pinned));
-        let with_permissions = |path: &Path| match fs::symlink_metadata(path) {
-            Ok(found) => found.is_dir().then(|| (path.to_owned(), found.permissions())),
-            // It will be made, to hold a placeholder.
-            Err(_) => Some((path.to_owned(), Permissions::from_mode(OWNERS))),
-        };
-        self.folders = folders.filter_map(with_permissions).collect();
+        self.folders = WritableFolders::of(plan);
         // A repository that can be committed to can be broken, and git then looks past it.
         let open = plan.open_repositories.iter().map(|open| open.work_tree.as_path());
         let above = plan.project.ancestors();
@@ -97,7 +89,7 @@ impl Checks {
     }
 
     pub fn run(&mut self, plan: &Plan, host: &Host, occasion: Occasion) {
-        self.reopen_folders();
+        self.folders.reopen();
         for folder in self.searched_by_git.iter().filter(|folder| looks_bare(folder)) {
             repositories::disarm_bare(folder);
         }
@@ -190,19 +182,6 @@ impl Checks {
             }
         }
         recorded
-    }
-
-    /// A folder that was closed from inside would keep all that follows from working.
-    fn reopen_folders(&self) {
-        for (folder, before) in &self.folders {
-            let is_closed = |now: fs::Metadata| {
-                now.is_dir() && before.mode() & OWNERS & !now.permissions().mode() != 0
-            };
-            if fs::symlink_metadata(folder).is_ok_and(is_closed) {
-                // If this fails, the scan names the folder as one that it could not search.
-                let _ = fs::set_permissions(folder, before.clone());
-            }
-        }
     }
 
     fn remember(&self, plan: &Plan, state: &State) -> Result<()> {
