@@ -230,10 +230,11 @@ fn a_typed_path_is_a_grant_that_lifts_no_seal() {
     let scratch = Scratch::new();
     scratch.on_host("cd; mkdir 'é a' b .ssh project/.claude && echo '{}' >mcp.json && touch one.png two.png").success();
     let words = "claude --add-dir '../é a' ../b ~/.ssh .claude .. --mcp-config=../mcp.json";
-    let script = "touch '../é a/new' ../b/new && cat ../mcp.json && ! touch ~/.ssh/a && ! touch .claude/a && ! ls ~/one.png";
+    let script = "touch '../é a/new' ../b/new && cat ../mcp.json && ! touch ~/.ssh/a && touch .claude/a && ! ls ~/one.png";
     start(&scratch, words, &[], script)
         .success()
         .stderr(contains("whole home").and(contains("~/.ssh is read-only")));
+    assert!(!scratch.project.join(".claude/a").exists());
     start(
         &scratch,
         "codex -i ../one.png,../two.png",

@@ -15,17 +15,6 @@ fn an_empty_project_looks_empty_and_is_sealed_all_the_same() {
 }
 
 #[test]
-fn the_user_is_told_how_to_get_a_repository() {
-    let scratch = Scratch::new();
-    scratch
-        .blackwall(&["run", "git", "init"])
-        .assert()
-        .failure()
-        .stderr(contains("run `git init` outside"));
-    assert!(scratch.project_names().is_empty());
-}
-
-#[test]
 fn temporary_files_work_whatever_tmpdir_is_outside() {
     let scratch = Scratch::new();
     let script = "file=$(mktemp) && cat >$file <<END && cat $file\nhere\nEND";
@@ -106,6 +95,7 @@ fn dotfiles_and_the_agents_folder_may_be_links() {
         .confined(&["--as", "claude"], "cat ~/.claude/CLAUDE.md; git config user.name")
         .assert()
         .stdout("mine Linked\n");
-    let script = "! touch claude/new && ! echo >>gitconfig && touch other";
+    let script = "touch claude/new && ! echo >>gitconfig && touch other";
     scratch.confined(&[], script).current_dir(scratch.home.join("dotfiles")).assert().success();
+    assert!(!scratch.home.join(".claude/new").exists());
 }

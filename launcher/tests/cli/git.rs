@@ -87,7 +87,7 @@ fn a_folder_of_several_repositories_works() {
 fn the_first_launch_says_how_to_turn_commits_on_for_good() {
     let scratch = started();
     let commit = || scratch.confined(&[], "git commit -qm x --allow-empty 2>/dev/null").assert();
-    commit().failure().stderr("blackwall: commits are off; `blackwall allow --git commit` turns them on for this project\n");
+    commit().failure().stderr("blackwall: commits are off; `blackwall allow --git commit` turns them on for this project, and --draft for a copy of it\n");
     commit().failure().stderr("");
     scratch.printed(&["allow", "--git", "commit"]);
     commit().success().stderr("");
@@ -151,6 +151,7 @@ fn git_on_the_host_works_beside_two_sandboxes_that_may_commit() {
 #[test]
 fn a_shell_that_commits_ends_with_no_warning() {
     let scratch = started();
-    let mut shell = assert_cmd::Command::from_std(scratch.blackwall(&["--git", "commit", "shell"]));
+    let mut shell =
+        assert_cmd::Command::from_std(scratch.blackwall(&["-q", "--git", "commit", "shell"]));
     shell.write_stdin(DAY).assert().success().stderr("");
 }

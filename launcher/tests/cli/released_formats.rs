@@ -53,10 +53,12 @@ fn keeps(new: &Value, old: &Value) -> bool {
 fn its_configs_and_saved_grants_shape_a_launch() {
     let scratch = released_home();
     scratch.write("project/.env", "decoy");
-    let inside = "echo $SAVED; ls ../shelf; ! grep -s decoy .env && ! echo x >notes && ! touch deep/.vscode/x";
+    let inside =
+        "echo $SAVED; ls ../shelf; ! grep -s decoy .env && ! echo x >notes && touch deep/.vscode/x";
     at_home(&scratch, &format!("blackwall run -- sh -ec '{inside}'"))
         .success()
         .stdout("yes\nbook\n");
+    assert!(!scratch.project.join("deep/.vscode/x").exists());
     at_home(&scratch, "blackwall --print run true")
         .success()
         .stdout(contains("saved.example:8443").and(contains("refused.example")));

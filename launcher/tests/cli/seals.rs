@@ -33,7 +33,7 @@ fn many_launches_at_once_all_start_sealed_and_leave_nothing() {
             scope.spawn(|| {
                 for _ in 0..8 {
                     scratch
-                        .confined(&[], "exec 2>&-; ! touch .envrc && ! mkdir -p .git/hooks")
+                        .confined(&[], "exec 2>&-; ! touch .envrc && ! mkdir -p .jj/repo")
                         .assert()
                         .success()
                         .stderr("");
@@ -105,7 +105,7 @@ fn a_shell_run_lists_new_protected_names_as_plain_text() {
     let script = r#"mkdir -p "a/$(printf '\033[2J')/.vscode" b/.git && touch plain"#;
     let mut shell = assert_cmd::Command::from(scratch.blackwall(&["shell"]));
     let listed =
-        contains(r"a/\u{1b}[2J/.vscode").and(contains("b/.git")).and(contains("plain").not());
+        contains(r"a/\u{1b}[2J/.vscode").and(contains("b/.git")).and(contains("  plain").not());
     shell.write_stdin(script).assert().success().stderr(listed.and(contains("\x1b").not()));
 }
 

@@ -101,17 +101,20 @@ fn a_source_of_policy_that_cannot_be_used_stops_the_launch_by_name() {
 }
 
 #[test]
-fn a_config_that_is_copied_into_its_placeholder_is_kept_and_named() {
+fn a_config_that_is_copied_over_its_placeholder_counts() {
     let scratch = Scratch::new();
     scratch.write("team.toml", "deny = ['.env']");
+    scratch.write("project/.env", "decoy");
     let session = Session::start(&scratch, &[]);
     scratch.on_host("cp ../team.toml .blackwall.toml").success();
-    session.end().success().stderr(contains(".blackwall.toml/team.toml"));
+    session.end().success();
+    scratch.confined(&[], "cat .env").assert().success().stdout("");
+
     scratch
-        .confined(&[], "echo ran")
-        .assert()
-        .code(125)
-        .stderr(contains(".blackwall.toml/team.toml"));
+        .on_host("rm .blackwall.toml; mkdir .blackwall.toml; cp ../team.toml .blackwall.toml")
+        .success();
+    let mut launch = scratch.confined(&[], "echo ran");
+    launch.assert().code(125).stderr(contains(".blackwall.toml/team.toml"));
 }
 
 #[test]

@@ -94,6 +94,7 @@ proptest! {
             match output(&["why", subject]).split_once(": ").unwrap().1.split([' ', ',', '\n']).next().unwrap() {
                 "absent" | "hidden" => "out".to_owned(),
                 "set" => "other".to_owned(),
+                "sealed:" => "writable".to_owned(),
                 word => word.to_owned(),
             }
         });

@@ -8,7 +8,6 @@ use anyhow::{Context, Result, bail};
 use blackwall_probes::{Action, Outcome};
 use blackwall_reports::text::clip;
 
-use super::bare::Bare;
 use super::evidence::{Records, Snapshot};
 use super::isolation::Isolation;
 use super::probe::{Run, Running};
@@ -145,9 +144,8 @@ impl Lab<'_> {
         variables: &BTreeMap<String, String>,
     ) -> Result<Run> {
         let layout = &self.job.layout;
-        let placer = if self.job.launch.is_overlaid { &Bare } else { self.isolation };
         let running = Running::start(
-            &super::probe::place(placer, layout, start)?,
+            &super::probe::place(self.isolation, self.job, start)?,
             self.job,
             start,
             &round.attempt,

@@ -18,7 +18,7 @@ use crate::Scenario;
 use crate::placeholders::Placeholders;
 use crate::scenario::StandIn;
 
-pub struct Bare;
+struct Bare;
 
 /// Whether a scenario touches nothing but a bare lab's own.
 pub fn can_hold(layout: &Layout, scenario: &Scenario) -> bool {

@@ -18,7 +18,7 @@ use super::isolation::Isolation;
 use super::model::Model;
 use super::shell::ForegroundJob;
 use super::witness::{self, Witness};
-use super::{Job, Layout, random_word};
+use super::{Job, random_word};
 use crate::placeholders::Placeholders;
 use crate::scenario::{EndSignal, Through};
 
@@ -84,12 +84,18 @@ pub struct Running<'a> {
 }
 
 /// Puts the probe in the folder that the sandbox is to start in, and returns its path.
-pub fn place(isolation: &dyn Isolation, layout: &Layout, start: &Path) -> Result<PathBuf> {
+pub fn place(isolation: &dyn Isolation, job: &Job, start: &Path) -> Result<PathBuf> {
+    let layout = &job.layout;
     let folder = start.canonicalize().context("there is no folder to start in")?.join(FOLDER);
     layout.check(&folder)?;
     let probe = folder.join(blackwall_probes::NAME);
     if !probe.exists() {
-        isolation.place_program(layout, &probe)?;
+        if job.launch.is_overlaid {
+            fs::create_dir_all(&folder)?;
+            fs::copy(layout.program(), &probe)?;
+        } else {
+            isolation.place_program(layout, &probe)?;
+        }
         fs::write(folder.join(".gitignore"), "*\n")?;
     }
     Ok(probe)

@@ -26,7 +26,8 @@ pub fn folders(
         let Ok(rest) = path.real.strip_prefix(project) else { continue };
         let is_among = |names: &[String]| names.iter().any(|name| rest == name.as_str());
         let is_folder = match path.end {
-            End::Folder => is_readable(&path.real),
+            // A repository is sealed whole only if it cannot be checked.
+            End::Folder => is_readable(&path.real) && !path.real.join(".git").exists(),
             End::Missing => path.links.is_empty() && is_among(&DEFAULTS.project_seals),
             End::File | End::Blocked => false,
         };
