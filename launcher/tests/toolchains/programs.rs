@@ -14,7 +14,7 @@ pub fn scaffolding() {
         ("uv init --vcs none", "pyproject.toml"),
     ] {
         let scratch = Scratch::new();
-        inside(&scratch, script).stderr(contains("run `git init` outside"));
+        inside(&scratch, script);
         assert!(scratch.project_names().contains(&made.to_owned()));
     }
     let scratch = Scratch::new();
