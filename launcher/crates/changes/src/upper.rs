@@ -8,7 +8,7 @@ use std::path::{Path, PathBuf};
 use std::sync::atomic::{AtomicBool, Ordering};
 
 use anyhow::Result;
-use blackwall_paths::{BUILD_FOLDERS, walk_at};
+use blackwall_paths::{BUILD_FOLDERS, walk_until};
 use rustix::fs::AtFlags;
 
 use crate::folder::{Folder, TO_READ};
@@ -34,18 +34,20 @@ impl Draft {
         let (project, file) = (project.to_owned(), self.folder.join("manifest"));
         move |stop| {
             let mut stamps = Vec::new();
-            let walked = walk_at(&project, LIMITS.names, |open, folder, name, kind| {
-                let goes_on = !stop.load(Ordering::Relaxed) && !is_unlisted(name);
-                if goes_on
-                    && !kind.is_dir()
-                    && let Ok(found) = rustix::fs::statat(open, name, AtFlags::SYMLINK_NOFOLLOW)
-                {
-                    let path = folder.strip_prefix(&project).unwrap_or(folder).join(name);
-                    stamps.push((RawPath(path), Stamp::of(&found)));
-                }
-                goes_on
-            });
-            if walked.complete && !stop.load(Ordering::Relaxed) {
+            let gives_up = || stop.load(Ordering::Relaxed);
+            let walked =
+                walk_until(&project, LIMITS.names, gives_up, |open, folder, name, kind| {
+                    let goes_on = !is_unlisted(name);
+                    if goes_on
+                        && !kind.is_dir()
+                        && let Ok(found) = rustix::fs::statat(open, name, AtFlags::SYMLINK_NOFOLLOW)
+                    {
+                        let path = folder.strip_prefix(&project).unwrap_or(folder).join(name);
+                        stamps.push((RawPath(path), Stamp::of(&found)));
+                    }
+                    goes_on
+                });
+            if walked.complete {
                 let _ = format::save_quickly(&file, &(run, stamps));
             }
         }

@@ -19,7 +19,7 @@ pub use resolved::{End, Link, ResolvedPath};
 pub use trusted::{
     Exposure, TrustedPath, Untrusted, WriteHistory, check_implied_path, check_named_path,
 };
-pub use walk::{LONGEST_PATH, Walked, walk, walk_at};
+pub use walk::{LONGEST_PATH, Walked, walk, walk_at, walk_until};
 
 /// Those of `paths` that are `folder` or lie below it.
 pub fn within<'a>(

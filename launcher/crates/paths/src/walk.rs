@@ -37,11 +37,24 @@ pub fn walk(
 /// Like [`walk`], and `visit` also gets the open folder, through which a name is quick to look at.
 pub fn walk_at(
     top: &Path,
+    budget: usize,
+    visit: impl FnMut(BorrowedFd, &Path, &OsStr, FileType) -> bool,
+) -> Walked {
+    walk_until(top, budget, || false, visit)
+}
+
+/// Like [`walk_at`], and it asks before each folder whether to give up.
+pub fn walk_until(
+    top: &Path,
     mut budget: usize,
+    gives_up: impl Fn() -> bool,
     mut visit: impl FnMut(BorrowedFd, &Path, &OsStr, FileType) -> bool,
 ) -> Walked {
     let (mut closed, mut pending) = (Vec::new(), VecDeque::from([top.to_owned()]));
     while let Some(folder) = pending.pop_front() {
+        if gives_up() {
+            return Walked { closed, complete: false };
+        }
         let listed = list(&folder, &mut budget, |open, name, kind| {
             if visit(open, &folder, name, kind) && kind.is_dir() {
                 pending.push_back(folder.join(name));
