@@ -105,6 +105,56 @@ fn a_branch_that_moved_on_both_sides_comes_under_another_name() {
 }
 
 #[test]
+fn no_commit_is_lost_on_either_side() {
+    let scratch = committed();
+    let stashes = "echo one >a; git stash -q; echo two >a; git stash -q; git commit -q --allow-empty -m first-draft";
+    for (inside, on_host) in [
+        (stashes, "true"),
+        (
+            "git commit -q --allow-empty -m second-draft",
+            "git branch -f draft-x/main $(git commit-tree -m mine -p draft-x/main HEAD^{tree})",
+        ),
+    ] {
+        scratch.confined(&["--draft=x"], inside).assert().success();
+        scratch.on_host(&format!("{on_host} && git commit -q --allow-empty -m host")).success();
+        command(&scratch, "apply").code(1);
+    }
+    let all =
+        "git log --branches -m -p --format=%s | grep -xE '[+](one|two)|mine|.*-draft' | sort -u";
+    scratch.on_host(all).stdout("+one\n+two\nfirst-draft\nmine\nsecond-draft\n");
+}
+
+#[test]
+fn the_branch_waits_for_the_held_files_that_its_commits_change() {
+    let scratch = committed();
+    scratch
+        .confined(&["--draft"], "echo x >.envrc && git add . && git commit -qm second")
+        .assert()
+        .success();
+    command(&scratch, "apply").code(1).stderr(contains("your branch has not moved"));
+    scratch.on_host("git status -s; git log -1 --format=%s").stdout("first\n");
+    command(&scratch, "apply . .envrc").success();
+    scratch.on_host("git status -s; git log -1 --format=%s").stdout("second\n");
+}
+
+#[test]
+fn a_draft_stays_while_it_holds_what_cannot_be_brought_over() {
+    let scratch = committed();
+    let add = "git clone -q . ../library && git -c protocol.file.allow=always submodule -q add ~/library && git commit -qm add";
+    scratch.on_host(add).success();
+    scratch
+        .confined(&["--draft"], "git -C library commit -q --allow-empty -m inner")
+        .assert()
+        .success();
+    command(&scratch, "apply").stderr(contains("commits in a submodule").and(contains("is kept")));
+    scratch
+        .confined(&["--draft"], "mkdir node_modules")
+        .assert()
+        .stderr(contains("leaves out node_modules"));
+    scratch.confined(&["--draft"], "mkdir __pycache__").assert().stderr("");
+}
+
+#[test]
 fn a_killed_draft_can_be_applied() {
     let scratch = committed();
     let mut session = Session::start(&scratch, &["--draft"]);

@@ -122,6 +122,7 @@ fn a_repository_that_is_made_inside_lasts_there_and_only_its_commits_come_out() 
     command(&scratch, "apply")
         .success()
         .stderr(contains("settings for alias are not brought over"));
+    command(&scratch, "undo").code(2).stderr(contains("has nothing to take back"));
     let state = "git fsck && git status -s && git log --format=%s%d && git ls-files && ! git config alias.x";
     scratch.on_host(state).success().stdout("second (HEAD -> main)\nfirst (tag: v1)\na\n");
 }
@@ -134,6 +135,13 @@ fn a_worktree_that_is_added_inside_is_the_users_afterwards() {
     let state =
         "git -C tree status -s && git -C tree log -1 --format=%s && git worktree remove tree";
     scratch.on_host(state).success().stdout("inside\n");
+
+    scratch
+        .confined(&["--snapshot", "--git", "commit"], "git worktree add -q tree")
+        .assert()
+        .success();
+    command(&scratch, "undo").success();
+    scratch.on_host("git worktree add -q tree").success();
 }
 
 #[test]

@@ -244,7 +244,7 @@ fn what_cannot_be_undone_and_what_a_sandbox_suggests_is_asked_about() {
 
 #[test]
 fn a_held_file_is_applied_only_if_it_is_confirmed_with_its_diff_in_sight() {
-    let script = r"printf 'first\033[2J\n' >.claude/a; echo second >.claude/b";
+    let script = r"printf 'first\033[2J\n' >.claude/a; printf 'hidden\0' >.claude/a2; echo second >.claude/b";
     let line = format!("{PLAIN} && {BLACKWALL} apply; echo has $(ls .claude).");
     let mut screen = Screen::run("native", &line, script);
     let shown = screen.expect(".claude/a; apply this change?");

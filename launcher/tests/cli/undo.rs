@@ -107,6 +107,30 @@ fn undo_takes_paths_from_where_it_is_given_and_leaves_later_work() {
 }
 
 #[test]
+fn a_large_file_that_was_renamed_is_not_removed() {
+    let scratch = Scratch::new();
+    scratch.on_host("truncate -s 51M large").success();
+    scratch.confined(&["--snapshot"], "mv large renamed").assert().success();
+    command(&scratch, "undo").code(1).stderr(contains("move it back"));
+    assert_eq!(scratch.project_names(), ["renamed"]);
+}
+
+#[test]
+fn in_a_subfolder_an_older_run_of_its_own_is_not_taken_for_the_last() {
+    let scratch = furnished();
+    let below = scratch.project.join("src");
+    scratch.confined(&["--snapshot"], "touch keep").current_dir(&below).assert().success();
+    scratch.confined(&["--snapshot"], "rm src/main").assert().success();
+    scratch
+        .blackwall(&["undo"])
+        .current_dir(&below)
+        .assert()
+        .code(2)
+        .stderr(contains("a later run"));
+    assert!(below.join("keep").exists());
+}
+
+#[test]
 fn a_killed_run_is_undone_and_what_the_user_did_since_is_left() {
     let scratch = furnished();
     let mut session = Session::start(&scratch, &["--snapshot"]);

@@ -91,17 +91,28 @@ impl Draft {
         if self.folder.join(FETCHED).exists() {
             return false;
         }
-        let mut gits = vec![self.upper(0).join(".git"), self.upper(1)];
-        gits.extend(
-            gits[1]
-                .join("worktrees")
-                .read_dir()
-                .into_iter()
-                .flatten()
-                .flatten()
-                .map(|it| it.path()),
-        );
-        gits.iter().flat_map(|git| REFS.map(|name| git.join(name))).any(|path| {
+        REFS.iter().any(|name| self.has_in_git(name))
+    }
+
+    /// What it holds of git's that no fetch brings over, and that would be lost with it.
+    pub fn unfetchable(&self) -> Option<&'static str> {
+        let mut has_objects = false;
+        for git in self.git_directories() {
+            walk(&git.join("modules"), usize::MAX, |folder, _, kind| {
+                has_objects |=
+                    !kind.is_dir() && folder.parent().is_some_and(|it| it.ends_with("objects"));
+                !has_objects
+            });
+        }
+        let others = [("lfs/objects", "files in Git LFS"), ("refs/notes", "git notes")];
+        has_objects
+            .then_some("commits in a submodule")
+            .or(others.iter().find(|it| self.has_in_git(it.0)).map(|it| it.1))
+    }
+
+    /// Whether a file was written at or below this name in a git directory.
+    pub fn has_in_git(&self, name: &str) -> bool {
+        self.git_directories().iter().map(|git| git.join(name)).any(|path| {
             let mut has_file = path.symlink_metadata().is_ok_and(|it| !it.is_dir());
             walk(&path, usize::MAX, |_, _, kind| {
                 has_file |= !kind.is_dir();
@@ -109,6 +120,11 @@ impl Draft {
             });
             has_file
         })
+    }
+
+    fn git_directories(&self) -> Vec<PathBuf> {
+        let worktrees = self.upper(1).join("worktrees").read_dir().into_iter().flatten().flatten();
+        worktrees.map(|it| it.path()).chain([self.upper(0).join(".git"), self.upper(1)]).collect()
     }
 
     /// Where the draft's version of one of the host's files is, if that is a file.

@@ -232,8 +232,10 @@ impl Copies {
                     Item::Link(target) => Node::Link(target),
                 });
             }
-            let (copy, options) =
-                (self.copy_of(&sealed), Options { limits: ANY_SIZE, ..Options::default() });
+            let (copy, options) = (
+                self.copy_of(&sealed),
+                Options { limits: ANY_SIZE, skips_rebuilt: false, ..Options::default() },
+            );
             if open_folder(&copy).is_err() {
                 continue;
             }

@@ -40,6 +40,12 @@ impl History {
             || Copies::idle(&folder).iter().any(Copies::are_changed)
     }
 
+    /// When a record was last written. `None` if there is none.
+    pub fn last_used(state: &State, project: &Path) -> Option<SystemTime> {
+        let records = Self::folder_of(state, project).join("runs").read_dir().ok()?.flatten();
+        records.filter_map(|it| it.metadata().ok()?.modified().ok()).max()
+    }
+
     /// Waits until no other process has it open.
     pub fn open(state: &State, project: &Path) -> Result<Self> {
         let folder = Self::folder_of(state, project);

@@ -99,6 +99,11 @@ impl Stamp {
         }
     }
 
+    /// What stays the same when the file is renamed.
+    pub(crate) fn identity(self) -> (u64, u64) {
+        (self.inode, self.size)
+    }
+
     pub(crate) fn is_after(self, moment: Moment) -> bool {
         self.changed > moment.0
     }

@@ -59,7 +59,13 @@ impl Scope {
     pub fn writable(plan: &Plan, top: &Path) -> Self {
         let mut scope = Self { is_covered: plan.view.is_writable(top), below: BTreeMap::new() };
         for path in plan.view.paths_in(top) {
-            scope.set(path.strip_prefix(top).unwrap_or(path), plan.view.is_writable(path));
+            // Blackwall itself adds to this folder, for a worktree that was made inside.
+            let is_records =
+                plan.open_repositories.iter().any(|it| it.common.join("worktrees") == *path);
+            scope.set(
+                path.strip_prefix(top).unwrap_or(path),
+                is_records || plan.view.is_writable(path),
+            );
         }
         for git in plan.open_repositories.iter().flat_map(|it| [&it.folder, &it.common]) {
             for git in git.strip_prefix(top).into_iter() {

@@ -43,6 +43,7 @@ pub struct Options<'a> {
     pub is_second: bool,
     pub is_git_directory: bool,
     pub skips_repositories: bool,
+    pub skips_rebuilt: bool,
     /// For an overlay's upper folder, the lower one.
     pub lower: Option<&'a Path>,
 }
@@ -55,6 +56,7 @@ impl Default for Options<'_> {
             is_second: false,
             is_git_directory: false,
             skips_repositories: false,
+            skips_rebuilt: true,
             lower: None,
         }
     }
@@ -229,7 +231,7 @@ impl Walk<'_> {
         let is_rebuilt = match before.filter(|_| self.options.is_second).map(|it| &it.node) {
             Some(Node::Unsearched(why)) => return Ok(Err(*why)),
             Some(_) => false,
-            None => !place.is_in_git && self.is_rebuilt(above, name),
+            None => self.options.skips_rebuilt && !place.is_in_git && self.is_rebuilt(above, name),
         };
         if is_rebuilt {
             return Ok(Err(Skip::Rebuilt));

@@ -45,6 +45,8 @@ pub enum Obstacle {
     NoCopy(Skip),
     /// It was to be removed, and is a folder that holds something else. That is no failure.
     HoldsMore,
+    /// It was at this path before, and there is no other copy of it.
+    Renamed(PathBuf),
     Failed(String),
 }
 
@@ -53,6 +55,14 @@ impl Transfer {
     pub fn check(top: &Path, mut changes: Vec<Change>, objects: &mut Objects) -> Result<Self> {
         let mut this = Self { top: top.to_owned(), steps: BTreeMap::new(), left: BTreeMap::new() };
         changes.sort_by(|one, other| one.path.cmp(&other.path));
+        let identity = |node: &Option<Node>| match node {
+            Some(Node::Unsaved(why, stamp)) if !matches!(why, Skip::Special | Skip::Whiteout) => {
+                Some(stamp.identity())
+            }
+            _ => None,
+        };
+        let unsaved: BTreeMap<_, _> =
+            changes.iter().filter_map(|it| Some((identity(&it.to)?, it.path.0.clone()))).collect();
         for change in changes {
             let is_plain = change.path.components().all(|it| matches!(it, Component::Normal(_)));
             ensure!(
@@ -62,6 +72,12 @@ impl Transfer {
                 top.display()
             );
             let path = change.path.0.clone();
+            let old_name =
+                identity(&change.from).and_then(|it| unsaved.get(&it)).filter(|it| **it != path);
+            if let Some(old_name) = old_name {
+                this.left.insert(path, Obstacle::Renamed(old_name.clone()));
+                continue;
+            }
             match this
                 .judge(change, objects)
                 .and_then(|it| it.map(|it| this.make_way(it)).transpose())
@@ -291,6 +307,9 @@ impl fmt::Display for Obstacle {
             Self::Changed => out.write_str("it has changed since"),
             Self::NoCopy(why) => write!(out, "there is no copy of it: {why}"),
             Self::HoldsMore => out.write_str("it holds other files"),
+            Self::Renamed(name) => {
+                write!(out, "it seems to be {} renamed, so move it back yourself", name.display())
+            }
             Self::Failed(why) => out.write_str(why),
         }
     }

@@ -109,7 +109,11 @@ impl Draft {
         let is_named = self.name != run.id.to_string();
         let is_kept = changes.iter().any(|it| it.from != it.to)
             || self.has_commits()
-            || taken.skipped.iter().any(|(_, why)| is_named || *why != Skip::Rebuilt);
+            || self.unfetchable().is_some()
+            || taken
+                .skipped
+                .iter()
+                .any(|(path, why)| is_named || *why != Skip::Rebuilt || !is_cache(path));
         if is_kept {
             // The overlay has not waited for the disk.
             sync_file_system(&upper)?;
@@ -124,6 +128,11 @@ impl Draft {
         let (own_run, stamps): Manifest = format::load(&self.folder.join("manifest")).ok()??;
         (own_run == run).then(|| stamps.into_iter().collect())
     }
+}
+
+/// Tools write these whenever they run. The other folders that are rebuilt may hold an edit.
+fn is_cache(folder: &Path) -> bool {
+    folder.file_name().is_some_and(|it| matches!(it.as_encoded_bytes(), [b'.' | b'_', ..]))
 }
 
 /// No process inside can set this attribute.

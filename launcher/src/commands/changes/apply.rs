@@ -56,9 +56,15 @@ pub fn run(selection: &Selection) -> Result<u8> {
         }
         Err(error) => return Err(error),
     }
-    if has_new_repository && commits::bring_new_repository(&project, &policy)? == Outcome::Diverged
-    {
-        status = SOME_LEFT;
+    if has_new_repository {
+        let plan = Plan::make(&policy, &project.host, &Task::Shell)?;
+        if commits::bring_new_repository(&project, &policy, &plan)?.is_unfinished() {
+            status = SOME_LEFT;
+        }
+        // Otherwise a bare `undo` would be taken to mean the run before.
+        let mut record = Run::new(Kind::Apply, "apply of a new repository".into());
+        record.status = Some(status);
+        project.open_history()?.save(&mut record)?;
     }
     Ok(status)
 }
@@ -111,11 +117,11 @@ fn bring_run(
     }
     let mut has_failed = project.tell_of_left(&transfers, |_| None);
     let commits =
-        with_commits.map(|draft| commits::bring_draft(project, policy, draft, !has_failed));
+        with_commits.map(|draft| commits::bring_draft(project, policy, &plan, draft, !has_failed));
     let commits = commits.map(|outcome| {
         outcome.map_err(|it| say(it.context("cannot bring the draft's commits over"))).ok()
     });
-    has_failed |= commits.is_some_and(|it| it.is_none_or(|it| it == Outcome::Diverged));
+    has_failed |= commits.is_some_and(|it| it.is_none_or(Outcome::is_unfinished));
 
     let has_done_something = transfers.iter().any(|it| it.steps().next().is_some())
         || commits.flatten().is_some_and(|it| it != Outcome::Nothing);
@@ -149,7 +155,14 @@ fn bring_run(
             project.host.quoted(first)
         ));
     }
-    settle(project, &mut history, run, (&going, &transfers), draft.filter(|it| !it.has_commits()))?;
+    if draft.as_ref().is_some_and(|it| wants_commits && it.has_in_git("config")) {
+        say("the draft's changes to git's config, such as a new remote, are not brought over");
+    }
+    let rest = draft.as_ref().and_then(Draft::unfetchable);
+    rest.iter()
+        .for_each(|it| say(format_args!("the draft has {it}, which cannot be brought over")));
+    let draft = draft.filter(|it| !it.has_commits() && rest.is_none());
+    settle(project, &mut history, run, (&going, &transfers), draft)?;
     Ok(status)
 }
 
@@ -168,7 +181,13 @@ fn choose(project: &Project, plan: &Plan, history: History, run: &Run) -> Result
             ));
         }
         let is_held = |change: &mut Change| {
-            let is_named = |seal: PathBuf| project.named.iter().any(|it| it.starts_with(&seal));
+            let path = part.top.join(&*change.path);
+            let is_about = |it: &PathBuf| {
+                path.starts_with(it) || it.starts_with(&path) && !change.is_of_a_file()
+            };
+            let is_named = |seal: PathBuf| {
+                project.named.iter().any(|it| it.starts_with(&seal) && is_about(it))
+            };
             held::seal_of(plan, part, change).is_some_and(|seal| !is_named(seal))
         };
         held.extend(changes.extract_if(.., is_held).map(|it| (part, it)));

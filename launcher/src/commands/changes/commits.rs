@@ -12,11 +12,12 @@ use anyhow::{Context, Result, ensure};
 use blackwall_changes::{Draft, History, Run, Scope};
 use blackwall_messages::{say, some_of};
 use blackwall_paths::files::{DRAFT_PREFIX, remove_all};
+use blackwall_plan::Plan;
 use blackwall_plan::git::{Repository, config};
 use blackwall_policy::Policy;
 
-use super::Project;
 use super::errand::{Errands, Place};
+use super::{Project, staged};
 
 const REF_LIMIT: usize = 1000;
 
@@ -26,11 +27,19 @@ pub enum Outcome {
     Brought,
     /// Some came under other names, for the user to merge.
     Diverged,
+    /// The same, for now: the branch that is checked out waits for held files to be applied.
+    Held,
+}
+
+impl Outcome {
+    pub fn is_unfinished(self) -> bool {
+        matches!(self, Self::Diverged | Self::Held)
+    }
 }
 
 #[derive(Default)]
 struct Refs {
-    /// For each branch, each tag, the stash and `HEAD`, the object that it names.
+    /// For each branch, each tag, each stash and `HEAD`, the object that it names.
     ids: BTreeMap<String, String>,
     /// The branch that is checked out.
     head: Option<String>,
@@ -40,14 +49,21 @@ impl Refs {
     fn of(git: &Errands) -> Result<Self> {
         let listed = git.ask(&["show-ref", "--head"], "")?.unwrap_or_default();
         let is_wanted = |name: &str| {
-            ["HEAD", "refs/stash"].contains(&name)
-                || name.starts_with("refs/heads/")
-                || name.starts_with("refs/tags/")
+            name == "HEAD"
+                || ["refs/heads/", "refs/tags/", "refs/stash-"]
+                    .iter()
+                    .any(|it| name.starts_with(it))
         };
         let pairs =
             listed.lines().filter_map(|line| line.split_once(' ')).filter(|it| is_wanted(it.1));
-        let ids: BTreeMap<_, _> =
+        let mut ids: BTreeMap<_, _> =
             pairs.map(|(id, name)| (name.to_owned(), id.to_owned())).collect();
+        if listed.lines().any(|it| it.ends_with(" refs/stash")) {
+            let stashes = git
+                .ask(&["rev-list", "--walk-reflogs", "refs/stash", "--"], "")?
+                .unwrap_or_default();
+            ids.extend(stashes.lines().map(|id| (format!("refs/stash-{id:.12}"), id.to_owned())));
+        }
         let head = git.ask(&["symbolic-ref", "-q", "HEAD"], "")?.map(|it| it.trim_end().to_owned());
         let is_id = |id: &String| {
             [40, 64].contains(&id.len()) && id.bytes().all(|it| it.is_ascii_hexdigit())
@@ -86,20 +102,26 @@ pub(super) fn watch(project: &Project, history: &mut History, record: &mut Run) 
 pub(super) fn bring_draft(
     project: &Project,
     policy: &Policy,
+    plan: &Plan,
     draft: &Draft,
     has_the_files: bool,
 ) -> Result<Outcome> {
     let source = Errands::new(project, policy, Place::Draft(draft))?;
-    let outcome = bring(project, policy, &source, &format!("draft-{}", draft.name), has_the_files)?;
+    let outcome =
+        bring(project, policy, plan, &source, &format!("draft-{}", draft.name), has_the_files)?;
     // Once the files can follow, the branch may too.
-    if has_the_files {
+    if has_the_files && outcome != Outcome::Held {
         draft.note_commits_as_fetched()?;
     }
     Ok(outcome)
 }
 
 /// The repository inside is removed once its commits are the user's.
-pub(super) fn bring_new_repository(project: &Project, policy: &Policy) -> Result<Outcome> {
+pub(super) fn bring_new_repository(
+    project: &Project,
+    policy: &Policy,
+    plan: &Plan,
+) -> Result<Outcome> {
     let git = project.state.new_repository(&project.host.folder);
     ensure!(
         !project.is_in_use(),
@@ -108,10 +130,14 @@ pub(super) fn bring_new_repository(project: &Project, policy: &Policy) -> Result
     let outcome = bring(
         project,
         policy,
+        plan,
         &Errands::new(project, policy, Place::Folder(&git))?,
         "sandbox",
         true,
     )?;
+    if outcome == Outcome::Held {
+        return Ok(outcome);
+    }
     let settings = config::load(&git.join("config")).ok().flatten().unwrap_or_default();
     let sections = settings.sections().map(|it| it.header().name().to_string());
     let sections: std::collections::BTreeSet<_> =
@@ -129,6 +155,7 @@ pub(super) fn bring_new_repository(project: &Project, policy: &Policy) -> Result
 fn bring(
     project: &Project,
     policy: &Policy,
+    plan: &Plan,
     source: &Errands,
     aside: &str,
     has_the_files: bool,
@@ -172,13 +199,15 @@ fn bring(
         |name: &str| worktrees.lines().any(|line| line.strip_prefix("branch ") == Some(name));
     // The project's files are now those of the sandbox's HEAD, so the user's follows if it can.
     let (old, new) = (ours.ids.get("HEAD"), theirs.ids.get("HEAD"));
+    let mut held = Vec::new();
     let follows = match theirs.head.as_ref().zip(new) {
         Some((branch, new))
             if has_the_files && (ours.head == theirs.head || !is_checked_out(branch)) =>
         {
-            leads_to(old, new)?
-                && leads_to(ours.ids.get(branch), new)?
-                && move_index(&host, old, new)
+            leads_to(old, new)? && leads_to(ours.ids.get(branch), new)? && {
+                held = staged::held_between(project, plan, &host, old, new)?;
+                if held.is_empty() { staged::move_index(&host, old, new) } else { false }
+            }
         }
         _ => false,
     };
@@ -195,8 +224,15 @@ fn bring(
             moved.push(short);
         } else if !own.map_or(Ok(false), |own| leads_to(Some(id), own))? {
             let kind = if name.starts_with("refs/tags/") { "tags" } else { "heads" };
-            commands += &format!("update refs/{kind}/{aside}/{short} {id}\n");
-            diverged.push((format!("{aside}/{short}"), is_branch));
+            // The user may have worked on one that an earlier `apply` left.
+            let usual = format!("{aside}/{short}");
+            let is_free = leads_to(ours.ids.get(&format!("refs/{kind}/{usual}")), id)?;
+            let name = if is_free { usual } else { format!("{usual}-{id:.12}") };
+            let own = ours.ids.get(&format!("refs/{kind}/{name}"));
+            if leads_to(own, id)? {
+                commands += &format!("update refs/{kind}/{name} {id}\n");
+            }
+            diverged.push((name, is_branch));
         }
     }
     host.tell(&["update-ref", "-m", "blackwall apply", "--stdin"], &commands)?;
@@ -214,20 +250,19 @@ fn bring(
             some_of(diverged.iter().map(|it| &it.0))
         ));
     }
+    if let Some(first) = held.first() {
+        say(format_args!(
+            "your branch has not moved, since the commits change files that a tool outside may obey: {}; once yours are the same, as after `blackwall apply . {}`, it follows",
+            some_of(held.iter().map(|it| project.host.short(it))),
+            project.host.quoted(first)
+        ));
+    }
     Ok(match () {
+        _ if !held.is_empty() => Outcome::Held,
         _ if diverged.iter().any(|it| it.1) => Outcome::Diverged,
         _ if commands.is_empty() && switched.is_none() && !is_new => Outcome::Nothing,
         _ => Outcome::Brought,
     })
-}
-
-/// What the user has staged stays so. Returns false if that is in the way.
-fn move_index(host: &Errands, old: Option<&String>, new: &str) -> bool {
-    let trees = old.map(String::as_str).into_iter().chain([new]);
-    old.is_some_and(|it| it == new)
-        || host
-            .tell(&["read-tree", "-i", "-m"].into_iter().chain(trees).collect::<Vec<_>>(), "")
-            .is_ok()
 }
 
 /// Writes what `git init` would, apart from the samples of hooks.

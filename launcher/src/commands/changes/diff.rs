@@ -76,13 +76,16 @@ pub fn run(DiffOptions { selection, stat }: &DiffOptions) -> Result<()> {
     if is_for_a_person { pager::page(&project.host, &text) } else { pager::write_out(&text) }
 }
 
-/// One change, for a person who is asked about it.
+/// One change, for a person who is asked about it. `None` if it cannot be shown: a script may pose as binary.
 pub(super) fn of_one(
     project: &Project,
     history: &History,
     part: &Part,
     change: &Change,
-) -> Result<Vec<u8>> {
+) -> Result<Option<Vec<u8>>> {
+    if !Sides::of(change, &history.objects)?.is_ok_and(|it| !it.is_binary()) {
+        return Ok(None);
+    }
     let mut patch = Patch {
         project,
         history,
@@ -91,7 +94,7 @@ pub(super) fn of_one(
         text: Vec::new(),
         totals: [0; 3],
     };
-    patch.add_change(&patch.name(part, change), change).map(|()| patch.text)
+    patch.add_change(&patch.name(part, change), change).map(|()| Some(patch.text))
 }
 
 impl Patch<'_> {

@@ -8,6 +8,7 @@ mod errand;
 mod held;
 mod pager;
 pub mod runs;
+mod staged;
 pub mod undo;
 
 use std::path::{Component, Path, PathBuf};
@@ -38,6 +39,8 @@ struct Project {
     /// The top of its repository, or else the project itself.
     work_tree: PathBuf,
     named: Vec<PathBuf>,
+    /// A project around this one, if that has had a later run.
+    outer: Option<PathBuf>,
 }
 
 impl Project {
@@ -55,8 +58,11 @@ impl Project {
         if let Some(folder) = host.folder.ancestors().find(has_runs).map(Path::to_owned) {
             host.folder = folder;
         }
+        let last_used = |folder: &Path| History::last_used(&state, folder);
+        let outer = host.folder.ancestors().find(|it| last_used(it) > last_used(&host.folder));
+        let outer = outer.map(Path::to_owned);
         let work_tree = up_to_work_tree(&host).pop().unwrap_or(&host.folder).to_owned();
-        Ok(Self { host, state, work_tree, named })
+        Ok(Self { host, state, work_tree, named, outer })
     }
 
     fn is_in_use(&self) -> bool {
@@ -83,7 +89,17 @@ impl Project {
         let history = self.history()?.context(none)?;
         let runs = history.runs()?;
         let run = match &selection.run {
-            None => runs.iter().rfind(|it| is_usual(it)).context(none)?,
+            None => {
+                let last = runs.iter().rfind(|it| is_usual(it)).context(none)?;
+                if let Some(outer) = &self.outer {
+                    anyhow::bail!(
+                        "a later run was started in {}; go there for that one, or add --run {} for the last one here",
+                        self.host.quoted(outer),
+                        last.id
+                    );
+                }
+                last
+            }
             Some(name) => {
                 let by_draft = runs.iter().rfind(|it| it.draft() == Some(name));
                 let found = by_draft.or_else(|| runs.iter().find(|it| it.id.to_string() == *name));

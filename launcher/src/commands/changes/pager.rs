@@ -56,9 +56,11 @@ pub fn page(host: &Host, patch: &[u8]) -> Result<()> {
         return write_out(text.as_bytes());
     };
     // Ctrl-C is for the pager, which must not be left behind on the terminal.
-    Mask::of(&[Signal::INT]).block();
+    let mask = Mask::of(&[Signal::INT]).block();
     let _ = pager.stdin.take().map(|mut input| input.write_all(text.as_bytes()));
-    Ok(pager.wait().map(drop)?)
+    pager.wait()?;
+    mask.restore();
+    Ok(())
 }
 
 pub fn write_out(bytes: &[u8]) -> Result<()> {

@@ -55,7 +55,7 @@ fn a_closed_file_with_a_second_name_is_not_opened_up() {
     let mut bench = Bench::new();
     bench.write("../outside", "closed");
     fs::hard_link(bench.root.join("outside"), bench.project.join("linked")).unwrap();
-    fs::set_permissions(bench.root.join("outside"), Permissions::from_mode(0)).unwrap();
+    fs::set_permissions(bench.root.join("outside"), Permissions::from_mode(0o0)).unwrap();
     let skipped: Vec<_> = bench.run(|_| ()).skipped.into_iter().map(|it| it.1).collect();
     let is_root = rustix::process::geteuid().is_root();
     assert_eq!(skipped, if is_root { &[][..] } else { &[Skip::Unreadable] });
