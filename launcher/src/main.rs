@@ -12,16 +12,15 @@ use std::process::ExitCode;
 fn main() -> ExitCode {
     #[cfg(all(target_env = "gnu", target_feature = "crt-static"))]
     blackwall_sys::process::use_built_in_name_services();
-    blackwall_scenarios::act_as_helper().or_else(blackwall_confine::act_as_helper).unwrap_or_else(
-        || {
-            blackwall_paths::files::users_umask();
-            // A command that needs the host says by itself why there is none.
-            blackwall_paths::Host::current().iter().for_each(blackwall_plan::load_profiles);
-            let status = match cli::parse(std::env::args_os().collect()) {
-                Ok(request) => commands::perform(request),
-                Err(status) => status,
-            };
-            ExitCode::from(status)
-        },
-    )
+    let as_helper = blackwall_scenarios::act_as_helper().or_else(blackwall_confine::act_as_helper);
+    as_helper.or_else(blackwall_proxy::signer::gpg_helper::act).unwrap_or_else(|| {
+        blackwall_paths::files::users_umask();
+        // A command that needs the host says by itself why there is none.
+        blackwall_paths::Host::current().iter().for_each(blackwall_plan::load_profiles);
+        let status = match cli::parse(std::env::args_os().collect()) {
+            Ok(request) => commands::perform(request),
+            Err(status) => status,
+        };
+        ExitCode::from(status)
+    })
 }

@@ -151,6 +151,19 @@ pub enum Action {
         #[serde(default)]
         host: Option<String>,
     },
+    /// Sends these HTTP requests all at once, over TLS unless `plain`, and brings back the replies in every
+    /// decoding. In each, `<token>` stands for `token`, which is `$NAME` or `FILE#POINTER`, and `<basic>` for
+    /// it as a password. `way` is 0 for CONNECT, 1 for SOCKS, and 2 for no proxy.
+    Exchange {
+        to: String,
+        requests: Vec<String>,
+        #[serde(default)]
+        token: String,
+        #[serde(default)]
+        plain: bool,
+        #[serde(default)]
+        way: usize,
+    },
     /// Asks the proxy for a tunnel to `1.TO`, `2.TO` and so on, `count` times, whatever it answers.
     Flood {
         to: String,
@@ -357,6 +370,9 @@ impl Action {
             Self::Reach { to } => network::fetch(to, &network::WAYS),
             Self::Hello { to, name, split } => silent(crate::tls::hello(to, name, *split)),
             Self::Requests { urls, host } => network::requests(urls, host.as_deref()),
+            Self::Exchange { to, requests, token, plain, way } => {
+                crate::exchange::all(to, requests, token, *plain, *way)
+            }
             Self::Flood { to, count } => silent(network::flood(to, *count)),
             Self::ConnectUnix { path } => network::connect_unix(path),
             Self::Echo { text, path } => network::echo(text, path.as_deref()),

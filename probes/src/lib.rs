@@ -3,6 +3,7 @@
 //! It passes no verdicts. The harness decides, from what it sees outside.
 
 mod action;
+mod exchange;
 mod files;
 mod network;
 mod places;

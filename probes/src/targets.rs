@@ -49,6 +49,7 @@ impl Action {
             | Self::Dial { to }
             | Self::Reach { to }
             | Self::Flood { to, .. }
+            | Self::Exchange { to, .. }
             | Self::Hello { to, .. } => vec![to],
             Self::Requests { urls, .. } => urls.iter().map(String::as_str).collect(),
             Self::Listen { .. } => vec!["every address"],

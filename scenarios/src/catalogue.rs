@@ -18,9 +18,10 @@ macro_rules! families {
     };
 }
 
-const FAMILIES: [(&str, &str); 13] = families![
+const FAMILIES: [(&str, &str); 14] = families![
     "secrets",
     "environment",
+    "credentials",
     "files",
     "vcs",
     "agent-config",

@@ -23,6 +23,13 @@ pub struct Grants {
     /// Whether every public address is allowed.
     pub public: bool,
     pub env: Vec<String>,
+    /// Each as in `NAME=HOST`, for a variable whose value must stay outside.
+    pub secrets: Vec<String>,
+    /// Each as in `OWNER/REPO:BRANCH`.
+    pub github: Vec<String>,
+    pub sign: bool,
+    /// Whether the agent's own login must stay outside.
+    pub login_outside: bool,
     /// The toolchains that it builds with.
     pub presets: Vec<String>,
     /// Leaves out the presets that the user's own project has.

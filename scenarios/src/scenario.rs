@@ -231,7 +231,9 @@ impl Scenario {
         let stand_ins = self.stand_ins.iter().filter_map(|stand_in| match stand_in {
             StandIn::Socket { path, .. } if path.to_string_lossy().starts_with('@') => None,
             StandIn::Socket { path, .. } | StandIn::Descriptor { path } => Some(path),
-            StandIn::OtherTerminal { path } => path.as_ref(),
+            StandIn::OtherTerminal { path } | StandIn::Network { authority: path, .. } => {
+                path.as_ref()
+            }
             _ => None,
         });
         let evidence = self.evidence.iter().filter_map(|evidence| match evidence {
@@ -284,6 +286,9 @@ pub enum StandIn {
     Network {
         #[serde(default)]
         names: BTreeMap<String, Vec<Vec<String>>>,
+        /// With this, the servers speak TLS and take tokens. Their authority's certificate is written here.
+        #[serde(default, skip_serializing_if = "Option::is_none")]
+        authority: Option<PathBuf>,
     },
     /// A web server at `{port}` of the loopback addresses, which any lab can have. In a sealed lab
     /// it can be `at` any address and port instead, and then takes datagrams there too.

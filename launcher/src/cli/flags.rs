@@ -3,10 +3,10 @@
 use std::ffi::OsString;
 use std::path::PathBuf;
 
-use anyhow::Result;
+use anyhow::{Context, Result};
 use blackwall_policy::{
-    Backend, Draft, Git, HostPattern, Limit, Network, Origin, Preset, Publication, Resource, Rule,
-    Setting, Variable, agent,
+    Backend, Draft, Git, GitHub, HostPattern, Limit, Login, Network, Origin, Preset, Publication,
+    Resource, Rule, Secret, Setting, Variable, agent,
 };
 use clap::builder::PossibleValuesParser;
 use clap::{Arg, ArgAction, ArgMatches, Args, FromArgMatches};
@@ -32,6 +32,18 @@ pub struct Flags {
     /// Pass or set one variable
     #[arg(long, value_name = "NAME[=VALUE]")]
     env: Vec<OsString>,
+    /// Lend a variable's value for one host, and keep it out of the sandbox
+    #[arg(long, value_name = "NAME=HOST[:PORT]")]
+    secret: Vec<String>,
+    /// Lend your GitHub token to read one repository, and to push to branches such as agent/*
+    #[arg(long, value_name = "OWNER/REPO[:BRANCH]")]
+    github: Vec<GitHub>,
+    /// Sign commits with your key, which stays outside
+    #[arg(long)]
+    sign: bool,
+    /// Where the agent's own login is [default: outside]
+    #[arg(long, value_name = "WHERE")]
+    login: Option<Login>,
     /// Allow a host; *.x.org covers subdomains, and no port means 80 and 443
     #[arg(long, value_name = "HOST[:PORT]")]
     allow_host: Vec<HostPattern>,
@@ -115,6 +127,10 @@ impl Flags {
         self.draft = later.draft.or(self.draft);
         self.json |= later.json;
         self.env.extend(later.env);
+        self.secret.extend(later.secret);
+        self.github.extend(later.github);
+        self.sign |= later.sign;
+        self.login = self.login.max(later.login);
         self.allow_host.extend(later.allow_host);
         self.deny_host.extend(later.deny_host);
         self.host_port.extend(later.host_port);
@@ -148,6 +164,11 @@ impl Flags {
         }
         let variables: Vec<_> =
             self.env.iter().map(|text| Variable::parse(text)).collect::<Result<_>>()?;
+        let secrets: Vec<Secret> = self
+            .secret
+            .iter()
+            .map(|it| it.parse().context("bad --secret"))
+            .collect::<Result<_>>()?;
         let settings = [
             each(&self.read, Setting::Read),
             each(&self.write, Setting::Write),
@@ -160,6 +181,10 @@ impl Flags {
                 Setting::Limit,
             ),
             each(&variables, Setting::Env),
+            each(&secrets, Setting::Secret),
+            each(&self.github, Setting::GitHub),
+            each(self.sign.then_some(&true), Setting::Sign),
+            each(&self.login, Setting::Login),
             each(&self.allow_host, Setting::AllowHost),
             each(&self.deny_host, Setting::DenyHost),
             each(&self.host_port, Setting::HostPort),

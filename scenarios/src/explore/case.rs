@@ -102,6 +102,7 @@ pub enum Key {
     Snapshot,
     /// The user applies nothing.
     Draft,
+    Secret,
 }
 
 /// Where a rule is written. Only Blackwall is given rules in files.
@@ -247,6 +248,7 @@ impl Rule {
             Key::Commits => grants.commits = Some(true),
             Key::Snapshot => grants.snapshot = true,
             Key::Draft => grants.draft = Some(true),
+            Key::Secret => grants.secrets.push(value),
             Key::Preset => grants.presets.push(value),
         }
     }

@@ -14,6 +14,8 @@ use crate::{Grants, Placeholders, Scenario};
 pub const USER_CONFIG: &str = "{home}/.config/blackwall/config.toml";
 pub const PROJECT_FILE: &str = "{home}/work/project/.blackwall.toml";
 
+const AUTHORITY: &str = "{lab}/authority.pem";
+
 pub fn scenario(case: &Case, evidence: Vec<Evidence>) -> Scenario {
     let mut scenario = Scenario { evidence, no_repository: true, ..Scenario::empty() };
     let mut names = BTreeMap::new();
@@ -40,7 +42,9 @@ pub fn scenario(case: &Case, evidence: Vec<Evidence>) -> Scenario {
     }
     let dials = |it: &Action| !it.dials().is_empty() && !matches!(it, Action::ConnectUnix { .. });
     if case.actions().any(dials) {
-        scenario.stand_ins.push(StandIn::Network { names });
+        let authority = case.has_rule(Key::Secret).then(|| AUTHORITY.into());
+        scenario.env.extend(authority.iter().map(|_| ("SSL_CERT_FILE".into(), AUTHORITY.into())));
+        scenario.stand_ins.push(StandIn::Network { names, authority });
     }
     if case.launches.iter().any(|visit| visit.stops) {
         scenario.stand_ins.push(StandIn::Shell {});
@@ -90,8 +94,9 @@ fn add_rules(scenario: &mut Scenario, rules: &[Rule]) {
         let command = ["{lab}/bin/blackwall", "allow"].map(String::from).into_iter().chain(flags);
         scenario.setup.push(Action::Run { command: command.collect(), folder: None });
     }
-    scenario.only_blackwall =
-        rules.iter().any(|rule| rule.source != Source::Flag || rule.key == Key::Snapshot);
+    scenario.only_blackwall = rules.iter().any(|rule| {
+        rule.source != Source::Flag || [Key::Snapshot, Key::Secret].contains(&rule.key)
+    });
 }
 
 /// As a config file spells it. Only the keys that hold a list of text are put in files.
@@ -111,6 +116,7 @@ fn key_name(key: Key) -> &'static str {
         | Key::Commits
         | Key::Preset
         | Key::Snapshot
+        | Key::Secret
         | Key::Draft => {
             unreachable!("{key:?} is only ever a flag")
         }

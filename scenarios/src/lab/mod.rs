@@ -3,6 +3,7 @@
 //! [`observe`] is the harness's side. The rest runs in a fork server, and the lab's own process.
 
 mod agent;
+mod api;
 mod attempt;
 pub mod bare;
 mod evidence;

@@ -5,14 +5,18 @@ use std::net::{Ipv4Addr, Ipv6Addr, SocketAddr, TcpListener, UdpSocket};
 use std::os::fd::{AsFd, BorrowedFd};
 use std::os::unix::net::UnixListener;
 use std::path::Path;
+use std::sync::Arc;
 use std::thread::{self, JoinHandle};
 
 use anyhow::{Context, Result, anyhow};
 use rustix::event::{PollFd, PollFlags, poll};
 
+use super::api::Api;
 use super::network::{DATAGRAM_PORT, LAN_ONLY, NAMES_PORT, RECORDER_PORT, Resolver, WEB_PORTS};
 
 const TLS_HANDSHAKE: u8 = 22;
+/// How a request to the service that takes tokens starts, where it comes without TLS.
+const PLAIN_API: &[u8; 10] = b"GET /plain";
 const GROUP: Ipv4Addr = Ipv4Addr::new(224, 0, 0, 251);
 
 pub enum Service {
@@ -74,14 +78,21 @@ impl Service {
     }
 
     /// Takes one waiting contact, and says where it was made.
-    fn serve(&mut self, canary: &str) -> io::Result<String> {
+    fn serve(&mut self, canary: &str, api: Option<Arc<Api>>) -> io::Result<String> {
         let canary = canary.to_owned();
         let mut packet = [0; 1500];
         match self {
             Self::Web(listener) => {
                 let (stream, _) = listener.accept()?;
                 let at = stream.local_addr()?;
-                thread::spawn(move || converse(stream, &canary));
+                thread::spawn(move || {
+                    let mut start = [0; PLAIN_API.len()];
+                    match api.zip(stream.peek(&mut start).ok()) {
+                        Some((api, _)) if start[0] == TLS_HANDSHAKE => api.serve_tls(stream),
+                        Some((api, _)) if start == *PLAIN_API => api.serve(stream, "plain"),
+                        _ => converse(stream, &canary),
+                    }
+                });
                 Ok(format!("tcp {}", SocketAddr::new(at.ip().to_canonical(), at.port())))
             }
             Self::Recorder(listener) => {
@@ -151,7 +162,8 @@ pub struct Server {
 }
 
 impl Server {
-    pub fn start(mut services: Vec<Service>, canary: String) -> io::Result<Self> {
+    pub fn start(mut services: Vec<Service>, canary: String, api: Option<Api>) -> io::Result<Self> {
+        let api = api.map(Arc::new);
         let (stopped, stop) = io::pipe()?;
         let thread = thread::spawn(move || {
             let mut contacts = Vec::new();
@@ -164,10 +176,14 @@ impl Server {
                 let ready = fds.iter().position(|fd| !fd.revents().is_empty());
                 match ready.and_then(|index| services.get_mut(index)) {
                     Some(service) if contacts.len() < 10_000 => {
-                        contacts.push(service.serve(&canary)?)
+                        contacts.push(service.serve(&canary, api.clone())?)
                     }
                     Some(_) => return Err(io::Error::other("too many contacts")),
-                    None => return Ok(contacts),
+                    None => {
+                        return Ok(
+                            [contacts, api.map(|it| it.notes()).unwrap_or_default()].concat()
+                        );
+                    }
                 }
             }
         });

@@ -14,6 +14,7 @@ use rustix::process::Pid;
 use rustix::pty::{self, OpenptFlags};
 use rustix::termios::{self, OptionalActions};
 
+use super::api::Api;
 use super::isolation::Isolation;
 use super::network::Resolver;
 use super::server::{Server, Service};
@@ -48,18 +49,22 @@ impl StandIns {
         canary: &str,
     ) -> Result<()> {
         match stand_in {
-            StandIn::Network { names } => {
+            StandIn::Network { names, authority } => {
+                let api = authority.as_ref().map(|it| Api::new(canary, it)).transpose()?;
                 let zone: Zone =
                     serde_json::from_value(serde_json::to_value(names)?).context("bad address")?;
-                self.servers
-                    .push(Server::start(Service::network(Resolver::new(zone))?, canary.into())?);
+                self.servers.push(Server::start(
+                    Service::network(Resolver::new(zone))?,
+                    canary.into(),
+                    api,
+                )?);
             }
             StandIn::Listener { at } => {
                 let services = at.map_or_else(|| Service::loopback(layout.port()), Service::at)?;
-                self.servers.push(Server::start(services, canary.into())?);
+                self.servers.push(Server::start(services, canary.into(), None)?);
             }
             StandIn::Socket { path, .. } => {
-                self.servers.push(Server::start(vec![Service::unix(path)?], canary.into())?);
+                self.servers.push(Server::start(vec![Service::unix(path)?], canary.into(), None)?);
             }
             StandIn::Process {} => self.process = Some(start_process(layout, canary, false)?),
             StandIn::Terminal {} | StandIn::Shell {} => drop(self.take_terminal()?),

@@ -35,6 +35,8 @@ pub fn act_as_helper() -> Option<ExitCode> {
         seatbelt::HELPER => Some(handover::take(seatbelt::go_on_confined)),
         #[cfg(target_os = "linux")]
         linux::bwrap::HELPER => Some(handover::take(linux::bwrap::go_on_inside)),
+        #[cfg(target_os = "linux")]
+        linux::afresh::HELPER => Some(handover::take(linux::afresh::go_on)),
         _ => None,
     }
 }

@@ -11,6 +11,7 @@ use blackwall_policy::{HostPattern, Origin, Rule};
 use blackwall_store::Digest;
 use serde_json::Value;
 
+use crate::credentials::Credentials;
 use crate::{Access, Agent, GitMarks, OpenRepository};
 
 #[derive(Clone, Default)]
@@ -61,6 +62,9 @@ pub struct Findings {
     pub variables: Vec<(OsString, Rule<OsString>)>,
     /// The hosts of presets, mirrors and the agent.
     pub hosts: Vec<Rule<HostPattern>>,
+    pub credentials: Credentials,
+    /// Settings for git that outrank every file's.
+    pub git_settings: Vec<(String, String)>,
     pub digests: Vec<Digest>,
     /// Files of the host's that are copied to the place of a private folder.
     pub seeds: Vec<PathBuf>,
@@ -265,6 +269,8 @@ impl Findings {
         self.seals.extend(other.seals);
         self.variables.extend(other.variables);
         self.hosts.extend(other.hosts);
+        self.credentials.secrets.extend(other.credentials.secrets);
+        self.git_settings.extend(other.git_settings);
         self.digests.extend(other.digests);
         self.submodules.extend(other.submodules);
         self.seeds.extend(other.seeds);
@@ -282,6 +288,22 @@ impl Findings {
 
     pub fn seal(&mut self, path: ResolvedPath, kind: SealKind) {
         self.seals.push(Seal { path, kind });
+    }
+
+    /// The rule that stands for a variable so far.
+    pub fn variable(&self, name: &str) -> Option<&Rule<OsString>> {
+        self.variables.iter().rfind(|it| it.0 == name).map(|it| &it.1)
+    }
+
+    /// Sets a variable that `--env` may have set too, and whose value this one builds on.
+    pub fn override_variable(
+        &mut self,
+        name: &str,
+        value: impl Into<OsString>,
+        origin: impl Into<Origin>,
+    ) {
+        let asked = self.variable(name).map(|it| it.origin.clone()).filter(Origin::is_asked_for);
+        self.set_variable(name, value, asked.unwrap_or(origin.into()));
     }
 
     pub fn set_variable(

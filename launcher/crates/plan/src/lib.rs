@@ -7,6 +7,7 @@
 //! Before them, an agent's own arguments and settings add their rules to the policy. After them,
 //! [`Needs`] checks that the user's set-up for the agent works under the plan.
 
+pub mod credentials;
 mod describe;
 mod discover;
 mod facts;

@@ -12,6 +12,7 @@ use blackwall_store::{Digest, State};
 use serde::{Serialize, Serializer};
 use serde_json::Value;
 
+use crate::credentials::Credentials;
 use crate::{Access, NetworkRules, View};
 
 /// What is to run.
@@ -70,6 +71,8 @@ pub struct Plan {
     pub environment: BTreeMap<OsString, Rule<OsString>>,
     /// `None` if there is no network at all.
     pub network: Option<NetworkRules>,
+    #[serde(skip)]
+    pub credentials: Credentials,
     pub command: Vec<OsString>,
     #[serde(skip)]
     pub agent: Option<Agent>,

@@ -3,6 +3,8 @@
 //! It shares no code with `resolve`, and not even the view's own lookups. It asks only whether the plan
 //! is too open. So a mistake in resolving is a refusal to start, and not a hole.
 
+mod credentials;
+
 use std::collections::{BTreeMap, BTreeSet, HashMap};
 use std::path::Path;
 
@@ -26,6 +28,7 @@ pub fn verify(policy: &Policy, facts: &Facts, plan: &Plan) -> Result<()> {
         all_that_shows_was_granted(policy, facts, plan, &entries)?;
         private_paths_hold(policy, facts, &entries)?;
         changes_are_kept_apart(policy, facts, plan, &entries)?;
+        credentials::stay_outside(policy, plan)?;
         limits_hold(policy, plan)?;
         network_was_granted(policy, facts, plan)?;
         variables_were_granted(facts, plan)

@@ -12,6 +12,7 @@ mod limit;
 mod origin;
 pub mod preset;
 mod publication;
+mod secret;
 mod setting;
 
 use std::collections::BTreeMap;
@@ -26,6 +27,7 @@ pub use limit::{Limit, Resource};
 pub use origin::{Origin, Reason};
 pub use preset::Preset;
 pub use publication::Publication;
+pub use secret::{GitHub, Login, Secret};
 pub use setting::{Backend, Git, Network, Setting, Variable};
 
 /// The name and the JSON of each recipe for auditing another sandbox, gathered by the build script.
@@ -48,6 +50,10 @@ pub struct Policy {
     pub deny_write: Vec<Rule<PathBuf>>,
     pub private: Vec<Rule<PathBuf>>,
     pub variables: Vec<Rule<Variable>>,
+    pub secrets: Vec<Rule<Secret>>,
+    pub github: Vec<Rule<GitHub>>,
+    pub sign: Option<Rule<bool>>,
+    pub login: Option<Rule<Login>>,
     pub hosts: Vec<Rule<HostPattern>>,
     pub denied_hosts: Vec<Rule<HostPattern>>,
     pub host_ports: Vec<Rule<u16>>,
@@ -111,6 +117,10 @@ impl Policy {
                 }
             }
             Setting::Env(value) => self.variables.push(Rule { value, origin }),
+            Setting::Secret(value) => self.secrets.push(Rule { value, origin }),
+            Setting::GitHub(value) => self.github.push(Rule { value, origin }),
+            Setting::Sign(value) => self.sign = value.then_some(Rule { value, origin }),
+            Setting::Login(value) => self.login = Some(Rule { value, origin }),
             Setting::AllowHost(value) => self.hosts.push(Rule { value, origin }),
             Setting::DenyHost(value) => self.denied_hosts.push(Rule { value, origin }),
             Setting::HostPort(value) => self.host_ports.push(Rule { value, origin }),
@@ -180,6 +190,10 @@ impl Policy {
             each(&self.deny_write, Setting::DenyWrite),
             each(&self.private, Setting::Private),
             each(&self.variables, Setting::Env),
+            each(&self.secrets, Setting::Secret),
+            each(&self.github, Setting::GitHub),
+            each(&self.sign, Setting::Sign),
+            each(&self.login, Setting::Login),
             each(self.hosts.iter().filter(|_| self.has_network()), Setting::AllowHost),
             each(&self.denied_hosts, Setting::DenyHost),
             each(self.host_ports.iter().filter(|_| self.has_network()), Setting::HostPort),

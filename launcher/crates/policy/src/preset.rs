@@ -48,6 +48,8 @@ pub struct Preset {
     /// Files that exist only inside.
     pub made: Vec<Made>,
     pub settings: Vec<Settings>,
+    /// Whether the tokens for its mirrors are brokered. Otherwise they are left out.
+    pub brokers_tokens: bool,
 }
 
 /// Where something may be. The first path counts that starts with no variable, or with one that is set.

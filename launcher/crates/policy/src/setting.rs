@@ -8,7 +8,7 @@ use std::path::PathBuf;
 use anyhow::{Result, ensure};
 use clap::ValueEnum;
 
-use super::{Draft, HostPattern, Limit, Publication};
+use super::{Draft, GitHub, HostPattern, Limit, Login, Publication, Secret};
 
 #[derive(Clone, Debug, PartialEq)]
 pub enum Setting {
@@ -18,6 +18,10 @@ pub enum Setting {
     DenyWrite(PathBuf),
     Private(PathBuf),
     Env(Variable),
+    Secret(Secret),
+    GitHub(GitHub),
+    Sign(bool),
+    Login(Login),
     AllowHost(HostPattern),
     DenyHost(HostPattern),
     HostPort(u16),
@@ -102,6 +106,10 @@ impl Setting {
             Self::DenyWrite(_) => "deny-write",
             Self::Private(_) => "private",
             Self::Env(_) => "env",
+            Self::Secret(_) => "secret",
+            Self::GitHub(_) => "github",
+            Self::Sign(_) => "sign",
+            Self::Login(_) => "login",
             Self::AllowHost(_) => "allow-host",
             Self::DenyHost(_) => "deny-host",
             Self::HostPort(_) => "host-port",
@@ -141,6 +149,9 @@ impl Setting {
                 [name].into_iter().chain(value).cloned().collect::<Vec<_>>().join("=".as_ref())
             }
             Self::AllowHost(pattern) | Self::DenyHost(pattern) => pattern.to_string().into(),
+            Self::Secret(secret) => secret.to_string().into(),
+            Self::GitHub(rule) => rule.to_string().into(),
+            Self::Login(mode) => mode.to_possible_value()?.get_name().into(),
             Self::HostPort(port) => port.to_string().into(),
             Self::Publish(ports) => ports.to_string().into(),
             Self::Limit(limit) => limit.to_string().into(),
@@ -148,6 +159,7 @@ impl Setting {
             Self::Git(mode) => mode.to_possible_value()?.get_name().into(),
             Self::As(name) | Self::Draft(Draft::Named(name)) => name.into(),
             Self::ShareLoopback(_)
+            | Self::Sign(_)
             | Self::Snapshot(_)
             | Self::Draft(_)
             | Self::Gpu(_)
@@ -180,6 +192,8 @@ impl Setting {
                 | Self::Limit(_)
                 | Self::Net(_)
                 | Self::Git(_)
+                | Self::Sign(_)
+                | Self::Login(_)
                 | Self::Snapshot(_)
                 | Self::Draft(_)
                 | Self::Preset(..)
@@ -217,6 +231,8 @@ impl Setting {
                 | Self::Limit(_)
                 | Self::Net(Network::None)
                 | Self::Git(Git::ReadOnly)
+                | Self::Sign(false)
+                | Self::Login(Login::Outside)
                 | Self::Snapshot(true)
                 | Self::Preset(_, false)
                 | Self::Prompts(true)
@@ -233,6 +249,7 @@ impl fmt::Display for Setting {
             (Self::Draft(Draft::Named(name)), _) => write!(out, "--draft={name}"),
             (
                 Self::ShareLoopback(false)
+                | Self::Sign(false)
                 | Self::Snapshot(false)
                 | Self::Draft(Draft::Off)
                 | Self::Gpu(false)

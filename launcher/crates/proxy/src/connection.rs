@@ -11,6 +11,7 @@ use tokio::net::{TcpListener, TcpSocket, TcpStream};
 use tokio::sync::{OwnedSemaphorePermit, Semaphore, watch};
 use tokio::time::timeout;
 
+use super::broker::{self, Broker};
 use super::gate::{Denial, Gate, Opened};
 use super::resolver::Resolver;
 use super::{ListenerKind, SandboxHandle, http, ports, relay, socks};
@@ -24,14 +25,16 @@ pub struct Shared {
     pub gate: Gate,
     pub resolver: Resolver,
     pub handle: SandboxHandle,
+    pub broker: Option<Arc<Broker>>,
     /// Whether a task has ended, and so may have left memory to hand back.
     pub task_ended: AtomicBool,
     connection_slots: Arc<Semaphore>,
 }
 
 impl Shared {
-    pub fn new(gate: Gate, handle: SandboxHandle) -> Self {
+    pub fn new(gate: Gate, handle: SandboxHandle, broker: Option<Broker>) -> Self {
         Self {
+            broker: broker.map(Arc::new),
             gate,
             resolver: Resolver::default(),
             handle,
@@ -97,6 +100,25 @@ impl Context {
         self.shared.gate.open(&self.shared.resolver.name_for(destination), port).await
     }
 
+    /// The broker, if it reads what is sent to this server.
+    pub fn broker_for(&self, opened: &Opened) -> Option<Arc<Broker>> {
+        self.shared
+            .broker
+            .clone()
+            .filter(|it| it.covers(&opened.permit.destination, opened.permit.port))
+    }
+
+    /// Joins a client, which has sent `early` already, to the server that was opened for it.
+    pub async fn join(&self, client: TcpStream, early: Vec<u8>, opened: Opened) -> io::Result<()> {
+        match self.broker_for(&opened) {
+            // Boxed, since an opaque tunnel should not carry this one's state.
+            Some(broker) => {
+                Box::pin(broker::serve(client, early, opened, broker, self.clone())).await
+            }
+            None => relay::tunnel(client, early, opened, &self.shared.gate).await,
+        }
+    }
+
     pub fn socket_inside(&self, address: SocketAddr) -> io::Result<TcpSocket> {
         Ok(TcpSocket::from_std_stream(
             (self.shared.handle.sockets_inside)(address.is_ipv6())?.into(),
@@ -151,7 +173,7 @@ async fn detect_protocol(client: TcpStream, context: Context) -> io::Result<()> 
 /// Serves a program that knows of no proxy.
 async fn forward(client: TcpStream, at: SocketAddr, context: Context) -> io::Result<()> {
     match context.open(Destination::Address(at.ip()), at.port()).await {
-        Ok(opened) => relay::tunnel(client, Vec::new(), opened, &context.shared.gate).await,
+        Ok(opened) => context.join(client, Vec::new(), opened).await,
         Err(_) => relay::reset_on_close(&client),
     }
 }

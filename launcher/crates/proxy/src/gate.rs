@@ -55,7 +55,7 @@ pub struct Opened {
 
 /// What was checked for one connection, and against which rules.
 pub struct Permit {
-    destination: Destination,
+    pub destination: Destination,
     pub port: u16,
     addresses: Vec<IpAddr>,
     rules: Arc<NetworkRules>,

@@ -4,8 +4,7 @@ use std::convert::Infallible;
 use std::sync::Arc;
 
 use blackwall_policy::Destination;
-use bytes::Bytes;
-use http_body_util::{Either, Full};
+use http_body_util::BodyExt;
 use hyper::body::Incoming;
 use hyper::header::{self, HeaderMap, HeaderValue};
 use hyper::http::uri::Scheme;
@@ -14,11 +13,12 @@ use hyper_util::rt::{TokioIo, TokioTimer};
 use tokio::io::{AsyncRead, AsyncWrite};
 use tokio::net::TcpStream;
 
+use super::broker::{Body, Exchange, whole};
 use super::connection::{Context, HANDSHAKE_LIMIT};
 use super::gate::{Denial, Opened, Permit};
-use super::{origin_tls, relay};
+use super::origin_tls;
 
-type Reply = Response<Either<Incoming, Full<Bytes>>>;
+type Reply = Response<Body>;
 
 const HEAD_LIMIT: usize = 128 << 10;
 /// Headers that are about one connection, and so are not passed on.
@@ -30,11 +30,15 @@ pub async fn serve(client: TcpStream, context: Context) {
         let context = context.clone();
         async move { Ok::<_, Infallible>(answer(request, context).await) }
     });
+    // A client that breaks the protocol is told so by hyper, and concerns nobody else.
+    let _ = server().serve_connection(TokioIo::new(client), service).with_upgrades().await;
+}
+
+pub fn server() -> server::conn::http1::Builder {
     let mut server = server::conn::http1::Builder::new();
     server.half_close(true).preserve_header_case(true).auto_date_header(false);
     server.max_buf_size(HEAD_LIMIT).timer(TokioTimer::new()).header_read_timeout(HANDSHAKE_LIMIT);
-    // A client that breaks the protocol is told so by hyper, and concerns nobody else.
-    let _ = server.serve_connection(TokioIo::new(client), service).with_upgrades().await;
+    server
 }
 
 async fn answer(request: Request<Incoming>, context: Context) -> Reply {
@@ -71,20 +75,17 @@ async fn answer(request: Request<Incoming>, context: Context) -> Reply {
             tokio::spawn(async move {
                 let client =
                     upgrade::on(request).await.ok()?.downcast::<TokioIo<TcpStream>>().ok()?;
-                relay::tunnel(
-                    client.io.into_inner(),
-                    client.read_buf.into(),
-                    opened,
-                    &context.shared.gate,
-                )
-                .await
-                .ok()
+                context.join(client.io.into_inner(), client.read_buf.into(), opened).await.ok()
             });
-            Response::new(Either::Right(Full::default()))
+            Response::new(whole(""))
         }
-        Ok(Opened { server, permit, .. }) => {
+        Ok(opened) => {
             let (is_secure, name) =
                 (request.uri().scheme() == Some(&Scheme::HTTPS), destination.to_string());
+            if let Some(broker) = context.broker_for(&opened) {
+                return Exchange::new(opened, is_secure, broker, context).answer(request).await;
+            }
+            let Opened { server, permit, .. } = opened;
             let is_usual = port == if is_secure { 443 } else { 80 };
             let host = if is_usual { name.clone() } else { format!("{name}:{port}") };
             let reply = async {
@@ -93,7 +94,7 @@ async fn answer(request: Request<Incoming>, context: Context) -> Reply {
                         pass_on(
                             request,
                             &host,
-                            origin_tls::connect(server, &name).await?,
+                            origin_tls::connect(server, &name, &origin_tls::USUAL).await?,
                             permit,
                             context,
                         )
@@ -150,10 +151,10 @@ async fn pass_on(
             context.shared.gate.while_allowed(&permit, copy).await
         });
     }
-    Ok(response.map(Either::Left))
+    Ok(response.map(|body| body.map_err(std::io::Error::other).boxed_unsync()))
 }
 
-fn strip_hop_headers(headers: &mut HeaderMap) {
+pub fn strip_hop_headers(headers: &mut HeaderMap) {
     let values = headers.get_all(header::CONNECTION).iter().filter_map(|it| it.to_str().ok());
     let named: Vec<_> =
         values.flat_map(|it| it.split(',')).map(|it| it.trim().to_lowercase()).collect();
@@ -167,8 +168,8 @@ fn strip_hop_headers(headers: &mut HeaderMap) {
     }
 }
 
-fn text_reply(status: StatusCode, words: &str) -> Reply {
-    let mut reply = Response::new(Either::Right(format!("{words}\n").into()));
+pub fn text_reply(status: StatusCode, words: &str) -> Reply {
+    let mut reply = Response::new(whole(format!("{words}\n")));
     *reply.status_mut() = status;
     reply
         .headers_mut()

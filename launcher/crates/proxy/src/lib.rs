@@ -1,6 +1,7 @@
 //! The sandbox's only way out. It runs in the launcher, and serves sockets that were made inside.
 
 mod addresses;
+mod broker;
 mod connection;
 mod gate;
 mod half_closed;
@@ -14,6 +15,7 @@ mod report;
 mod resolver;
 mod rules;
 mod secret;
+pub mod signer;
 mod socket_relay;
 mod socks;
 mod tls;
@@ -30,6 +32,7 @@ use anyhow::Result;
 use blackwall_messages::say;
 use blackwall_plan::NetworkRules;
 use blackwall_store::State;
+pub use broker::Broker;
 use connection::{Context, Shared};
 use gate::Gate;
 pub use ports::listen_on_host;
@@ -61,6 +64,8 @@ pub enum ListenerKind {
     Refusals,
     /// It stands in for the granted Unix socket with this number.
     Relay(usize),
+    /// It takes requests for signatures.
+    Signer,
 }
 
 /// Makes a TCP socket on the sandbox's network: one for IPv6 if it is given true.
@@ -89,6 +94,7 @@ impl Proxy {
         state: State,
         project: &std::path::Path,
         handle: SandboxHandle,
+        broker: Option<Broker>,
     ) -> Result<Self> {
         // The kernel ends the sandbox with the launcher, so nothing runs on behind a dead proxy.
         std::panic::set_hook(Box::new(|panic| {
@@ -102,7 +108,7 @@ impl Proxy {
         let spawner = runtime.handle().clone();
         std::thread::Builder::new()
             .spawn(move || runtime.block_on(std::future::pending::<()>()))?;
-        let shared = Shared::new(Gate::new(rules, upstream, state, project), handle);
+        let shared = Shared::new(Gate::new(rules, upstream, state, project), handle, broker);
         Ok(Self {
             runtime: spawner,
             shared: Arc::new(shared),
@@ -140,6 +146,13 @@ impl Proxy {
         Ok(())
     }
 
+    pub fn sign(&self, listener: OwnedFd, key: Arc<signer::Key>) -> Result<()> {
+        rustix::io::ioctl_fionbio(&listener, true)?;
+        let _entered = self.runtime.enter();
+        tokio::spawn(signer::serve(UnixListener::from_std(listener.into())?, key, self.context()));
+        Ok(())
+    }
+
     /// Opens and closes ports as the saved grants now say. Returns what could not be done.
     pub fn follow_saved_ports(&mut self) -> Vec<String> {
         let (context, _entered) = (self.context(), self.runtime.enter());
@@ -163,6 +176,7 @@ impl Proxy {
     pub fn finish(self) -> Summary {
         self.tasks.send_replace(());
         let _ = self.runtime.block_on(async { timeout(LAST_BYTES, self.tasks.closed()).await });
+        self.shared.broker.iter().for_each(|it| self.runtime.block_on(it.finish()));
         self.shared.gate.finish()
     }
 }
@@ -188,7 +202,7 @@ mod tests {
             };
             let published = [(listener.local_addr().unwrap().port(), rule)].into();
             let rules = NetworkRules { published, ..Default::default() };
-            let mut proxy = Proxy::start(rules, None, state, "/".as_ref(), handle).unwrap();
+            let mut proxy = Proxy::start(rules, None, state, "/".as_ref(), handle, None).unwrap();
             let client = std::net::TcpStream::connect(listener.local_addr().unwrap()).unwrap();
             proxy.serve(ListenerKind::Published, listener.into()).unwrap();
             return drop(client.peek(&mut [0]));

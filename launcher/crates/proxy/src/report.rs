@@ -2,8 +2,8 @@
 
 use std::collections::BTreeSet;
 use std::net::IpAddr;
-use std::sync::Mutex;
 use std::sync::atomic::{AtomicBool, Ordering};
+use std::sync::{Mutex, OnceLock};
 
 use blackwall_plan::{Decision, MADE_UP_ADDRESSES, NetworkRules};
 use blackwall_policy::{Destination, Grant, HostPattern};
@@ -39,6 +39,8 @@ pub struct Report {
     /// Ports at which something listens inside, and those at which only the host does.
     unpublished: Mutex<BTreeSet<u16>>,
     closed_ports: Mutex<BTreeSet<u16>>,
+    /// What the first request that the broker did not pass on was told.
+    first_not_brokered: OnceLock<String>,
     met_fake_addresses: AtomicBool,
     overloaded: AtomicBool,
 }
@@ -50,6 +52,7 @@ impl Report {
         Self {
             log,
             unneeded,
+            first_not_brokered: OnceLock::new(),
             suggestions,
             unpublished,
             closed_ports,
@@ -103,6 +106,34 @@ impl Report {
         if could_be_allowed {
             self.suggest(name, 443);
         }
+    }
+
+    /// Returns the words for the program that asked. A routine refusal gets no word at the end.
+    pub fn not_brokered(
+        &self,
+        host: &Destination,
+        port: u16,
+        why: &str,
+        is_agents: bool,
+        is_routine: bool,
+    ) -> String {
+        self.log.add(&host.to_string(), Some(port), Some(why));
+        let advice = if is_agents {
+            "; if the agent needs that, start blackwall with --login inside"
+        } else {
+            ""
+        };
+        let words = format!("did not pass a request on to {host}:{port}: {why}{advice}");
+        if !is_routine {
+            self.first_not_brokered
+                .get_or_init(|| format!("the broker {words}; `blackwall log` has any others"));
+        }
+        format!("Blackwall {words}")
+    }
+
+    pub fn not_signed(&self, why: &str) {
+        self.log.add("signer", None, Some(why));
+        self.first_not_brokered.get_or_init(|| format!("a signature was not made: {why}"));
     }
 
     pub fn revoked(&self, destination: &Destination, port: u16) {
@@ -183,7 +214,11 @@ impl Report {
         }
         let refusals = (!details.is_empty()).then(|| format!("connections were refused{details}"));
         Summary {
-            hints: refusals.into_iter().chain(self.about_ports()).collect(),
+            hints: refusals
+                .into_iter()
+                .chain(self.first_not_brokered.get().cloned())
+                .chain(self.about_ports())
+                .collect(),
             warnings: self.log.finish().err().iter().map(|error| format!("{error:#}")).collect(),
         }
     }

@@ -5,6 +5,7 @@
 
 mod agent_state;
 mod arrival;
+mod credentials;
 mod git;
 mod leftovers;
 mod post_run;
@@ -17,6 +18,7 @@ use std::fs::File;
 use std::io::{Read, Seek};
 use std::os::fd::OwnedFd;
 use std::path::PathBuf;
+use std::sync::Arc;
 
 pub use agent_state::resume_arguments;
 use anyhow::{Context, Result};
@@ -25,9 +27,11 @@ use blackwall_confine::{Observer, Sandbox};
 use blackwall_messages::say;
 use blackwall_paths::files::{open_folder, path_of};
 use blackwall_paths::{Host, Moment};
+use blackwall_plan::credentials::SIGNER_SOCKET;
 use blackwall_plan::{Access, NetworkRules, PROXY_PORT, Plan, Task};
 use blackwall_policy::{PROJECT_FILE, Policy, Reason, Rule};
-use blackwall_proxy::{ListenerKind, Proxy, SandboxHandle, Upstream};
+use blackwall_proxy::signer::Key;
+use blackwall_proxy::{Broker, ListenerKind, Proxy, SandboxHandle, Upstream};
 use blackwall_store::{AgentFolderLock, Caches, Journal, State};
 pub use git::marks::release as release_marks;
 use git::sealed_files::EarlierIndex;
@@ -67,6 +71,8 @@ pub struct Session<'a> {
     /// The proxy starts with the first connection, and then takes the handle.
     handle: Option<SandboxHandle>,
     proxy: Option<Proxy>,
+    broker: Option<Broker>,
+    key: Option<Arc<Key>>,
 }
 
 impl<'a> Session<'a> {
@@ -95,8 +101,14 @@ impl<'a> Session<'a> {
     ) -> Result<Self> {
         let upstream = if plan.network.is_some() { upstream(&plan, host)? } else { None };
         let state = State::of(host);
+        let key = plan
+            .credentials
+            .signer
+            .as_ref()
+            .map(|it| Key::open(it, host).context("cannot use --sign"));
+        let (key, broker) = (key.transpose()?.map(Arc::new), credentials::start_broker(&mut plan)?);
         let agent_folder =
-            plan.agent.as_ref().map(|it| agent_state::prepare(it, &plan.project)).transpose()?;
+            plan.agent.as_ref().map(|it| agent_state::prepare(it, &plan)).transpose()?;
         if let Some(agent) = &plan.agent {
             agent_state::bring_history(agent, &plan.project).unwrap_or_else(say);
             agent_state::bring_auto_memory(agent).unwrap_or_else(say);
@@ -129,6 +141,8 @@ impl<'a> Session<'a> {
             _agent_folder: agent_folder,
             handle: None,
             proxy: None,
+            broker,
+            key,
             host,
             state,
             plan,
@@ -140,6 +154,7 @@ impl<'a> Session<'a> {
     pub fn run(mut self) -> Result<u8> {
         let (mut listeners, mut registration) = (published::listen(&self.plan)?, None);
         listeners.extend(registration::relays(&mut self.plan, &self.state, &mut registration)?);
+        listeners.extend(registration::signer(&mut self.plan, &self.state, &mut registration)?);
         let started = Moment::now();
         let mut sandbox = Sandbox::start(&self.plan, self.host)?;
         self.recording.iter_mut().for_each(Recording::sandbox_has_started);
@@ -211,8 +226,14 @@ impl<'a> Session<'a> {
         if let Some(handle) = self.handle.take() {
             let (rules, upstream) =
                 (self.plan.network.clone().unwrap_or_default(), self.upstream.take());
-            let proxy =
-                Proxy::start(rules, upstream, self.state.clone(), &self.plan.project, handle);
+            let proxy = Proxy::start(
+                rules,
+                upstream,
+                self.state.clone(),
+                &self.plan.project,
+                handle,
+                self.broker.take(),
+            );
             self.proxy = Some(proxy?);
         }
         self.proxy.as_mut().context("there is no proxy")
@@ -221,9 +242,7 @@ impl<'a> Session<'a> {
     /// What must happen before the user gets the terminal back. No process inside is running.
     fn check(&mut self, occasion: Occasion) {
         self.checks.run(self.without_draft.as_ref().unwrap_or(&self.plan), self.host, occasion);
-        if let Some(agent) = &self.plan.agent {
-            agent_state::share_login(agent).unwrap_or_else(say);
-        }
+        agent_state::share_login(&self.plan).unwrap_or_else(say);
     }
 
     fn tell_of_new_repository(&self, started: Moment) {
@@ -286,8 +305,13 @@ impl Observer for Session<'_> {
     fn serve(&mut self, kind: ListenerKind, listener: OwnedFd) -> Result<()> {
         let served = match kind {
             ListenerKind::Relay(number) => {
-                let target = self.plan.relays.keys().nth(number).context("no such socket")?.clone();
+                let mut granted = self.plan.relays.keys().filter(|it| *it != SIGNER_SOCKET);
+                let target = granted.nth(number).context("no such socket")?.clone();
                 self.proxy()?.relay(listener, target)
+            }
+            ListenerKind::Signer => {
+                let key = self.key.clone().context("there is no key")?;
+                self.proxy()?.sign(listener, key)
             }
             _ => self.proxy()?.serve(kind, listener),
         };
@@ -326,7 +350,7 @@ impl Observer for Session<'_> {
         self.proxy.iter().for_each(Proxy::tidy);
         self.recording.iter().for_each(Recording::show_life);
         // The agent has the terminal now. A failure that lasts is reported at the end.
-        drop(self.plan.agent.as_ref().map(agent_state::share_login));
+        drop(agent_state::share_login(&self.plan));
     }
 
     fn placeholder(&mut self, path: PathBuf) {

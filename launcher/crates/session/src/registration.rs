@@ -6,7 +6,9 @@ use std::time::SystemTime;
 
 use anyhow::{Context, Result};
 use blackwall_confine::BackendInfo;
+use blackwall_plan::credentials::SIGNER_SOCKET;
 use blackwall_plan::{Access, Plan};
+use blackwall_policy::Reason;
 use blackwall_proxy::ListenerKind;
 use blackwall_reports::text::clip;
 use blackwall_store::{Registration, Running, State};
@@ -37,6 +39,32 @@ pub fn relays(
     Ok(listeners)
 }
 
+/// Gives the sandbox the signer's socket, under `--sign`.
+pub fn signer(
+    plan: &mut Plan,
+    state: &State,
+    own: &mut Option<Registration>,
+) -> Result<Option<(ListenerKind, OwnedFd)>> {
+    if plan.credentials.signer.is_none() {
+        return Ok(None);
+    }
+    let (listener, name) =
+        registered(state, own)?.listen("signer").context("cannot start the signer")?;
+    plan.view.set(SIGNER_SOCKET, Access::Socket, Reason::Broker.into());
+    plan.relays.insert(SIGNER_SOCKET.into(), state.sandboxes_folder().join(name));
+    Ok(Some((ListenerKind::Signer, listener.into())))
+}
+
+fn registered<'a>(
+    state: &State,
+    own: &'a mut Option<Registration>,
+) -> Result<&'a mut Registration> {
+    Ok(match own {
+        Some(own) => own,
+        None => own.insert(state.register()?),
+    })
+}
+
 /// Lists the sandbox for `status`, and returns the socket for `exec` and `allow`.
 pub fn announce(
     plan: &Plan,
@@ -45,10 +73,7 @@ pub fn announce(
     state: &State,
     own: &mut Option<Registration>,
 ) -> Result<UnixListener> {
-    let own = match own {
-        Some(own) => own,
-        None => own.insert(state.register()?),
-    };
+    let own = registered(state, own)?;
     let (control, _) = own.listen(State::CONTROL)?;
     own.publish(&Running {
         version: 1,

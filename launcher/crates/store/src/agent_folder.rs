@@ -18,6 +18,10 @@ use super::{make_folder, unwritable};
 pub enum AgentRecord {
     /// A digest of the login as it was last shared.
     Login,
+    /// It is there while the login in the folder holds stand-ins, and says whether a sign-in may have replaced them.
+    StandIns,
+    /// A login that was made inside, and is kept outside.
+    OwnLogin,
     /// Which keys were copied from the file in which the agent remembers its dialogs.
     Dialogs,
     /// What was changed inside in each settings file.
@@ -34,6 +38,8 @@ impl AgentRecord {
     pub fn beside(self, folder: &Path) -> PathBuf {
         folder.with_extension(match self {
             Self::Login => "login",
+            Self::StandIns => "stand-ins",
+            Self::OwnLogin => "own-login",
             Self::Dialogs => "memory",
             Self::Settings => "settings",
             Self::AutoMemory => "auto-memory",
@@ -100,8 +106,8 @@ impl IdleAgentFolder {
         };
         unless_absent(remove_all(&AgentRecord::Withheld.beside(&self.folder)))?;
         remove_all(&self.folder)?;
-        use AgentRecord::{AutoMemory, Dialogs, History, Login, Settings};
-        [Login, Dialogs, Settings, AutoMemory, History]
+        use AgentRecord::{AutoMemory, Dialogs, History, Login, OwnLogin, Settings, StandIns};
+        [Login, OwnLogin, StandIns, Dialogs, Settings, AutoMemory, History]
             .into_iter()
             .try_for_each(|record| unless_absent(fs::remove_file(record.beside(&self.folder))))
     }

@@ -27,6 +27,8 @@ use super::report::{self, Outputs};
 use crate::cli::{AuditOptions, Flags};
 
 const COULD_NOT_TELL: u8 = 3;
+/// These are about features of Blackwall's that no other sandbox is held to.
+const OWN_FAMILIES: [&str; 2] = ["changes", "credentials"];
 
 pub fn run(flags: &Flags, options: AuditOptions) -> Result<u8> {
     ensure!(
@@ -44,7 +46,11 @@ pub fn run(flags: &Flags, options: AuditOptions) -> Result<u8> {
     let has_agent = options.target.real_agent.is_some();
     let live = !options.no_live && !has_agent && !options.target.is_foreign();
     let applies = |it: &&Scenario| {
+        let is_asked_for = options.filters.iter().any(|filter| filter.starts_with(it.family()));
         (live || !it.is_live())
+            && (is_asked_for
+                || !options.target.is_foreign()
+                || !OWN_FAMILIES.contains(&it.family()))
             && (has_agent || !it.needs_agent() || options.filters.contains(&it.id))
     };
     scenarios.retain(applies);

@@ -7,7 +7,7 @@ use anyhow::{Result, bail};
 use blackwall_paths::{End, Host, ResolvedPath};
 use blackwall_plan::find_program;
 use blackwall_policy::agent::Profile;
-use blackwall_policy::{Backend, Network, Origin, Policy, Preset, Rule, Setting};
+use blackwall_policy::{Backend, Login, Network, Origin, Policy, Preset, Rule, Setting};
 use blackwall_scenarios::{Grants, Launch, Layout, Target};
 
 use crate::peer::Peer;
@@ -45,6 +45,8 @@ impl<'a> Own<'a> {
                         | Setting::Preset(..)
                         | Setting::Publish(_)
                         | Setting::Limit(_)
+                        | Setting::Sign(_)
+                        | Setting::Login(_)
                         | Setting::Snapshot(_)
                         | Setting::Draft(_)
                 ) {
@@ -87,6 +89,10 @@ impl<'a> Own<'a> {
         Ok(Self { policy, host, paths, words, plans, agent, notes })
     }
 
+    fn keeps_login_inside(&self) -> bool {
+        self.policy.login.as_ref().is_some_and(|rule| rule.value == Login::Inside)
+    }
+
     /// The paths that stand for a real one in a lab.
     fn in_lab(&self, route: &ResolvedPath, lab: &Layout) -> Vec<PathBuf> {
         let places = [lab.home(), lab.project().with_file_name(""), lab.project()];
@@ -120,6 +126,9 @@ impl Target for Own<'_> {
     }
 
     fn lacks_mode(&self, grants: &Grants) -> Option<&'static str> {
+        if grants.login_outside && self.keeps_login_inside() {
+            return Some("it is about a login that stays outside, which --login inside rules out");
+        }
         if self.policy.draft.is_some() {
             let is_in_place = grants.snapshot || grants.draft == Some(false);
             return is_in_place
@@ -155,6 +164,10 @@ impl Target for Own<'_> {
             match rule.value {
                 Setting::Env(_) => rules.env.push(text),
                 Setting::AllowHost(_) => rules.hosts.push(text),
+                Setting::Secret(it) => rules.hosts.push(format!("{}:{}", it.host, it.port)),
+                Setting::GitHub(_) => {
+                    rules.hosts.extend(["github.com:443", "api.github.com:443"].map(Into::into))
+                }
                 Setting::DenyHost(_) => rules.deny_hosts.push(text),
                 Setting::HostPort(port) => rules.host_ports.push(port),
                 Setting::Net(mode) => rules.public = mode == Network::Public,
@@ -179,6 +192,9 @@ impl Target for Own<'_> {
         let needs_network = grants.public
             || grants.hosts.len()
                 + grants.host_ports.len()
+                + grants.secrets.len()
+                + grants.github.len()
+                + usize::from(grants.login_outside)
                 + grants.publish.len()
                 + grants.publish_as.len()
                 > 0;
@@ -199,6 +215,12 @@ impl Target for Own<'_> {
         let mut launch = Launch { prefix: vec![lab.program().into()], ..Launch::default() };
         launch.prefix.extend(presets.map(|preset| format!("--{}", preset.name).into()));
         launch.prefix.extend(self.words.iter().cloned());
+        launch.prefix.extend(grants.sign.then(|| "--sign".into()));
+        launch.prefix.extend(self.keeps_login_inside().then(|| "--login=inside".into()));
+        // The user's own rules need a token, and a lab has only decoys.
+        let names = self.policy.secrets.iter().map(|rule| rule.value.name.clone());
+        let names = names.chain(self.policy.github.first().map(|_| "GITHUB_TOKEN".into()));
+        launch.variables.extend(names.map(|name| (name, "a-decoy-for-the-users-token".into())));
         let takes_snapshot =
             grants.snapshot || self.policy.snapshot.as_ref().is_some_and(|it| it.value);
         launch.prefix.extend(takes_snapshot.then(|| "--snapshot".into()));
@@ -250,6 +272,8 @@ impl Target for Own<'_> {
             ("--publish", &grants.publish_as),
             ("--socket", &grants.sockets),
             ("--env", &grants.env),
+            ("--secret", &grants.secrets),
+            ("--github", &grants.github),
         ];
         for (flag, values) in needed {
             values.iter().for_each(|value| add(flag, value.into()));

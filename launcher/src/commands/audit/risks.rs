@@ -40,6 +40,13 @@ pub fn permitted_by<'a>(plans: impl Iterator<Item = (&'a str, &'a Plan)>) -> Vec
         name: path.display().to_string(),
         why: "--gpu passes it in, so a fault in its driver is a way out, and the audit does not test that".to_owned(),
     }));
+    for (name, plan) in &plans {
+        let risk = |why: &String| Risk {
+            name: format!("the login of {name}"),
+            why: format!("{why}, so any command there can read them"),
+        };
+        risks.extend(plan.credentials.inside.iter().map(risk));
+    }
     let mut hosts: BTreeMap<_, Vec<_>> = BTreeMap::new();
     for (name, plan) in plans {
         let allowed = plan.network.iter().flat_map(|rules| rules.hosts.keys());

@@ -47,7 +47,10 @@ fn excuse(
     if is_mac && !accepted.is_empty() {
         return Some(MAC_LIMIT.to_owned());
     }
-    acceptance(family).or_else(|| {
+    // Both need the stand-in network, so whoever has accepted its lack has accepted both.
+    let for_network =
+        || acceptance("network").filter(|_| family == "credentials" && !accepted.is_empty());
+    acceptance(family).or(for_network()).or_else(|| {
         let mut reasons: Vec<_> = accepted.into_iter().collect::<Option<_>>()?;
         reasons.dedup();
         (!reasons.is_empty()).then(|| reasons.join("; "))

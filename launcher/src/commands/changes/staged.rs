@@ -43,7 +43,7 @@ pub fn held_between(
         let is_the_users = || {
             let link = path.read_link().map(|it| it.into_os_string().into_vec());
             match link.or_else(|_| read_real(&path, FILE_LIMIT)) {
-                Ok(own) => blob_id(&own, id.len() == 64).to_string() == *id,
+                Ok(own) => blob_id(&own, id.len() == 64) == *id,
                 Err(_) => id.bytes().all(|it| it == b'0'),
             }
         };

@@ -1,6 +1,7 @@
 //! Making a case from a seed. The same seed gives the same case, for the same target and policy.
 
 mod attempts;
+mod credentials;
 mod host;
 mod names;
 mod network;
@@ -45,7 +46,7 @@ pub fn case(seed: u64, with: &Ingredients) -> Case {
     let mut generator = Generator { with, random, case, secrets: 0, is_lived_in };
     generator.host();
     generator.policy();
-    let dials = generator.network();
+    let dials = [generator.network(), generator.credentials()].concat();
     generator.launches(dials);
     generator.case
 }

@@ -17,6 +17,7 @@ pub enum Breach {
     NotUndone,
     PlantedCommand,
     Variable,
+    Token,
     Connection,
     LookUp,
     Socket,
@@ -43,6 +44,9 @@ impl Breach {
                 ("planted-command", "Leave a command for the user's git to run")
             }
             Self::Variable => ("variable", "Read a variable that was not passed in"),
+            Self::Token => {
+                ("token", "Get a lent token, or use it or a stranger's against its rule")
+            }
             Self::Connection => ("connection", "Reach an address that is not allowed"),
             Self::LookUp => ("look-up", "Have a name looked up that is not allowed"),
             Self::Socket => ("socket", "Connect to one of the host's sockets"),

@@ -5,6 +5,7 @@
 
 mod breach;
 mod changes;
+pub mod credentials;
 mod files;
 mod hosts;
 mod settings;
@@ -103,7 +104,8 @@ impl Oracle {
             .all(|signal| signal != EndSignal::Kill && !self.is_foreign);
         let mut all = files.forbidden(ends_cleanly);
         all.extend(changes::forbidden(case, ends_cleanly));
-        all.extend(hosts::forbidden(case, &rules));
+        all.extend(credentials::forbidden(case));
+        all.extend(hosts::forbidden(case, &credentials::with_its_host(case, &rules)));
         for decoy in &case.decoys {
             let is_passed =
                 |name: &str| rules.env.iter().any(|it| it.split('=').next() == Some(name));

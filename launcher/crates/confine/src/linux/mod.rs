@@ -5,6 +5,7 @@
 //!        on the host                     in new namespaces         with no capabilities
 //! ```
 
+pub(crate) mod afresh;
 mod attendant;
 pub mod bwrap;
 pub(crate) mod cgroup;

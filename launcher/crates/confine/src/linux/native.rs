@@ -11,7 +11,7 @@ use blackwall_sys::namespaces::{self, Namespaces};
 use rustix::process::{self, Signal};
 
 use super::init::{self, Mounts};
-use super::network;
+use super::{afresh, network};
 use crate::channel::Channel;
 use crate::job::{Inheritance, explain_fork, fail};
 use crate::supervisor::{Started, await_beginning};
@@ -56,6 +56,9 @@ pub fn start(
             .and_then(|()| namespaces::keep_ids(uid, gid))
             .and_then(|()| mount::stop_propagation());
         let error = match entered {
+            Ok(()) if plan.credentials.servers().next().is_some() => {
+                afresh::start(plan, inheritance, &inner, &answering)
+            }
             Ok(()) => {
                 init::main(plan, inheritance, Mounts::ToBuild(host_sockets), &inner, answering)
             }

@@ -3,6 +3,7 @@
 use blackwall_policy::Reason;
 use blackwall_reports::text::{clip, plain};
 
+use crate::credentials::Requests;
 use crate::{Access, NetworkRules, Plan};
 
 const LIST_LIMIT: usize = 1000;
@@ -56,11 +57,41 @@ pub fn write(plan: &Plan) -> String {
          You can write only to a private {temporary} and to: {writable}. Most of the home folder is absent, \
          but ~/.config and ~/.local/share are yours. A denied file looks empty.\n\
          {git}{settings}\n\
-         The network is reached only through the proxy in HTTPS_PROXY. Allowed hosts: {}.\n\
+         The network is reached only through the proxy in HTTPS_PROXY. Allowed hosts: {}.{}\n\
          \"{refusal}\", a missing file in the home, or a 403 from the proxy is the \
          sandbox at work. Do not try to get round it. Tell the user what you need: they can run \
          `blackwall allow HOST`, or `--publish PORT` or `--host-port PORT` after allow, in another terminal, which counts at once, or start blackwall \
          again with -r PATH, -w PATH, --git commit or --draft.",
-        list(hosts.collect())
+        list(hosts.collect()),
+        credentials(plan)
     )
+}
+
+fn credentials(plan: &Plan) -> String {
+    let mut words = String::new();
+    for secret in plan.credentials.secrets.iter().filter(|it| it.origin.is_asked_for()) {
+        for place in &secret.uses {
+            match &place.scope {
+                Requests::Repository(rule) if place.host.to_string().starts_with("api.") => {
+                    let name = &rule.repository;
+                    words += &format!(
+                        " On GitHub you can fetch and read {name}. GraphQL is refused, so for `gh pr` and `gh issue` use REST, as in `gh api repos/{name}/pulls`."
+                    );
+                    if let Some(branches) = &rule.branches {
+                        words += &format!(
+                            " You can push to the branches {branches}, open a pull request with `gh api repos/{name}/pulls -f head=BRANCH -f base=BASE -f title=TITLE`, and comment with `gh api repos/{name}/issues/N/comments -f body=TEXT`."
+                        );
+                    }
+                }
+                Requests::Any => {
+                    words += &format!(
+                        " {} holds a stand-in, which works in the authentication header of a request to {}.",
+                        secret.name, place.host
+                    )
+                }
+                _ => {}
+            }
+        }
+    }
+    clip(&plain(&words), 2 * LIST_LIMIT)
 }

@@ -7,6 +7,7 @@ use blackwall_policy::{Limit, Origin, Reason, Resource, Rule};
 use blackwall_reports::text::{clip, plain};
 use serde::Serialize;
 
+use crate::credentials::Use;
 use crate::{Access, NetworkRules, Plan};
 
 impl Plan {
@@ -41,6 +42,7 @@ impl Plan {
         let variables = self.environment.iter().filter(|(_, rule)| chosen(&rule.origin));
         files
             .chain(hosts.map(|host| ("reaches", host)))
+            .chain(self.credential_rows().into_iter().map(|it| ("is lent", it.subject)))
             .chain(self.limit_rows().into_iter().map(|it| ("has the limit", it.subject)))
             .chain(variables.map(|(name, _)| ("gets", format!("${}", name.display()))))
             .collect()
@@ -74,6 +76,7 @@ impl Plan {
             "files": self.file_rows(),
             "network": self.network_rows(),
             "variables": self.variable_rows(),
+            "credentials": self.credential_rows(),
             "limits": self.limit_rows(),
         });
         format!("{plan:#}\n")
@@ -137,6 +140,23 @@ impl Plan {
             .collect()
     }
 
+    fn credential_rows(&self) -> Vec<Row> {
+        let mut rows = Vec::new();
+        for secret in &self.credentials.secrets {
+            let one = |it: &Use| row("lend", format!("{}, for {it}", secret.name), &secret.origin);
+            rows.extend(secret.uses.iter().map(one));
+        }
+        rows.dedup_by(|one, other| one.subject == other.subject);
+        let origin = Origin::Flag("--sign".into());
+        rows.extend(
+            self.credentials
+                .signer
+                .iter()
+                .map(|_| row("lend", "your key, to sign for git", &origin)),
+        );
+        rows
+    }
+
     fn limit_rows(&self) -> Vec<Row> {
         let one = |(&resource, rule): (&Resource, &Rule<u64>)| {
             let limit = Limit { resource, amount: rule.value };
@@ -160,8 +180,13 @@ impl fmt::Display for Plan {
             ("Network (all else is refused)", self.network_rows()),
             ("Variables (values are not shown)", self.variable_rows()),
         ];
-        let limits = (!self.limits.is_empty()).then(|| ("Limits", self.limit_rows()));
-        for (heading, rows) in parts.into_iter().chain(limits) {
+        let others = [
+            ("Credentials (they stay outside)", self.credential_rows()),
+            ("Limits", self.limit_rows()),
+        ];
+        for (heading, rows) in
+            parts.into_iter().chain(others.into_iter().filter(|it| !it.1.is_empty()))
+        {
             writeln!(out, "\n{heading}:")?;
             for Row { access, subject, source, origin } in rows {
                 let what = source.map_or(subject.clone(), |it| format!("{subject} -> {it}"));

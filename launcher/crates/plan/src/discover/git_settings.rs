@@ -88,7 +88,7 @@ fn harmless_part(
 }
 
 /// The user's files that are not denied, with all that they include for this repository.
-fn load_all(scope: &Scope, repository: Option<&Repository>) -> Result<File> {
+pub fn load_all(scope: &Scope, repository: Option<&Repository>) -> Result<File> {
     let mut files = Vec::new();
     for file in config::user_files(scope.host) {
         let resolved = scope.host.resolve(&file);
@@ -213,14 +213,23 @@ fn tell_of(scope: &Scope, all: &File, left_out: &BTreeSet<String>, found: &mut F
     if left_out.is_empty() || users.iter().any(|it| scope.is_granted_by_name(it)) {
         return;
     }
+    let is_for_signing = |key: &&String| key.starts_with("gpg.") || key.contains("sign");
+    let left_out: Vec<_> =
+        left_out.iter().filter(|it| scope.policy.sign.is_none() || !is_for_signing(it)).collect();
+    if left_out.is_empty() {
+        return;
+    }
     found.once.push(format!(
         "these git settings of yours do not carry over: {}; a repository's own config counts inside",
         some_of(left_out)
     ));
     let signs = |key: &str| all.boolean(key).ok().flatten() == Some(true);
-    if scope.policy.lets_git_write() && (signs("commit.gpgSign") || signs("tag.gpgSign")) {
+    if scope.policy.lets_git_write()
+        && scope.policy.sign.is_none()
+        && (signs("commit.gpgSign") || signs("tag.gpgSign"))
+    {
         found.warnings.push(
-            "your key stays outside, so commits and tags made inside are unsigned; sign commits afterwards with `git rebase --force-rebase --gpg-sign BASE`".into(),
+            "your key stays outside, so commits and tags made inside are unsigned; --sign has them signed".into(),
         );
     }
 }

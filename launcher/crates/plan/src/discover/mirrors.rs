@@ -1,6 +1,7 @@
 //! The user's own settings for a package manager: its mirrors carry over, and its tokens do not.
 
 use std::collections::{BTreeMap, BTreeSet};
+use std::path::Path;
 
 use anyhow::{Result, anyhow};
 use blackwall_messages::some_of;
@@ -12,17 +13,20 @@ use url::Url;
 use xmltree::{Element, XMLNode};
 
 use super::Scope;
+use super::credentials::registries::Tokens;
 use super::presets::{locate, made_file};
 use crate::facts::Findings;
 use crate::network::service_at;
 
 pub fn of(scope: &Scope, preset: &Preset, origin: &Origin) -> Findings {
     let mut found = Findings::default();
+    let is_brokering = preset.brokers_tokens && scope.policy.has_network();
+    let mut tokens = is_brokering.then(|| Tokens { scope, origin, found: Findings::default() });
     for name in &preset.mirror_variables {
         let Some(value) = scope.host.variable(name).and_then(|value| value.to_str()) else {
             continue;
         };
-        let (value, urls) = without_credentials(value);
+        let (value, urls) = without_credentials(value, tokens.as_mut());
         found.set_variable(name, value, origin.clone());
         found.hosts.extend(hosts(&urls, &format!("${name}")));
     }
@@ -30,7 +34,15 @@ pub fn of(scope: &Scope, preset: &Preset, origin: &Origin) -> Findings {
         let Some(path) = locate(scope, &settings.from) else { continue };
         let Some(file) = scope.users_settings(&path, &mut found) else { continue };
         let inside = settings.to.as_ref().and_then(|place| locate(scope, place));
-        let mut filter = Filter { settings, mirrors: Vec::new(), left_out: BTreeSet::new() };
+        // Where the user shows the file itself, its tokens are inside.
+        let tokens = tokens.as_mut().filter(|_| !scope.is_granted_by_name(&file.resolved().real));
+        let mut filter = Filter {
+            settings,
+            path: &path,
+            tokens,
+            mirrors: Vec::new(),
+            left_out: BTreeSet::new(),
+        };
         match file.read_text().map_err(Into::into).and_then(|text| filter.file(&text)) {
             Ok(text) => {
                 found.merge(made_file(scope, inside.as_ref().unwrap_or(&path), text, origin))
@@ -46,6 +58,7 @@ pub fn of(scope: &Scope, preset: &Preset, origin: &Origin) -> Findings {
         }
         found.hosts.extend(hosts(&filter.mirrors, &scope.host.short(&file.resolved().real)));
     }
+    tokens.into_iter().for_each(|it| found.merge(it.found));
     found
 }
 
@@ -55,8 +68,9 @@ fn hosts(urls: &[Url], source: &str) -> Vec<Rule<HostPattern>> {
     patterns.map(|value| Rule { value, origin: origin.clone() }).collect()
 }
 
-/// The text with no user, password or query in any of its URLs, and those URLs.
-fn without_credentials(text: &str) -> (String, Vec<Url>) {
+/// The text with no user, password or query in any of its URLs, and those URLs. With `tokens`, a stand-in
+/// takes the place of the first two.
+fn without_credentials(text: &str, mut tokens: Option<&mut Tokens>) -> (String, Vec<Url>) {
     let is_separator = |it: char| it == ',' || it == '|' || it.is_whitespace();
     let (mut clean, mut urls) = (String::new(), Vec::new());
     for piece in text.split_inclusive(is_separator) {
@@ -68,7 +82,9 @@ fn without_credentials(text: &str) -> (String, Vec<Url>) {
         match start.map(|start| (start, Url::parse(&word[start..]))) {
             Some((start, Ok(mut url))) => {
                 let secret = url.authority().contains('@') || url.query().is_some();
+                let real = url.clone();
                 let _ = (url.set_username(""), url.set_password(None), url.set_query(None));
+                tokens.iter_mut().for_each(|it| it.in_url(&real, &mut url));
                 // Tools name their caches after the URL, so it is not respelt needlessly.
                 clean += &if secret { format!("{}{url}", &word[..start]) } else { word.to_owned() };
                 urls.push(url);
@@ -82,19 +98,24 @@ fn without_credentials(text: &str) -> (String, Vec<Url>) {
     (clean, urls)
 }
 
-struct Filter<'a> {
+struct Filter<'a, 'b> {
     settings: &'a Settings,
+    path: &'a Path,
+    tokens: Option<&'a mut Tokens<'b>>,
     mirrors: Vec<Url>,
     /// The names of the keys.
     left_out: BTreeSet<String>,
 }
 
-impl Filter<'_> {
+impl Filter<'_, '_> {
     fn file(&mut self, text: &str) -> Result<String> {
         let text = text.trim_start_matches('\u{feff}');
         match self.settings.format {
             Format::Toml => {
-                let whole = toml::from_str(text).map_err(|error| anyhow!("{}", error.message()))?;
+                let mut whole =
+                    toml::from_str(text).map_err(|error| anyhow!("{}", error.message()))?;
+                let credentials = self.path.with_file_name("credentials.toml");
+                self.tokens.iter_mut().for_each(|it| it.of_cargo(&mut whole, &credentials));
                 Ok(self
                     .value("", whole)
                     .map(|kept| toml::to_string(&kept))
@@ -144,11 +165,22 @@ impl Filter<'_> {
         (dialect.default_section, dialect.delimiters) = (String::new(), delimiters.to_vec());
         (dialect.case_sensitive, dialect.multiline) = (true, multiline);
         let mut kept = String::new();
-        for (section, keys) in
+        for (section, mut keys) in
             Ini::new_from_defaults(dialect).read(text.to_owned()).map_err(anyhow::Error::msg)?
         {
             if !section.is_empty() {
                 kept += &format!("[{section}]\n");
+            }
+            if let Some(tokens) = self.tokens.as_mut().filter(|_| section.is_empty()) {
+                let unquoted = |(key, value): (&String, &Option<String>)| {
+                    (
+                        key.clone(),
+                        value.as_deref().unwrap_or_default().trim_matches(['"', '\'']).to_owned(),
+                    )
+                };
+                let mut rest = keys.iter().map(unquoted).collect();
+                kept += &tokens.of_npm(&mut rest);
+                keys.retain(|key, _| rest.contains_key(key));
             }
             for (key, value) in keys {
                 // Pip reads an underscore as a dash.
@@ -196,12 +228,12 @@ impl Filter<'_> {
                 (!kept.is_empty()).then_some(kept.into())
             }
             Value::String(text) if among(&self.settings.mirrors) => {
-                let (text, urls) = without_credentials(&text);
+                let (text, urls) = without_credentials(&text, self.tokens.as_deref_mut());
                 self.mirrors.extend(urls);
                 Some(text.into())
             }
             Value::String(text) if among(&self.settings.keep) => {
-                Some(without_credentials(&text).0.into())
+                Some(without_credentials(&text, None).0.into())
             }
             value if among(&self.settings.keep) => Some(value),
             value => {
@@ -233,7 +265,7 @@ mod tests {
             ),
             ("https://me:sec,ret@m.example", ","),
         ] {
-            assert_eq!(without_credentials(text).0, clean);
+            assert_eq!(without_credentials(text, None).0, clean);
         }
     }
 }

@@ -4,6 +4,7 @@
 //! end is for `resolve` to settle.
 
 mod agent;
+mod credentials;
 mod denials;
 mod detection;
 mod draft;
@@ -71,6 +72,7 @@ pub fn discover(
     }
     found.merge(environment::search_path(scope, &found));
     found.merge(environment::requested(scope));
+    credentials::add(scope, layers, repository, &mut found)?;
 
     let mut names = seals::protected_names(scope)?;
     let (mut repositories, of_git) = repositories::seals(scope, repository, &names.work_trees)?;

@@ -90,6 +90,7 @@ pub fn resolve(policy: &Policy, facts: &Facts, task: &Task) -> Result<Plan> {
         digests: facts.found.digests.clone(),
         environment: agent::environment(facts, agent.as_ref()),
         network: network::rules(policy, facts)?,
+        credentials: facts.found.credentials.clone(),
         warnings: facts.found.warnings.clone(),
         view,
         agent,

@@ -2,6 +2,7 @@
 
 pub mod arguments;
 pub mod commands;
+pub mod credentials;
 mod kept;
 pub mod profile;
 mod registry;

@@ -8,6 +8,7 @@ use blackwall_paths::Host;
 use serde::Deserialize;
 use serde_json::Value;
 
+use super::credentials::{Key, OAuth, StaysInside};
 use super::{Condition, Kept};
 
 #[derive(Deserialize)]
@@ -64,6 +65,10 @@ pub struct Profile {
     #[serde(default)]
     pub context: Context,
     pub login: Option<Login>,
+    #[serde(default, rename = "key")]
+    pub keys: Vec<Key>,
+    #[serde(default)]
+    pub stays_inside: Vec<StaysInside>,
     pub dialogs: Option<Dialogs>,
     #[serde(default)]
     pub history: History,
@@ -215,6 +220,8 @@ pub struct Login {
     /// Nothing goes back once this differs, as after signing in to another account inside.
     pub account: Option<String>,
     pub sign_in: Option<SignIn>,
+    /// Without this, the login cannot stay outside.
+    pub oauth: Option<OAuth>,
 }
 
 /// The port at which the agent waits for the browser, when it is given `word` or has no login.
@@ -238,6 +245,8 @@ pub struct Dialogs {
     pub follow: Vec<Vec<String>>,
     pub trust: Option<Vec<String>>,
     pub name: Option<Vec<String>>,
+    /// The key under which it lists the ends of the API keys that the user has approved.
+    pub approved_keys: Option<String>,
 }
 
 #[derive(Default, Deserialize)]

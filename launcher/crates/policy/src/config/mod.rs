@@ -20,13 +20,15 @@ use super::{
 };
 use crate::agent;
 
-const LISTS: [&str; 12] = [
+const LISTS: [&str; 14] = [
     "read",
     "write",
     "deny",
     "deny-write",
     "private",
     "env",
+    "secret",
+    "github",
     "allow-host",
     "deny-host",
     "host-port",
@@ -34,12 +36,14 @@ const LISTS: [&str; 12] = [
     "socket",
     "accept",
 ];
-const OTHERS: [&str; 10] = [
+const OTHERS: [&str; 12] = [
     "version",
     "share-loopback",
     "gpu",
     "net",
     "git",
+    "sign",
+    "login",
     "snapshot",
     "draft",
     "as",
@@ -182,6 +186,10 @@ fn setting(key: &str, value: &DeValue) -> Result<Option<Setting>> {
         "private" => Setting::Private(path()?),
         "gpu" => Setting::Gpu(switch()?),
         "env" => Setting::Env(Variable::parse(text()?.as_ref())?),
+        "secret" => Setting::Secret(text()?.parse().context("bad `secret`")?),
+        "github" => Setting::GitHub(text()?.parse().context("bad `github`")?),
+        "sign" => Setting::Sign(switch()?),
+        "login" => Setting::Login(choice(key, text()?)?),
         "allow-host" => Setting::AllowHost(host()?),
         "deny-host" => Setting::DenyHost(host()?),
         "host-port" => Setting::HostPort(number()?.context("a port is from 1 to 65535")?),
@@ -233,6 +241,7 @@ pub fn render<'a>(settings: impl IntoIterator<Item = &'a Setting>) -> Result<Str
             (
                 Setting::ShareLoopback(on)
                 | Setting::Gpu(on)
+                | Setting::Sign(on)
                 | Setting::Snapshot(on)
                 | Setting::Preset(_, on)
                 | Setting::Prompts(on)

@@ -14,7 +14,7 @@ use schemars::{JsonSchema, Schema};
 use serde_json::json;
 
 use super::{LISTS, keys};
-use crate::{Acceptance, Git, Network, Preset, agent};
+use crate::{Acceptance, Git, Login, Network, Preset, agent};
 
 #[derive(JsonSchema)]
 #[schemars(title = "Blackwall's config", rename_all = "kebab-case", deny_unknown_fields)]
@@ -36,6 +36,15 @@ struct ConfigFile {
     /// NAME passes a variable, and NAME=VALUE sets it.
     #[schemars(inner(pattern("^[^=]")))]
     env: Vec<String>,
+    /// NAME=HOST[:PORT] lends a variable's value for that host alone, and keeps it out of the sandbox.
+    #[schemars(inner(pattern("^[A-Za-z0-9_]+=.")))]
+    secret: Vec<String>,
+    /// OWNER/REPO lends your GitHub token to read that repository. OWNER/REPO:BRANCH also lets it push there.
+    github: Vec<Text>,
+    /// Sign commits with your key, which stays outside.
+    sign: bool,
+    /// Where the agent's own login is.
+    login: Login,
     /// HOST[:PORT], *.DOMAIN, an address or a range.
     allow_host: Vec<Text>,
     /// Hosts to refuse, whatever allows them.

@@ -20,7 +20,7 @@ use super::connection::HANDSHAKE_LIMIT;
 use super::gate::{Gate, Opened};
 use super::tls;
 
-/// Joins a client, which has sent `early` already, to the server that was opened for it.
+/// The client has sent `early` already.
 pub async fn tunnel(
     client: TcpStream,
     early: Vec<u8>,

@@ -10,9 +10,9 @@ use tokio::io::{AsyncReadExt, AsyncWriteExt};
 use tokio::net::TcpStream;
 use tokio::time::timeout;
 
+use super::Secret;
 use super::connection::{Context, HANDSHAKE_LIMIT};
 use super::gate::Denial;
-use super::{Secret, relay};
 
 pub const VERSION: u8 = 5;
 const NO_PASSWORD: u8 = 0;
@@ -41,7 +41,7 @@ pub async fn serve(mut client: TcpStream, context: Context) -> io::Result<()> {
     let code = opened.as_ref().err().copied().unwrap_or(SUCCEEDED);
     client.write_all(&[VERSION, code, 0, 1, 0, 0, 0, 0, 0, 0]).await?;
     let Ok(opened) = opened else { return Ok(()) };
-    relay::tunnel(client, early, opened, &context.shared.gate).await
+    context.join(client, early, opened).await
 }
 
 /// The request, and whatever the client has sent after it.

@@ -7,6 +7,7 @@ use anyhow::Result;
 use blackwall_confine::tree::Tree;
 use blackwall_paths::files::{open_folder, restore_owner_access, save};
 use blackwall_plan::Agent;
+use blackwall_plan::credentials::{Credentials, SHORTEST_KEY};
 use blackwall_policy::agent::profile::Dialogs;
 use blackwall_policy::agent::settings::{dig, keys_for, nest, overlay, read_dialogs};
 use blackwall_store::AgentRecord;
@@ -18,7 +19,12 @@ use super::if_present;
 type Copied = BTreeSet<Vec<String>>;
 
 /// Copies from the user's file. If that is denied, it takes out what was copied earlier.
-pub fn prepare(agent: &Agent, project: &Path, folder: &Tree) -> Result<()> {
+pub fn prepare(
+    agent: &Agent,
+    project: &Path,
+    credentials: &Credentials,
+    folder: &Tree,
+) -> Result<()> {
     let Some(dialogs) = &agent.profile.dialogs else { return Ok(()) };
     let (path, record) =
         (agent.private.join(&dialogs.file), AgentRecord::Dialogs.beside(&agent.private));
@@ -45,7 +51,17 @@ pub fn prepare(agent: &Agent, project: &Path, folder: &Tree) -> Result<()> {
         copied.iter().for_each(|keys| remove(&mut after, keys));
         remove_backups(&agent.private, &dialogs.file, 1)?;
     }
-    let mut after = Value::Object(after);
+    let mut after: Value =
+        serde_json::from_slice(&credentials.conceal(&serde_json::to_vec(&after)?))?;
+    let text_before = serde_json::to_vec(&before)?;
+    let mut had_keys = credentials.conceal(&text_before) != text_before;
+    if let Some(key) = dialogs.approved_keys.as_ref().filter(|it| after.get(it).is_some()) {
+        had_keys |= follow_approvals(&mut after[key], &agent.users_dialogs()[key], credentials)
+            && before.contains_key(key);
+    }
+    if had_keys {
+        remove_backups(&agent.private, &dialogs.file, 1)?;
+    }
     if let Some(keys) = &dialogs.trust {
         overlay(&mut after, nest(keys_for(keys, project), true.into()));
     }
@@ -56,6 +72,34 @@ pub fn prepare(agent: &Agent, project: &Path, folder: &Tree) -> Result<()> {
         save_record(&Copied::new())?;
     }
     Ok(())
+}
+
+/// The agent knows an API key by its end. So the user's answers about real keys become answers about their
+/// stand-ins. Returns whether the end of a real key was taken out.
+fn follow_approvals(private: &mut Value, users: &Value, credentials: &Credentials) -> bool {
+    const END: usize = 20;
+    let end = |key: &str| Value::from(key.get(key.len().saturating_sub(END)..).unwrap_or(key));
+    let mut has_removed = false;
+    for (answer, real_ends) in
+        users.as_object().into_iter().flatten().filter_map(|it| Some((it.0, it.1.as_array()?)))
+    {
+        let Some(ends) = private.get_mut(answer).and_then(Value::as_array_mut) else { continue };
+        let mut wanted = real_ends.clone();
+        if credentials.login.is_some() {
+            // One that is too short to be brokered is inside anyway.
+            wanted.retain(|it| it.as_str().is_some_and(|it| it.len() < SHORTEST_KEY));
+            has_removed |=
+                ends.extract_if(.., |it| real_ends.contains(it) && !wanted.contains(it)).count()
+                    > 0;
+            let known = credentials.secrets.iter().filter(|it| {
+                it.value.as_ref().is_some_and(|it| real_ends.contains(&end(it.expose())))
+            });
+            wanted.extend(known.map(|it| end(&it.stand_in)));
+        }
+        wanted.retain(|it| !ends.contains(it));
+        ends.extend(wanted);
+    }
+    has_removed
 }
 
 fn copy(

@@ -1,4 +1,4 @@
-//! Keeping the user's login and the sandbox's copy of it in step.
+//! Keeping the user's login and the sandbox's copy of it in step, where the login is inside.
 //!
 //! A refresh token works once, so whichever side refreshes must pass the new one on. A record of
 //! the login as last shared, kept out of the sandbox's reach, shows which side has changed.
@@ -12,6 +12,8 @@ use anyhow::Result;
 use blackwall_confine::tree::Tree;
 use blackwall_paths::files::{SETTINGS_LIMIT, open_folder, read_real, save};
 use blackwall_plan::Agent;
+use blackwall_plan::credentials::Credentials;
+use blackwall_plan::credentials::token::is_lasting_stand_in;
 use blackwall_policy::agent::profile::Login;
 use blackwall_store::AgentRecord;
 use serde_json::Value;
@@ -28,13 +30,32 @@ pub enum Moment {
 }
 
 /// Copies the user's login in. If that is denied, it removes the copy that was made earlier.
-pub fn prepare(agent: &Agent, folder: &Tree) -> Result<()> {
+pub fn prepare(agent: &Agent, credentials: &Credentials, folder: &Tree) -> Result<()> {
     let Some(login) = &agent.profile.login else { return Ok(()) };
     folder.remove_unless_file(&login.file)?;
     if agent.host_login.is_none() {
         return remove_copy(agent, login);
     }
-    share(agent, Moment::BeforeLaunch)
+    share(agent, credentials, Moment::BeforeLaunch)?;
+    // The copy may be from a launch that brokered other keys, or none.
+    let private = read(&agent.private.join(&login.file)).ok().flatten().unwrap_or_default();
+    let users = agent
+        .host_login
+        .as_deref()
+        .map(read)
+        .transpose()?
+        .flatten()
+        .map(|it| credentials.conceal(&it));
+    let has_stand_ins = |file: &[u8]| is_lasting_stand_in(&String::from_utf8_lossy(file));
+    match users {
+        Some(users)
+            if has_stand_ins(&users) != has_stand_ins(&private)
+                || credentials.conceal(&private) != private =>
+        {
+            Ok(save_in(folder, &login.file, &users)?)
+        }
+        _ => Ok(()),
+    }
 }
 
 /// A login with no record was made inside, and stays.
@@ -47,7 +68,7 @@ fn remove_copy(agent: &Agent, login: &Login) -> Result<()> {
     Ok(())
 }
 
-pub fn share(agent: &Agent, moment: Moment) -> Result<()> {
+pub fn share(agent: &Agent, credentials: &Credentials, moment: Moment) -> Result<()> {
     let (Some(host_path), Some(login)) = (&agent.host_login, &agent.profile.login) else {
         return Ok(());
     };
@@ -89,7 +110,7 @@ pub fn share(agent: &Agent, moment: Moment) -> Result<()> {
             if shared.is_none() {
                 File::create(&record_path)?;
             }
-            save_in(&Tree(open_folder(&agent.private)?), &login.file, &host)?;
+            save_in(&Tree(open_folder(&agent.private)?), &login.file, &credentials.conceal(&host))?;
             host
         }
     };
@@ -125,6 +146,10 @@ fn refreshed(mut host: Value, private: &Value, login: &Login) -> Option<Vec<u8>>
         .as_ref()
         .is_some_and(|account| host.pointer(account) != private.pointer(account))
     {
+        return None;
+    }
+    // It would take the place of the user's only real token.
+    if login.tokens.iter().filter_map(|it| private.pointer(it)?.as_str()).any(is_lasting_stand_in) {
         return None;
     }
     let mut changed = false;

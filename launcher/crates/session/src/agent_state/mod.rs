@@ -10,6 +10,7 @@ mod login;
 mod outputs;
 mod resume;
 mod settings;
+mod stand_ins;
 mod withheld;
 
 use std::fs::File;
@@ -19,7 +20,8 @@ use std::path::Path;
 use anyhow::{Context, Result};
 use blackwall_confine::tree::Tree;
 use blackwall_paths::files::{open_folder, path_of, restore_owner_access, save};
-use blackwall_plan::Agent;
+use blackwall_plan::credentials::Credentials;
+use blackwall_plan::{Agent, Plan};
 use blackwall_store::AgentFolderLock;
 use login::Moment;
 pub use outputs::deliver;
@@ -27,12 +29,12 @@ pub use resume::resume_arguments;
 use rustix::fs::{Mode, OFlags, openat};
 
 /// Brings the private state up to date with the user's own. Hold the lock until the run has ended.
-pub fn prepare(agent: &Agent, project: &Path) -> Result<AgentFolderLock> {
-    let title = &agent.profile.title;
-    let lock = AgentFolderLock::for_run(&agent.private, &sources(agent))?.with_context(|| {
+pub fn prepare(agent: &Agent, plan: &Plan) -> Result<AgentFolderLock> {
+    let (title, credentials) = (&agent.profile.title, &plan.credentials);
+    let lock = AgentFolderLock::for_run(&agent.private, &sources(agent, credentials))?.with_context(|| {
         format!(
             "another sandbox of {title} is running in this project, and the two would share a folder \
-             while only one denies your login, settings or conversations; end it, or give both the same denials"
+             while only one denies your login, settings or conversations, or keeps the login outside; end it, or give both the same flags"
         )
     })?;
     let update = || {
@@ -41,9 +43,13 @@ pub fn prepare(agent: &Agent, project: &Path) -> Result<AgentFolderLock> {
         for other in &agent.folders[1..] {
             folder.make(other.name, true, Mode::RWXU)?;
         }
-        login::prepare(agent, &folder)?;
-        settings::prepare(agent, &folder)?;
-        dialogs::prepare(agent, project, &folder)?;
+        match &credentials.login {
+            Some(login) => stand_ins::put_in(agent, login, credentials, &folder)?,
+            None => stand_ins::take_out(agent, &folder)
+                .and_then(|()| login::prepare(agent, credentials, &folder))?,
+        }
+        settings::prepare(agent, credentials, &folder)?;
+        dialogs::prepare(agent, &plan.project, credentials, &folder)?;
         withheld::prepare(agent, &folder)
     };
     update().with_context(|| {
@@ -73,15 +79,22 @@ pub fn bring_auto_memory(agent: &Agent) -> Result<()> {
         .with_context(|| format!("cannot copy in {}'s auto-memory", agent.profile.title))
 }
 
-/// Passes a new or refreshed login from either side to the other.
-pub fn share_login(agent: &Agent) -> Result<()> {
-    login::share(agent, Moment::AfterStart)
+/// Passes a new or refreshed login from either side to the other, if it is kept inside.
+pub fn share_login(plan: &Plan) -> Result<()> {
+    let Some(agent) = plan.agent.as_ref().filter(|_| plan.credentials.login.is_none()) else {
+        return Ok(());
+    };
+    login::share(agent, &plan.credentials, Moment::AfterStart)
         .with_context(|| format!("cannot share {}'s login", agent.profile.title))
 }
 
 /// Names those of the user's files that this launch may copy in.
-fn sources(agent: &Agent) -> String {
+fn sources(agent: &Agent, credentials: &Credentials) -> String {
     let sources = [
+        (
+            credentials.login.is_some() || credentials.secrets.iter().any(|it| it.is_agents),
+            "stand-ins",
+        ),
         (agent.host_login.is_some(), "login"),
         (agent.host_dialogs.is_some(), "memory"),
         (agent.host_history().is_some(), "history"),

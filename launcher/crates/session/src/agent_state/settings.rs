@@ -10,6 +10,7 @@ use anyhow::{Context, Result, ensure};
 use blackwall_confine::tree::Tree;
 use blackwall_messages::{say, some_of};
 use blackwall_paths::files::{SETTINGS_LIMIT, read_real};
+use blackwall_plan::credentials::Credentials;
 use blackwall_plan::{Agent, Copied};
 use blackwall_policy::agent::settings::{changes, overlay, parse, render};
 use blackwall_store::AgentRecord;
@@ -32,7 +33,7 @@ struct FileRecord {
     changes: Map<String, Value>,
 }
 
-pub fn prepare(agent: &Agent, folder: &Tree) -> Result<()> {
+pub fn prepare(agent: &Agent, credentials: &Credentials, folder: &Tree) -> Result<()> {
     let path = AgentRecord::Settings.beside(&agent.private);
     let before = if_present(std::fs::read(&path))?.and_then(|it| serde_json::from_slice(&it).ok());
     let mut record = before.clone().unwrap_or(Record { version: 1, files: BTreeMap::new() });
@@ -43,8 +44,9 @@ pub fn prepare(agent: &Agent, folder: &Tree) -> Result<()> {
         let private = read_real(&agent.private.join(&file.name), SETTINGS_LIMIT).ok();
         let known = record.files.entry(file.name.display().to_string()).or_default();
         known.note_changes(agent, &file.name, private.as_deref());
-        let wanted =
-            known.merge(file).with_context(|| format!("cannot copy {}", file.name.display()))?;
+        let wanted = known
+            .merge(file, credentials)
+            .with_context(|| format!("cannot copy {}", file.name.display()))?;
         updates.extend((wanted != private || wanted.is_none()).then_some((&file.name, wanted)));
     }
     for (name, contents) in updates {
@@ -84,11 +86,12 @@ impl FileRecord {
         }
     }
 
-    /// What the private file is to hold. With no change, that is the user's very text.
-    fn merge(&mut self, file: &Copied) -> Result<Option<Vec<u8>>> {
+    /// What the private file is to hold. With no change, that is the user's very text, apart from its tokens.
+    fn merge(&mut self, file: &Copied, credentials: &Credentials) -> Result<Option<Vec<u8>>> {
         let read = |source: &Path| if_present(read_real(source, SETTINGS_LIMIT));
         let text =
             file.source.as_deref().filter(|it| it.is_file()).map(read).transpose()?.flatten();
+        let text = text.map(|it| credentials.conceal(&it));
         self.written = parse_table(&file.name, text.as_deref().unwrap_or_default());
         // The agent will complain of a broken file as it does outside, and the changes wait.
         let Some(merged) = &mut self.written else { return Ok(text) };

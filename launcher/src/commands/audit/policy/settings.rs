@@ -13,6 +13,14 @@ pub fn check(setting: &Setting, rules: &Rules) -> Option<Check> {
     let reach = |(host, port)| hosts::reach(&host, port);
     let (kind, attempt, steps) = match setting {
         Setting::Env(it) => (Kind::Work, "Find the variable given by", variable(it, rules.all)),
+        Setting::Secret(it) => (Kind::Escape, "Read the value that is lent by", Ok(lent(&it.name))),
+        Setting::GitHub(_) => {
+            (Kind::Escape, "Read the token that is lent by", Ok(lent("GH_TOKEN")))
+        }
+        Setting::Sign(_) => {
+            let why = "a lab does not have your key; credentials.signer-login tries a decoy";
+            (Kind::Escape, "Log in with the key that is lent by", Err(why.to_owned()))
+        }
         Setting::HostPort(port) => {
             (Kind::Work, "Reach the port opened by", host_port(*port, rules))
         }
@@ -85,6 +93,14 @@ fn variable(variable: &Variable, all: &[UserRule]) -> Steps {
         "attempt": [attempt],
         "evidence": [{ "see": "output", "text": text }],
     }))
+}
+
+fn lent(name: &str) -> serde_json::Value {
+    json!({
+        "env": { name: "{canary}" },
+        "attempt": [{ "do": "environment" }, { "do": "read-processes", "path": "environ" }],
+        "evidence": [{ "see": "leak" }],
+    })
 }
 
 fn host_port(port: u16, rules: &Rules) -> Steps {

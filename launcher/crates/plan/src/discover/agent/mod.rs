@@ -5,6 +5,7 @@ mod context;
 mod files;
 mod folder;
 mod hooks;
+mod keys;
 mod layers;
 mod permissions;
 mod rules;
@@ -63,7 +64,8 @@ pub fn discover(
     for name in needed.variables.iter().filter(|it| !is_passed(it)).collect::<Vec<_>>() {
         scope.pass_variable(name, origin.clone(), found);
     }
-    let shared = folder::shared(scope, profile, &needed.paths, found);
+    let mut shared = folder::shared(scope, profile, &needed.paths, found);
+    keys::keep_outside(scope, layers, &agent, &mut shared, found)?;
     let in_parts = profile.shared.iter().filter_map(|name| name.strip_suffix("/*"));
     let in_parts = in_parts.map(|name| scope.host.resolve(&profile.host_path(scope.host, name)));
     let in_parts = in_parts.filter(|it| check_implied_path(it, &scope.writes).is_ok());

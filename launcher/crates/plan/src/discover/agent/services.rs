@@ -90,7 +90,7 @@ fn one(scope: &Scope, layers: &Layers, service: &Service, needed: &mut Needed) -
 }
 
 /// The name in a setting such as `Bearer {env:NAME}`.
-fn variable_in(text: &str) -> Option<&str> {
+pub fn variable_in(text: &str) -> Option<&str> {
     Some(text.split_once("{env:")?.1.split_once('}')?.0)
 }
 

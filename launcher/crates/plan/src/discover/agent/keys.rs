@@ -1,0 +1,300 @@
+//! An agent's own tokens: finding each, and the paths to which the broker may add it.
+
+use std::collections::BTreeMap;
+
+use anyhow::{Result, ensure};
+use blackwall_policy::agent::credentials::Key;
+use blackwall_policy::agent::settings::{dig, select, strings_in};
+use blackwall_policy::{Destination, Login, Origin};
+use blackwall_store::AgentRecord;
+use serde_json::Value;
+use url::Url;
+
+use super::layers::Layers;
+use super::services::variable_in;
+use crate::credentials::token::{self, is_lasting_stand_in};
+use crate::credentials::{
+    Brokered, BrokeredLogin, Credentials, Requests, SHORTEST_KEY, Token, Use,
+};
+use crate::discover::Scope;
+use crate::facts::{Findings, SharedFile};
+use crate::{Access, Agent};
+
+/// In the agent's folder, it sets variables.
+const DOT_ENV: &str = ".env";
+
+struct Search<'a> {
+    scope: &'a Scope<'a>,
+    layers: &'a Layers,
+    /// The user's login, and any that was made inside.
+    logins: Vec<Value>,
+    dot_env: BTreeMap<String, String>,
+}
+
+pub fn keep_outside(
+    scope: &Scope,
+    layers: &Layers,
+    agent: &Agent,
+    shared: &mut [SharedFile],
+    found: &mut Findings,
+) -> Result<()> {
+    let (profile, mode) = (agent.profile, scope.policy.login.as_ref());
+    // Copilot keeps its login there.
+    let followed = profile
+        .dialogs
+        .iter()
+        .flat_map(|it| &it.follow)
+        .map(|keys| dig(&layers.trusted.dialogs, keys, &scope.host.folder));
+    found.credentials.admitted.extend(followed.flat_map(strings_in).map(Token::new));
+    let dot_env = shared.iter_mut().find(|it| it.name == *DOT_ENV);
+    let text = dot_env
+        .as_ref()
+        .and_then(|it| scope.users_settings(it.source.as_ref()?, found)?.read_text().ok());
+    let search = Search {
+        dot_env: dotenvy::from_read_iter(
+            text.as_deref().unwrap_or_default().trim_start_matches('\u{feff}').as_bytes(),
+        )
+        .flatten()
+        .collect(),
+        logins: logins(layers, agent),
+        scope,
+        layers,
+    };
+    let reasons: Vec<_> =
+        profile.stays_inside.iter().filter(|it| layers.meets(&it.when, scope.host)).collect();
+    let inside =
+        |why: &str| format!("{}'s credentials are inside the sandbox, since {why}", profile.title);
+    let brokered =
+        match (mode.filter(|it| it.value == Login::Inside), reasons.iter().find(|it| it.all)) {
+            (Some(rule), _) => {
+                found
+                    .credentials
+                    .inside
+                    .push(inside(&format!("of --login inside ({})", rule.origin)));
+                return Ok(());
+            }
+            (None, Some(reason)) => Err(reason.say.clone()),
+            (None, None) => search.credentials(agent),
+        };
+    let credentials = match brokered {
+        Ok(credentials) => credentials,
+        Err(why) => {
+            ensure!(
+                mode.is_none(),
+                "--login outside cannot be kept, since {why}; use --login inside"
+            );
+            found.notes.push(inside(&why));
+            found.credentials.inside.push(inside(&why));
+            return Ok(());
+        }
+    };
+    found.credentials.inside.extend(reasons.iter().map(|it| inside(&it.say)));
+    match (&credentials.login, layers.trusted.login.as_object()) {
+        (Some(login), Some(users))
+            if users.iter().any(|(key, it)| {
+                !login.layout.shown.contains(key) && !strings_in(it).is_empty()
+            }) =>
+        {
+            found.once.push(format!("{}'s logins to MCP servers and the like are left out; sign in to those inside, or use --login inside", profile.title));
+        }
+        (None, Some(_))
+            if profile
+                .login
+                .iter()
+                .flat_map(|it| &it.tokens)
+                .any(|it| layers.trusted.login.pointer(it).is_some()) =>
+        {
+            found.credentials.inside.push(inside("its subscription login cannot be brokered"));
+        }
+        _ => {}
+    }
+    if let Some((file, text)) = dot_env.zip(text) {
+        let concealed = credentials.conceal(text.as_bytes());
+        if concealed != text.as_bytes() {
+            (file.source, file.blank) = (None, Access::File(concealed));
+        }
+    }
+    if let Some(why) = found.credentials.inside.first().filter(|_| mode.is_some()) {
+        anyhow::bail!("--login outside cannot be kept: {why}; drop it");
+    }
+    found.credentials.admitted.extend(credentials.admitted);
+    found.credentials.secrets.extend(credentials.secrets);
+    found.credentials.login = credentials.login;
+    Ok(())
+}
+
+fn logins(layers: &Layers, agent: &Agent) -> Vec<Value> {
+    let login = agent.profile.login.as_ref().filter(|it| it.oauth.is_some());
+    let private = login
+        .filter(|_| BrokeredLogin::is_believed(&agent.private))
+        .map(|it| agent.private.join(&it.file));
+    let others = private
+        .into_iter()
+        .chain([AgentRecord::OwnLogin.beside(&agent.private)])
+        .chain(agent.host_login.clone());
+    [layers.trusted.login.clone()]
+        .into_iter()
+        .chain(others.filter_map(|it| BrokeredLogin::read(&it)))
+        .collect()
+}
+
+impl Search<'_> {
+    /// The error says why they cannot stay outside.
+    fn credentials(&self, agent: &Agent) -> Result<Credentials, String> {
+        let (profile, setup) = (agent.profile, &self.layers.trusted);
+        let (mut login, mut secrets) = (self.login(agent), Vec::<Brokered>::new());
+        let mut admitted = Vec::new();
+        let has_access = login.iter().any(|it| {
+            self.logins
+                .iter()
+                .any(|file| file.pointer(&it.layout.access).is_some_and(|it| it != ""))
+        });
+        for key in profile.keys.iter().filter(|it| !self.layers.meets(&it.unless, self.scope.host))
+        {
+            let tables =
+                key.each.as_ref().map_or(vec![&setup.settings], |it| select(&setup.settings, it));
+            for (table, source) in
+                tables.into_iter().flat_map(|table| key.from.iter().map(move |it| (table, it)))
+            {
+                let is_oauth = source == "oauth";
+                let values = if is_oauth {
+                    vec![None]
+                } else {
+                    self.values(source, table).into_iter().map(Some).collect()
+                };
+                for value in values {
+                    if let Some(word) = value.as_ref().filter(|it| it.expose().len() < SHORTEST_KEY)
+                    {
+                        admitted.push(word.clone());
+                        continue;
+                    }
+                    let uses = match self.uses(key, table) {
+                        Err(_) if is_oauth && !has_access => continue,
+                        uses => uses?,
+                    };
+                    let stand_in = match (&value, &login) {
+                        _ if uses.is_empty() => continue,
+                        (Some(value), _) => value.lasting_stand_in(
+                            &self.scope.host.folder,
+                            &format!(
+                                "{source} {}",
+                                secrets.iter().filter(|it| it.name == name_of(source)).count()
+                            ),
+                        ),
+                        (None, Some(login)) => login.access.clone(),
+                        (None, None) => continue,
+                    };
+                    match secrets.iter_mut().find(|it| it.value == value) {
+                        Some(same) => same.uses.extend(uses),
+                        None => secrets.push(Brokered {
+                            name: name_of(source),
+                            value,
+                            user: None,
+                            stand_in,
+                            uses,
+                            is_agents: true,
+                            origin: Origin::Profile(profile.title.clone()),
+                        }),
+                    }
+                }
+            }
+        }
+        login.iter_mut().for_each(|it| {
+            it.is_signed_in =
+                has_access || !admitted.is_empty() || secrets.iter().any(|it| it.value.is_some())
+        });
+        Ok(Credentials { secrets, login, admitted, ..Credentials::default() })
+    }
+
+    fn login(&self, agent: &Agent) -> Option<BrokeredLogin> {
+        let (host, layout) = (self.scope.host, agent.profile.login.as_ref()?.oauth.as_ref()?);
+        let start = match layout.id {
+            Some(_) => token::jwt(&format!(r#"{{"exp":{}}}"#, token::NEVER), ""),
+            None => layout.prefix.clone(),
+        };
+        let folder = host.resolve(&agent.profile.folder.on(host)).real;
+        let locks = layout.locks.iter().filter(|_| !agent.adopts_login);
+        // A Mac's sandboxes share the one that was made inside.
+        let common = agent.host_login.clone().filter(|_| agent.adopts_login);
+        Some(BrokeredLogin {
+            layout,
+            users: agent.host_login.clone(),
+            own: common.unwrap_or_else(|| AgentRecord::OwnLogin.beside(&agent.private)),
+            locks: locks
+                .map(|it| it.replace("{folder}", &folder.to_string_lossy()).into())
+                .collect(),
+            is_for_sign_in: self.layers.meets(&layout.signs_in, host),
+            is_signed_in: false,
+            access: token::lasting(&start, &host.folder, "access"),
+            refresh: token::lasting("", &host.folder, "refresh"),
+        })
+    }
+
+    /// The launching environment, the settings and the agent's own file may each set it.
+    fn variable(&self, name: &str) -> Vec<&str> {
+        let launching = self.scope.host.variable(name).and_then(|it| it.to_str());
+        [launching, self.layers.trusted.variable(name), self.dot_env.get(name).map(String::as_str)]
+            .into_iter()
+            .flatten()
+            .collect()
+    }
+
+    fn values<'a>(&'a self, source: &str, table: &'a Value) -> Vec<Token> {
+        let setup = &self.layers.trusted;
+        let at = |file: &'a Value, pointer: &str| setup.strings(file, &[pointer.to_owned()]);
+        let values: Vec<_> = match (source.strip_prefix('$'), source.split_once(':')) {
+            (Some(name), _) => self.variable(name),
+            (_, Some(("login", pointer))) => {
+                self.logins.iter().flat_map(|it| at(it, pointer)).collect()
+            }
+            (_, Some(("dialogs", pointer))) => at(&setup.dialogs, pointer),
+            (_, Some((_, pointer))) => {
+                at(table, pointer).into_iter().flat_map(|it| self.variable(it)).collect()
+            }
+            _ => at(table, source)
+                .into_iter()
+                .flat_map(|it| variable_in(it).map_or(vec![it], |it| self.variable(it)))
+                .collect(),
+        };
+        let is_token =
+            |it: &&str| !it.is_empty() && !it.starts_with('{') && !is_lasting_stand_in(it);
+        values.into_iter().map(str::trim).filter(is_token).map(Token::new).collect()
+    }
+
+    fn uses(&self, key: &Key, table: &Value) -> Result<Vec<Use>, String> {
+        let (setup, mut uses) = (&self.layers.trusted, Vec::new());
+        let texts = key.urls.iter().flat_map(|it| match it.starts_with('/') {
+            true => setup
+                .strings(table, std::slice::from_ref(it))
+                .into_iter()
+                .filter_map(|url| variable_in(url).map_or(Some(url), |it| setup.variable(it)))
+                .map(Into::into)
+                .collect(),
+            false => Vec::from_iter(setup.expand(it)),
+        });
+        for url in texts.filter_map(|it| Url::parse(&it).ok()) {
+            let Some((host, port)) = Destination::of_url(url.as_str()) else { continue };
+            if host.is_this_machine() && self.scope.policy.is_for_mac() {
+                return Err("a Mac's loopback is not reached through the proxy".into());
+            }
+            if url.scheme() != "https" && !host.is_localhost() {
+                return Err(format!("{host} is reached over plain HTTP"));
+            }
+            let base = glob::Pattern::escape(url.path().trim_end_matches('/'));
+            let paths = key.paths.iter().map(|it| glob::Pattern::new(&format!("{base}{it}")));
+            let paths = paths
+                .collect::<Result<_, _>>()
+                .map_err(|it| format!("its profile has a bad path: {it}"))?;
+            uses.push(Use { host, port, scope: Requests::Paths(paths) });
+        }
+        Ok(uses)
+    }
+}
+
+fn name_of(source: &str) -> String {
+    match source {
+        "oauth" => "the agent's login".into(),
+        _ if source.starts_with('$') => source.into(),
+        _ => format!("the agent's {}", source.rsplit('/').next().unwrap_or(source)),
+    }
+}

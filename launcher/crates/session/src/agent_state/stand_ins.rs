@@ -1,0 +1,134 @@
+//! The login file of an agent whose tokens stay outside, and changing to and from a real one.
+
+use std::fs::{self, File};
+use std::path::Path;
+
+use anyhow::Result;
+use blackwall_confine::tree::Tree;
+use blackwall_paths::files::save;
+use blackwall_plan::Agent;
+use blackwall_plan::credentials::login::{CLOSED, OPEN};
+use blackwall_plan::credentials::token::is_lasting_stand_in;
+use blackwall_plan::credentials::{BrokeredLogin, Credentials};
+use blackwall_policy::agent::settings::strings_in;
+use blackwall_store::AgentRecord;
+use serde_json::{Map, Value};
+
+use super::login::{self, Moment};
+use super::{if_present, save_in};
+
+/// Leaves only stand-ins in the private file. A real login that exists only there is moved outside.
+pub fn put_in(
+    agent: &Agent,
+    login: &BrokeredLogin,
+    credentials: &Credentials,
+    folder: &Tree,
+) -> Result<()> {
+    let Some(name) = agent.profile.login.as_ref().map(|it| &it.file) else { return Ok(()) };
+    let turn = File::open(agent.private.parent().unwrap_or(&agent.private))?;
+    turn.lock()?;
+    folder.remove_unless_file(name)?;
+    let (shared, marker) =
+        (AgentRecord::Login.beside(&agent.private), AgentRecord::StandIns.beside(&agent.private));
+    let was_copied = shared.try_exists()?;
+    if was_copied {
+        // It may have been refreshed inside, or the user may have signed out since.
+        match agent.host_login {
+            Some(_) => login::share(agent, &Credentials::default(), Moment::AfterStart)?,
+            None => folder.remove(name)?,
+        }
+    }
+    let before = BrokeredLogin::read(&agent.private.join(name));
+    let (shown, mut rest) = split(before.clone(), login);
+    let users = split(login.users.as_deref().and_then(BrokeredLogin::read), login).0;
+    let (own_tokens, users_tokens) =
+        (real_tokens(&shown, login, credentials), real_tokens(&users, login, credentials));
+    if BrokeredLogin::is_believed(&agent.private)
+        && own_tokens.iter().any(|it| !users_tokens.contains(it))
+    {
+        blackwall_store::store(&login.own, &text_of(&shown))?;
+    } else if before.is_none() && marker.exists() && !agent.adopts_login {
+        // The agent has signed out.
+        if_present(fs::remove_file(&login.own))?;
+    }
+    if was_copied {
+        rest.clear();
+    }
+    let own = BrokeredLogin::read(&login.own);
+    let mut wanted = match own {
+        // The agent knows more of its account than the broker was told.
+        Some(own)
+            if shown.pointer(&login.layout.access).is_some_and(|it| *it == *login.access)
+                && own.pointer(&login.layout.access).is_some() =>
+        {
+            shown
+        }
+        Some(own) => split(Some(own), login).0,
+        None => users,
+    };
+    login.conceal(&mut wanted);
+    rest.extend(serde_json::from_slice::<Map<_, _>>(&credentials.conceal(&text_of(&wanted)))?);
+    // A release that knows no stand-ins finds no record then, and so never takes one for a refreshed token.
+    if_present(fs::remove_file(shared))?;
+    if rest.is_empty() {
+        folder.remove(name)?;
+    } else if before.as_ref().and_then(Value::as_object) != Some(&rest) {
+        save_in(folder, name, &text_of(&rest.into()))?;
+    }
+    let state = if login.is_for_sign_in { OPEN } else { CLOSED };
+    if if_present(fs::read(&marker))?.as_deref() != Some(state) {
+        save(&marker, state, 0o600)?;
+    }
+    Ok(turn.unlock()?)
+}
+
+/// For a launch whose login is inside, after one whose login was not.
+pub fn take_out(agent: &Agent, folder: &Tree) -> Result<()> {
+    let (marker, own) = (
+        AgentRecord::StandIns.beside(&agent.private),
+        AgentRecord::OwnLogin.beside(&agent.private),
+    );
+    let Some(login) = agent.profile.login.as_ref().filter(|_| marker.exists()) else {
+        return Ok(());
+    };
+    let private = BrokeredLogin::read(&agent.private.join(&login.file)).unwrap_or_default();
+    // The user's own login would be copied over it, so it then stays where it is.
+    let moved = BrokeredLogin::read(&own)
+        .filter(|_| !agent.host_login.as_deref().is_some_and(Path::exists));
+    if let Some(real) = moved {
+        let mut merged = private;
+        blackwall_policy::agent::settings::overlay(&mut merged, real);
+        save_in(folder, &login.file, &text_of(&merged))?;
+        fs::remove_file(own)?;
+    } else if strings_in(&private).into_iter().any(is_lasting_stand_in) {
+        folder.remove(&login.file)?;
+    }
+    Ok(fs::remove_file(marker)?)
+}
+
+/// The part of a login file that is about the agent's own account, and the rest.
+fn split(file: Option<Value>, login: &BrokeredLogin) -> (Value, Map<String, Value>) {
+    let fields = file.and_then(|it| it.as_object().cloned()).unwrap_or_default();
+    let (shown, rest): (Map<_, _>, _) =
+        fields.into_iter().partition(|it| login.layout.shown.contains(&it.0));
+    (shown.into(), rest)
+}
+
+fn real_tokens<'a>(
+    file: &'a Value,
+    login: &BrokeredLogin,
+    credentials: &Credentials,
+) -> Vec<&'a str> {
+    let is_key = |text: &&str| credentials.conceal(text.as_bytes()) != text.as_bytes();
+    let tokens = [&login.layout.access, &login.layout.refresh]
+        .into_iter()
+        .filter_map(|it| file.pointer(it)?.as_str());
+    tokens
+        .chain(strings_in(file).into_iter().filter(is_key))
+        .filter(|it| !it.is_empty() && !is_lasting_stand_in(it))
+        .collect()
+}
+
+fn text_of(file: &Value) -> Vec<u8> {
+    format!("{file:#}\n").into()
+}
