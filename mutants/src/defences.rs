@@ -7,10 +7,12 @@ use serde::Deserialize;
 
 use crate::conditions::Condition;
 
-const FILES: [&str; 7] = [
+const FILES: [&str; 8] = [
+    include_str!("../defences/changes.toml"),
     include_str!("../defences/walls.toml"),
     include_str!("../defences/seals.toml"),
     include_str!("../defences/proxy.toml"),
+    include_str!("../defences/credentials.toml"),
     include_str!("../defences/grants.toml"),
     include_str!("../defences/runs.toml"),
     include_str!("../defences/agents.toml"),

@@ -10,7 +10,7 @@ use std::sync::{Arc, LockResult, Mutex, MutexGuard};
 use assert_cmd::prelude::*;
 use serde_json::{Value, json};
 
-use crate::model::{Model, send_json};
+use crate::model::{Heard, Model, Step, send_json};
 use crate::support::network::read_request;
 use crate::support::servers::{self, Server};
 use crate::support::{Scratch, eventually};
@@ -86,10 +86,15 @@ pub fn claude_signs_in() {
     let (mut child, state) = begin_sign_in(&scratch, &["claude", "auth", "login"]);
     writeln!(child.stdin.as_ref().unwrap(), "the-code#{state}").unwrap();
     assert!(child.wait().unwrap().success(), "{}", scratch.read("printed"));
-    scratch
-        .confined(&["--as", "claude"], "grep access-1 ~/.claude/.credentials.json")
-        .assert()
-        .success();
+    is_kept_outside(&scratch, "claude", "~/.claude/.credentials.json");
+}
+
+/// A login that was made inside shows there only with `--login inside`, and lasts through each change.
+fn is_kept_outside(scratch: &Scratch, name: &str, file: &str) {
+    for (mode, test) in [("outside", "!"), ("inside", ""), ("outside", "!"), ("inside", "")] {
+        let script = format!("test -s {file} && {test} grep -rq -e access-1 -e refresh-1 ~");
+        scratch.confined(&["--as", name, "--login", mode], &script).assert().success();
+    }
 }
 
 pub fn codex_signs_in() {
@@ -102,10 +107,11 @@ pub fn codex_signs_in() {
         ))
         .success();
     assert!(child.wait().unwrap().success(), "{}", scratch.read("printed"));
-    scratch.confined(&["--as", "codex"], "grep access-1 ~/.codex/auth.json").assert().success();
+    is_kept_outside(&scratch, "codex", "~/.codex/auth.json");
 }
 
-/// Lets the login expire three times, and has it refreshed inside, outside, and inside again.
+/// Lets the login expire again and again. It is refreshed for two sandboxes at once, by the agent outside,
+/// by the agent inside, and for a sandbox again. At last a sandbox signs out.
 fn take_turns(
     scratch: &Scratch,
     service: &Service,
@@ -113,40 +119,58 @@ fn take_turns(
     file: &str,
     expire: fn(&mut Value),
     start: impl Fn(&mut Command),
+    sign_out: &[&str],
 ) {
-    for (turn, mut command) in (1..).zip([agent(scratch), unconfined(scratch), agent(scratch)]) {
+    let authority = scratch.home.join("ca.pem");
+    let trusting = [("NODE_EXTRA_CA_CERTS", &authority), ("SSL_CERT_FILE", &authority)];
+    let (mut elsewhere, mut holding) = (agent(scratch), agent(scratch));
+    elsewhere.current_dir(scratch.write("second/file", "").parent().unwrap());
+    scratch.on_host("git init -q ~/second").success();
+    holding.args(["--login", "inside"]);
+    let turns = [vec![agent(scratch), elsewhere], vec![unconfined(scratch)], vec![holding], vec![agent(scratch)]];
+    for (turn, commands) in (1..).zip(turns) {
         let mut login = serde_json::from_str(&scratch.read(file)).unwrap();
         expire(&mut login);
         scratch.write(file, login.to_string());
-        start(&mut command);
-        let authority = scratch.home.join("ca.pem");
-        command
-            .env("NODE_EXTRA_CA_CERTS", &authority)
-            .env("SSL_CERT_FILE", &authority)
-            .assert()
-            .success();
+        std::thread::scope(|scope| {
+            for mut command in commands {
+                start(command.envs(trusting));
+                scope.spawn(move || command.assert().success().stdout("finished\n"));
+            }
+        });
         assert_eq!(service.turn.load(Ordering::SeqCst), turn);
-        assert!(model.heard().head.contains(&format!("access-{turn}")), "{}", model.heard().head);
+        let Heard { head, results, .. } = model.heard();
+        assert!(head.contains(&format!("access-{turn}")), "{head}");
+        assert_eq!(results[0].contains(&format!("refresh-{turn}")), [2, 3].contains(&turn), "{results:?}");
         assert!(scratch.read(file).contains(&format!("refresh-{turn}")));
     }
+    agent(scratch).envs(trusting).args(sign_out).assert().success();
+    assert_eq!(service.turn.load(Ordering::SeqCst), 4, "the token was used or revoked");
+    assert!(scratch.read(file).contains("refresh-4"));
+}
+
+/// It has the agent look for its refresh token.
+fn searching(file: &str) -> Model {
+    Model::start(vec![Step::Shell(format!("grep -o 'refresh-[0-9]' ~/{file}"))])
 }
 
 pub fn claude() {
-    let (scratch, model, file) =
-        (furnished(), Model::start(Vec::new()), ".claude/.credentials.json");
+    let (scratch, file) = (furnished(), ".claude/.credentials.json");
+    let model = searching(file);
     let service = Service::start(&scratch, 0);
     let login = json!({"accessToken": "access-0", "refreshToken": "refresh-0", "scopes": ["user:inference"], "subscriptionType": "max"});
     scratch.write(file, json!({"claudeAiOauth": login}).to_string());
     let expire = |login: &mut Value| login["claudeAiOauth"]["expiresAt"] = 1000.into();
     take_turns(&scratch, &service, &model, file, expire, |command| {
         command
-            .args(["claude", "-p", "go"])
+            .args(["claude", "-p", "go", "--allowedTools", "Bash"])
             .env("ANTHROPIC_BASE_URL", format!("http://127.0.0.1:{}", model.port));
-    });
+    }, &["claude", "auth", "logout"]);
 }
 
 pub fn codex() {
-    let (scratch, model, file) = (furnished(), Model::start(Vec::new()), ".codex/auth.json");
+    let (scratch, file) = (furnished(), ".codex/auth.json");
+    let model = searching(file);
     let service = Service::start(&scratch, 1);
     let tokens = json!({"id_token": "e30.e30.e30", "access_token": "access-0", "refresh_token": "refresh-0", "account_id": "a"});
     scratch.write(file, json!({"tokens": tokens}).to_string());
@@ -157,6 +181,6 @@ pub fn codex() {
     ));
     let expire = |login: &mut Value| login["last_refresh"] = "2020-01-01T00:00:00Z".into();
     take_turns(&scratch, &service, &model, file, expire, |command| {
-        command.args(["codex", "exec", "go"]);
-    });
+        command.args(["codex", "exec", "--dangerously-bypass-approvals-and-sandbox", "go"]);
+    }, &["codex", "logout"]);
 }

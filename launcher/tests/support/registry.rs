@@ -4,8 +4,14 @@ use std::io::Write;
 use std::net::{TcpListener, TcpStream};
 use std::path::{Path, PathBuf};
 
+use base64::prelude::{BASE64_STANDARD, Engine};
+
 use super::Scratch;
 use super::network::read_request;
+use super::servers::Server;
+
+/// What a private registry wants to see.
+pub const TOKEN: &str = "the-token-of-the-user";
 
 pub struct Registry {
     pub url: String,
@@ -15,6 +21,17 @@ pub struct Registry {
 impl Registry {
     /// Serves `~/registry`.
     pub fn start(scratch: &Scratch) -> Self {
+        Self::serve(scratch, false)
+    }
+
+    /// One that has TLS, at the address with this number, and serves nobody without [`TOKEN`].
+    pub fn private(scratch: &Scratch, number: u8, name: &str) -> (Self, Server) {
+        let mut registry = Self::serve(scratch, true);
+        let plain = std::mem::replace(&mut registry.url, format!("https://{name}"));
+        (registry, Server::tls(scratch, number, name, plain.trim_start_matches("http://")))
+    }
+
+    fn serve(scratch: &Scratch, is_private: bool) -> Self {
         let (listener, folder) =
             (TcpListener::bind("127.0.0.1:0").unwrap(), scratch.home.join("registry"));
         std::fs::create_dir(&folder).unwrap();
@@ -23,7 +40,7 @@ impl Registry {
             folder: folder.clone(),
         };
         std::thread::spawn(move || {
-            listener.incoming().take(1000).flatten().filter_map(|it| serve(it, &folder)).count()
+            listener.incoming().take(1000).flatten().filter_map(|it| serve(it, &folder, is_private)).count()
         });
         registry
     }
@@ -46,8 +63,21 @@ impl Registry {
     }
 }
 
-fn serve(mut stream: TcpStream, folder: &Path) -> Option<()> {
+/// Answers a request that lacks [`TOKEN`], and then returns `None`.
+pub fn demand_token(mut stream: &TcpStream, head: &str) -> Option<()> {
+    let decoded = head.split_whitespace().filter_map(|it| BASE64_STANDARD.decode(it).ok());
+    if decoded.chain([head.into()]).any(|it| String::from_utf8_lossy(&it).contains(TOKEN)) {
+        return Some(());
+    }
+    let head = "WWW-Authenticate: Basic realm=\"it\"\r\nContent-Length: 0\r\nConnection: close";
+    write!(stream, "HTTP/1.1 401 Unauthorized\r\n{head}\r\n\r\n").ok().and(None)
+}
+
+fn serve(mut stream: TcpStream, folder: &Path, is_private: bool) -> Option<()> {
     let (path, head, _) = read_request(&stream)?;
+    if is_private {
+        demand_token(&stream, &head)?;
+    }
     let path = path.split('?').next()?.replace("%2f", "/").replace("%2F", "/");
     // A file with this ending holds the address to which a request is redirected.
     if let Ok(to) = std::fs::read_to_string(folder.join(format!("{}.moved", &path[1..]))) {

@@ -16,6 +16,12 @@ pub fn prepare() {
             "git.example",
             "ssh.example",
             "proxy.golang.org storage.googleapis.com",
+            "api.example",
+            "chained.example",
+            "npm.example",
+            "pypi.example",
+            "crates.example",
+            "github.com api.github.com",
         ],
         "",
     );

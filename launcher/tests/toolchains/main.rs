@@ -2,11 +2,14 @@
 
 mod clients;
 mod git;
+mod github;
 mod managers;
 mod packages;
 mod programs;
+mod signing;
 #[path = "../support/mod.rs"]
 mod support;
+mod tokens;
 
 use std::path::Path;
 
@@ -56,6 +59,14 @@ fn main() {
         ("a_database_client_needs_know_of_no_proxy", clients::database),
         ("git_works_over_https", clients::git_over_https),
         ("git_works_over_ssh", clients::git_over_ssh),
+        ("clients_use_a_lent_token_with_no_set_up", tokens::clients),
+        ("a_token_is_lent_through_a_companys_proxy", tokens::chained),
+        ("npm_installs_from_a_private_registry_and_cannot_publish", tokens::npm),
+        ("pip_and_uv_install_from_a_private_index", tokens::python),
+        ("cargo_fetches_from_a_private_registry", tokens::cargo),
+        ("git_and_gh_keep_to_one_repository_and_its_branches", github::one_repository),
+        ("commits_are_signed_with_an_ssh_key_that_stays_outside", signing::by_ssh),
+        ("commits_are_signed_with_an_openpgp_key_that_stays_outside", signing::by_openpgp),
         ("mises_shims_resolve", programs::mise),
     ];
     support::network::run_sealed(TOOLS, clients::prepare, &trials);
@@ -83,4 +94,11 @@ fn outside(scratch: &Scratch, script: &str) -> Assert {
 
 fn inside(scratch: &Scratch, script: &str) -> Assert {
     with_tools(scratch, &[BLACKWALL, "run", "--"], script).success()
+}
+
+/// Inside, with these variables in the launching environment, where the stand-in servers are trusted.
+fn lending(scratch: &Scratch, variables: &[&str], flags: &[&str], script: &str) -> Assert {
+    let roots = format!("SSL_CERT_FILE={}/ca.pem", scratch.home.display());
+    let prefix = [&["env", &roots], variables, &[BLACKWALL], flags, &["run", "--"]].concat();
+    with_tools(scratch, &prefix, script)
 }

@@ -35,10 +35,8 @@ pub fn home_stays(scratch: &Scratch, work: impl FnOnce()) {
     scratch.on_host("chmod -R u+rwX ~").success();
 }
 
-pub fn cargo() {
-    let scratch = Scratch::with_repository();
-    let registry = Registry::start(&scratch);
-    registry.publish(&scratch, r#"
+pub fn publish_crates(scratch: &Scratch, registry: &Registry) {
+    registry.publish(scratch, r#"
         echo "{\"dl\":\"$url/{crate}.tgz\"}" >config.json; mkdir -p wa/rm co/ld
         for it in wa/rm/warm co/ld/cold; do
           name=${it##*/}; mkdir -p $name-1.0.0/src
@@ -46,6 +44,12 @@ pub fn cargo() {
           echo "pub const NAME: &str = \"$name\";" >$name-1.0.0/src/lib.rs; tar czf $name.tgz $name-1.0.0
           echo "{\"name\":\"$name\",\"vers\":\"1.0.0\",\"deps\":[],\"features\":{},\"cksum\":\"$(sha256sum <$name.tgz | cut -c-64)\"}" >$it
         done"#);
+}
+
+pub fn cargo() {
+    let scratch = Scratch::with_repository();
+    let registry = Registry::start(&scratch);
+    publish_crates(&scratch, &registry);
     scratch.write(".cargo/credentials.toml", "registry.token = 'the-token'");
     scratch.write(
         ".cargo/config.toml",
@@ -94,8 +98,13 @@ pub fn node(manager: &str) {
 pub fn python_project() -> (Scratch, Registry) {
     let scratch = Scratch::with_repository();
     let registry = Registry::start(&scratch);
+    publish_wheels(&scratch, &registry);
+    (scratch, registry)
+}
+
+pub fn publish_wheels(scratch: &Scratch, registry: &Registry) {
     registry.publish(
-        &scratch,
+        scratch,
         r#"
         for name in warm cold; do
           info=$name-1.0.dist-info wheel=$name-1.0-py3-none-any.whl; mkdir $name $info
@@ -107,7 +116,6 @@ pub fn python_project() -> (Scratch, Registry) {
         done"#,
     );
     scratch.write("project/test_app.py", "import cold, warm\nprint(warm.__name__, cold.__name__)");
-    (scratch, registry)
 }
 
 pub fn pip() {
@@ -145,7 +153,12 @@ pub fn uv() {
 fn go_project() -> (Scratch, Registry) {
     let scratch = Scratch::with_repository();
     let registry = Registry::start(&scratch);
-    registry.publish(&scratch, r#"
+    publish_modules(&scratch, &registry);
+    (scratch, registry)
+}
+
+pub fn publish_modules(scratch: &Scratch, registry: &Registry) {
+    registry.publish(scratch, r#"
         for name in warm cold; do
           it=example.org/$name; mkdir -p $it/@v $it@v1.0.0
           echo v1.0.0 >$it/@v/list; echo '{"Version":"v1.0.0"}' >$it/@v/v1.0.0.info
@@ -160,7 +173,6 @@ fn go_project() -> (Scratch, Registry) {
         r#"package app; import ("testing"; "example.org/warm"; "example.org/cold")
         func TestNames(t *testing.T) { t.Log(warm.Name, cold.Name) }"#,
     );
-    (scratch, registry)
 }
 
 /// The stand-ins have the real names, so the preset alone must allow them.
