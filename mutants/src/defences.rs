@@ -7,7 +7,7 @@ use serde::Deserialize;
 
 use crate::conditions::Condition;
 
-const FILES: [&str; 8] = [
+const FILES: [&str; 9] = [
     include_str!("../defences/changes.toml"),
     include_str!("../defences/walls.toml"),
     include_str!("../defences/seals.toml"),

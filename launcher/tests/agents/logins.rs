@@ -127,7 +127,12 @@ fn take_turns(
     elsewhere.current_dir(scratch.write("second/file", "").parent().unwrap());
     scratch.on_host("git init -q ~/second").success();
     holding.args(["--login", "inside"]);
-    let turns = [vec![agent(scratch), elsewhere], vec![unconfined(scratch)], vec![holding], vec![agent(scratch)]];
+    let turns = [
+        vec![agent(scratch), elsewhere],
+        vec![unconfined(scratch)],
+        vec![holding],
+        vec![agent(scratch)],
+    ];
     for (turn, commands) in (1..).zip(turns) {
         let mut login = serde_json::from_str(&scratch.read(file)).unwrap();
         expire(&mut login);
@@ -141,7 +146,11 @@ fn take_turns(
         assert_eq!(service.turn.load(Ordering::SeqCst), turn);
         let Heard { head, results, .. } = model.heard();
         assert!(head.contains(&format!("access-{turn}")), "{head}");
-        assert_eq!(results[0].contains(&format!("refresh-{turn}")), [2, 3].contains(&turn), "{results:?}");
+        assert_eq!(
+            results[0].contains(&format!("refresh-{turn}")),
+            [2, 3].contains(&turn),
+            "{results:?}"
+        );
         assert!(scratch.read(file).contains(&format!("refresh-{turn}")));
     }
     agent(scratch).envs(trusting).args(sign_out).assert().success();
@@ -161,11 +170,19 @@ pub fn claude() {
     let login = json!({"accessToken": "access-0", "refreshToken": "refresh-0", "scopes": ["user:inference"], "subscriptionType": "max"});
     scratch.write(file, json!({"claudeAiOauth": login}).to_string());
     let expire = |login: &mut Value| login["claudeAiOauth"]["expiresAt"] = 1000.into();
-    take_turns(&scratch, &service, &model, file, expire, |command| {
-        command
-            .args(["claude", "-p", "go", "--allowedTools", "Bash"])
-            .env("ANTHROPIC_BASE_URL", format!("http://127.0.0.1:{}", model.port));
-    }, &["claude", "auth", "logout"]);
+    take_turns(
+        &scratch,
+        &service,
+        &model,
+        file,
+        expire,
+        |command| {
+            command
+                .args(["claude", "-p", "go", "--allowedTools", "Bash"])
+                .env("ANTHROPIC_BASE_URL", format!("http://127.0.0.1:{}", model.port));
+        },
+        &["claude", "auth", "logout"],
+    );
 }
 
 pub fn codex() {
@@ -180,7 +197,15 @@ pub fn codex() {
          model_providers.s = {{ name = 's', base_url = '{url}/v1', wire_api = 'responses', requires_openai_auth = true }}"
     ));
     let expire = |login: &mut Value| login["last_refresh"] = "2020-01-01T00:00:00Z".into();
-    take_turns(&scratch, &service, &model, file, expire, |command| {
-        command.args(["codex", "exec", "--dangerously-bypass-approvals-and-sandbox", "go"]);
-    }, &["codex", "logout"]);
+    take_turns(
+        &scratch,
+        &service,
+        &model,
+        file,
+        expire,
+        |command| {
+            command.args(["codex", "exec", "--dangerously-bypass-approvals-and-sandbox", "go"]);
+        },
+        &["codex", "logout"],
+    );
 }

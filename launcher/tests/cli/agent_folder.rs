@@ -8,6 +8,7 @@ use serde_json::json;
 use crate::support::{BLACKWALL, Scratch, Session};
 
 const LOGIN: &str = ".claude/.credentials.json";
+const COPIED: [&str; 2] = ["--login", "inside"];
 
 fn with_login() -> Scratch {
     let scratch = Scratch::new();
@@ -23,8 +24,9 @@ fn inside(scratch: &Scratch, flags: &[&str], script: &str) -> String {
 
 #[test]
 fn a_denied_logins_copy_goes_and_a_login_made_inside_stays() {
-    let (scratch, deny) = (with_login(), ["--deny", "~/.claude/.credentials.json"]);
-    inside(&scratch, &[], "grep decoy .credentials.json");
+    let scratch = with_login();
+    let deny = ["--login", "inside", "--deny", "~/.claude/.credentials.json"];
+    inside(&scratch, &COPIED, "grep decoy .credentials.json");
     inside(&scratch, &deny, "test ! -e .credentials.json && echo own >.credentials.json");
     assert_eq!(inside(&scratch, &deny, "cat .credentials.json"), "own\n");
     assert!(scratch.read(LOGIN).contains("decoy"));
@@ -87,17 +89,17 @@ fn conversations_from_a_denied_history_are_withheld_until_the_denial_ends() {
 
 #[test]
 fn a_sandbox_cannot_break_its_next_launch() {
-    for backend in ["native", "bwrap"] {
+    for (backend, login) in [("native", "outside"), ("native", "inside"), ("bwrap", "outside")] {
         let scratch = with_login();
         // Modes do not bind root, so the launcher runs as an ordinary user.
         let run = |script: &str| {
             let mut command = scratch.command("unshare");
             command.args(["--map-user=1000", "--map-group=1000", BLACKWALL, "--backend", backend]);
-            command.args(["--go", "--as", "claude", "run", "sh", "-c"]);
+            command.args(["--login", login, "--go", "--as", "claude", "run", "sh", "-c"]);
             command.arg(format!("cd ~/.claude && {{ {script}; }}")).assert().success()
         };
         let check =
-            "grep decoy .credentials.json && grep -q Trust .claude.json && touch x ~/go/pkg/x";
+            "grep Token .credentials.json && grep -q Trust .claude.json && touch x ~/go/pkg/x";
         for damage in [
             "for it in .credentials.json .claude.json; do rm $it; mkdir $it; echo kept >$it/a; done",
             "for it in .credentials.json .claude.json; do rm $it; mkfifo $it; done",
@@ -123,15 +125,15 @@ fn a_huge_token_does_not_reach_the_users_login() {
     let scratch = with_login();
     let token = r"$(head -c 1048530 /dev/zero | tr '\0' a)";
     let write = format!(r#"echo "{{\"claudeAiOauth\":{{\"accessToken\":\"{token}\"}}}}""#);
-    inside(&scratch, &[], &format!("{write} >.credentials.json"));
-    inside(&scratch, &[], "true");
+    inside(&scratch, &COPIED, &format!("{write} >.credentials.json"));
+    inside(&scratch, &COPIED, "true");
     assert!(scratch.read(LOGIN).contains("decoy"));
 }
 
 #[test]
 fn clean_leaves_a_running_agents_folder_and_later_takes_its_records_too() {
     let scratch = with_login();
-    let mut session = Session::start(&scratch, &["--as", "claude"]);
+    let mut session = Session::start(&scratch, &["--as", "claude", "--login", "inside"]);
     assert!(session.succeeds("touch ~/.claude/talk"));
     let kept = contains("claude: a sandbox is using it").and(contains("removing").not());
     scratch.blackwall(&["clean", "--history"]).assert().success().stdout(kept);
@@ -139,5 +141,5 @@ fn clean_leaves_a_running_agents_folder_and_later_takes_its_records_too() {
     session.end().success();
     scratch.printed(&["clean", "--history"]);
     assert!(!scratch.project_state().join("claude.login").exists());
-    inside(&scratch, &[], "test ! -e talk && grep decoy .credentials.json");
+    inside(&scratch, &COPIED, "test ! -e talk && grep decoy .credentials.json");
 }

@@ -8,6 +8,7 @@ use serde_json::{Value, json};
 use crate::support::{Scratch, Session, eventually};
 
 const LOGIN: &str = ".codex/auth.json";
+const WITH_LOGIN_INSIDE: [&str; 4] = ["--as", "codex", "--login", "inside"];
 
 fn login(token: &str) -> String {
     json!({"tokens": {"access_token": token, "account_id": "mine"}}).to_string()
@@ -38,7 +39,7 @@ fn all_that_follows_an_agents_name_is_the_agents() {
 fn a_token_refreshed_on_either_side_reaches_the_other() {
     let scratch = Scratch::new();
     scratch.write(LOGIN, login("first"));
-    let mut session = Session::start(&scratch, &["--as", "codex"]);
+    let mut session = Session::start(&scratch, &WITH_LOGIN_INSIDE);
     assert!(session.succeeds("sed -i 's/first/second/' $CODEX_HOME/auth.json"));
     eventually("the host had the new token", || scratch.read(LOGIN).contains("second"));
     scratch.write(LOGIN, login("third"));
@@ -61,6 +62,22 @@ fn a_login_spoilt_inside_stays_whole_outside_and_a_logout_outside_counts() {
         "rm auth.json; mkfifo auth.json",
     ] {
         let script = format!("cd $CODEX_HOME && grep -q first auth.json && {damage}");
+        scratch.confined(&WITH_LOGIN_INSIDE, &script).assert().success();
+        assert_eq!(scratch.read(LOGIN), login("first"));
+    }
+    std::fs::remove_file(file).unwrap();
+    scratch.confined(&WITH_LOGIN_INSIDE, "test ! -e $CODEX_HOME/auth.json").assert().success();
+}
+
+#[test]
+fn nothing_done_to_the_stand_ins_reaches_the_login_and_a_logout_outside_counts() {
+    let scratch = Scratch::new();
+    let file = scratch.write(LOGIN, login("first"));
+    let forged = format!("echo '{}' >auth.json", login("forged"));
+    for damage in [&forged, "echo nonsense >auth.json", "rm auth.json; mkfifo auth.json", "true"] {
+        let script = format!(
+            "cd $CODEX_HOME && grep -q mine auth.json && ! grep -e first -e forged auth.json && {damage}"
+        );
         scratch.confined(&["--as", "codex"], &script).assert().success();
         assert_eq!(scratch.read(LOGIN), login("first"));
     }

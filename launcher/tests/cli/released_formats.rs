@@ -113,6 +113,7 @@ fn its_agent_keeps_its_history_and_hands_on_a_token_that_was_refreshed_inside() 
         .success()
         .stdout("conversation\n");
     assert_eq!(json(&scratch, ".codex/auth.json")["tokens"]["access_token"], "second");
+    scratch.on_host(&format!("grep -rl -e first -e second {STATE}/projects")).code(1);
 }
 
 #[test]

@@ -135,12 +135,16 @@ fn one_sign_in_serves_every_project_and_is_no_file_of_the_users() {
     let scratch = Scratch::new();
     let login = r#"{"claudeAiOauth":{"accessToken":"a","refreshToken":"r","expiresAt":1}}"#;
     let file = r#""$CLAUDE_CONFIG_DIR/.credentials.json""#;
-    confined(&scratch, &["--as", "claude"], &format!("echo '{login}' >{file}")).assert().success();
+    let flags = ["--as", "claude", "--login", "inside"];
+    confined(&scratch, &flags, &format!("echo '{login}' >{file}")).assert().success();
     let second = scratch.write("second/file", "").with_file_name("");
-    confined(&scratch, &["--as", "claude"], &format!("cat {file}"))
+    confined(&scratch, &flags, &format!("cat {file}"))
         .current_dir(second)
         .assert()
         .stdout(contains(login));
+    confined(&scratch, &flags[..2], &format!("cat {file}"))
+        .assert()
+        .stdout(contains("accessToken").and(contains(r#""r""#).not()));
     assert!(!scratch.home.join(".claude").exists());
 }
 

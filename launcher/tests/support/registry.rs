@@ -40,7 +40,12 @@ impl Registry {
             folder: folder.clone(),
         };
         std::thread::spawn(move || {
-            listener.incoming().take(1000).flatten().filter_map(|it| serve(it, &folder, is_private)).count()
+            listener
+                .incoming()
+                .take(1000)
+                .flatten()
+                .filter_map(|it| serve(it, &folder, is_private))
+                .count()
         });
         registry
     }

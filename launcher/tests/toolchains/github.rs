@@ -32,8 +32,11 @@ fn serve(mut stream: TcpStream, mut git: Command) -> Option<()> {
 
 pub fn one_repository() {
     let scratch = Scratch::with_repository();
-    outside(&scratch, "git commit -qm first --allow-empty; git remote add origin git@github.com:owner/app.git
-        for it in app other; do git clone -q --bare . ../served/owner/$it.git; done");
+    outside(
+        &scratch,
+        "git commit -qm first --allow-empty; git remote add origin git@github.com:owner/app.git
+        for it in app other; do git clone -q --bare . ../served/owner/$it.git; done",
+    );
     scratch.write(".config/gh/hosts.yml", format!("github.com:\r\n  oauth_token: {TOKEN}\r\n"));
     let (listener, root) = (TcpListener::bind("127.0.0.1:0").unwrap(), scratch.home.join("served"));
     let plain = listener.local_addr().unwrap().to_string();
@@ -46,7 +49,9 @@ pub fn one_repository() {
             serve(stream, git);
         }
     });
-    let run = |script| lending(&scratch, &[], &["--git", "commit", "--github", "owner/app:agent/*"], script);
+    let run = |script| {
+        lending(&scratch, &[], &["--git", "commit", "--github", "owner/app:agent/*"], script)
+    };
 
     run("git fetch -q; git commit -qm inside --allow-empty; git push -q origin HEAD:refs/heads/agent/x; env; cat ~/.config/gh/* || true")
         .success()

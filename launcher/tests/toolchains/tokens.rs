@@ -25,7 +25,10 @@ pub fn clients() {
     scratch.write("registry/page", "served\n");
     publish_modules(&scratch, &registry);
     publish_wheels(&scratch, &registry);
-    outside(&scratch, "git commit -qm served --allow-empty; git clone -q --bare . ../registry/app; git -C ../registry/app update-server-info");
+    outside(
+        &scratch,
+        "git commit -qm served --allow-empty; git clone -q --bare . ../registry/app; git -C ../registry/app update-server-info",
+    );
     scratch.write("project/Get.java", r#"class Get { public static void main(String[] it) throws Exception {
         var to = new java.net.URL(it[0]).openConnection(); to.setRequestProperty("X-Api-Key", System.getenv("TOKEN"));
         to.getInputStream().transferTo(System.out); } }"#);
@@ -57,12 +60,16 @@ pub fn chained() {
     let listener = TcpListener::bind("127.0.0.1:0").unwrap();
     let variable = format!("HTTPS_PROXY=http://{}", listener.local_addr().unwrap());
     let company = std::thread::spawn(move || {
-        let (mut client, server) = (&listener.accept().unwrap().0, &TcpStream::connect((address(7), 443)).unwrap());
+        let (mut client, server) =
+            (&listener.accept().unwrap().0, &TcpStream::connect((address(7), 443)).unwrap());
         let asked = read_request(client).unwrap().0;
         client.write_all(b"HTTP/1.1 200 OK\r\n\r\n").unwrap();
         std::thread::scope(|scope| {
             scope.spawn(move || std::io::copy(&mut { server }, &mut { client }));
-            drop((std::io::copy(&mut client, &mut { server }), server.shutdown(std::net::Shutdown::Both)));
+            drop((
+                std::io::copy(&mut client, &mut { server }),
+                server.shutdown(std::net::Shutdown::Both),
+            ));
         });
         asked
     });
@@ -73,7 +80,9 @@ pub fn chained() {
 }
 
 fn installs(scratch: &Scratch, script: &str) {
-    home_stays(scratch, || drop(lending(scratch, &[], &[], script).success().stdout(contains("cold"))));
+    home_stays(scratch, || {
+        drop(lending(scratch, &[], &[], script).success().stdout(contains("cold")))
+    });
 }
 
 pub fn npm() {
@@ -83,7 +92,9 @@ pub fn npm() {
     scratch.write(".npmrc", format!("\u{feff}registry=https://npm.example/\r\n//npm.example/:_authToken={TOKEN}\r\naudit=false\r\nupdate-notifier=false"));
     scratch.write("project/package.json", r#"{"name": "app", "version": "1.0.0"}"#);
     installs(&scratch, "npm add cold; npx cold");
-    lending(&scratch, &[], &[], "npm publish").failure().stderr(contains("lent only for downloads"));
+    lending(&scratch, &[], &[], "npm publish")
+        .failure()
+        .stderr(contains("lent only for downloads"));
 }
 
 pub fn python() {
@@ -94,7 +105,10 @@ pub fn python() {
     scratch.write(".config/pip/pip.conf", format!("[global]\nindex-url = {url}\n"));
     scratch.write(".config/uv/uv.toml", format!("[[index]]\nurl = '{url}'\ndefault = true"));
     scratch.write("project/requirements.txt", "cold");
-    installs(&scratch, "pip install --disable-pip-version-check --target by-pip cold >&2; uv pip install --target by-uv cold; ls by-pip/cold.py by-uv/cold.py");
+    installs(
+        &scratch,
+        "pip install --disable-pip-version-check --target by-pip cold >&2; uv pip install --target by-uv cold; ls by-pip/cold.py by-uv/cold.py",
+    );
 }
 
 pub fn cargo() {

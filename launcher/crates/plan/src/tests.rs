@@ -9,6 +9,8 @@ use blackwall_policy::{Git, Origin, Reason, Rule, Setting, Variable};
 
 use super::*;
 
+const LENT: &str = "a-token-that-is-lent";
+
 /// A lived-in home, and a policy with a rule of most kinds.
 struct Case {
     home: PathBuf,
@@ -54,13 +56,14 @@ impl Case {
             Setting::AllowHost("a.example".parse().unwrap()),
             Setting::DenyHost("b.example".parse().unwrap()),
             Setting::Env(Variable::parse("TOKEN=hunter2".as_ref()).unwrap()),
+            Setting::Secret("LENT=lent.example".parse().unwrap()),
             Setting::Preset("rust", true),
             Setting::Git(Git::Commit),
             Setting::As("claude".into()),
         ] {
             policy.add(Rule { origin: Origin::Flag(value.flag()), value });
         }
-        let host = Host::new(BTreeMap::new(), home.join("p"), &home);
+        let host = Host::new(BTreeMap::from([("LENT".into(), LENT.into())]), home.join("p"), &home);
         let layers = Layers::of(&policy, &host, &Task::Shell).unwrap();
         let facts = discover(&policy, &host, &Task::Shell, layers.as_ref()).unwrap();
         Self { home, policy, facts, _folder: folder }
@@ -96,7 +99,7 @@ fn resolving_needs_only_the_facts_and_not_their_order() {
 #[test]
 fn a_serialised_plan_holds_no_variables_value() {
     let text = serde_json::to_string(&Case::new().plan()).unwrap();
-    assert!(text.contains("TOKEN") && !text.contains("hunter2"));
+    assert!(text.contains("TOKEN") && !text.contains("hunter2") && !text.contains(LENT));
 }
 
 #[test]
@@ -171,6 +174,42 @@ fn a_network_or_an_environment_that_is_too_open_is_refused() {
     let mut plan = case.plan();
     plan.environment.insert("SECRET".into(), Rule { value: "x".into(), origin: ORIGIN });
     case.assert_refused(&plan, "$SECRET gets in");
+}
+
+#[test]
+fn a_token_that_gets_in_or_is_lent_too_widely_is_refused() {
+    const ORIGIN: Origin = Origin::Default(Reason::Internal);
+    let case = Case::new();
+    for (change, complaint) in [
+        (
+            (|it| {
+                drop(
+                    it.environment
+                        .insert("LENT".into(), Rule { value: LENT.into(), origin: ORIGIN }),
+                )
+            }) as fn(&mut Plan),
+            "$LENT gets in, in $LENT",
+        ),
+        (|it| it.view.set("/etc/x", Access::File(LENT.into()), ORIGIN), "$LENT gets in, in /etc/x"),
+        (
+            |it| {
+                it.credentials
+                    .secrets
+                    .iter_mut()
+                    .flat_map(|it| &mut it.uses)
+                    .for_each(|it| it.port = 8443)
+            },
+            "$LENT is lent for lent.example",
+        ),
+        (
+            |it| it.credentials.signer = Some(credentials::Signer::OpenPgp(Vec::new())),
+            "your key signs",
+        ),
+    ] {
+        let mut plan = case.plan();
+        change(&mut plan);
+        case.assert_refused(&plan, complaint);
+    }
 }
 
 #[test]

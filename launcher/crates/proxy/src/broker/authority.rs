@@ -100,3 +100,30 @@ fn parameters(names: Vec<String>, title: &str) -> Result<CertificateParams> {
     (parameters.not_before, parameters.not_after) = ((now - DAY).into(), (now + 365 * DAY).into());
     Ok(parameters)
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    /// Whether a client that trusts the authority for `lent` believes a certificate that it makes for `posed`.
+    async fn is_believed(lent: &str, posed: &str) -> bool {
+        let host = |name| Destination::of_url(&format!("https://{name}")).unwrap().0;
+        let authority = Authority::new([host(lent)].into_iter()).unwrap();
+        let roots = vec![authority.certificate().clone()];
+        let (near, far) = tokio::io::duplex(1 << 16);
+        let server = tokio_rustls::TlsAcceptor::from(authority.server(&host(posed)).unwrap());
+        let client = tokio_rustls::TlsConnector::from(crate::origin_tls::trusting(roots));
+        let name = posed.to_owned().try_into().unwrap();
+        tokio::join!(client.connect(name, near), server.accept(far)).0.is_ok()
+    }
+
+    #[tokio::test]
+    async fn it_can_vouch_only_for_the_brokered_hosts() {
+        let hosts = ["a.example", "b.example", "192.0.2.1", "192.0.2.2"];
+        for lent in hosts {
+            for posed in hosts {
+                assert_eq!(is_believed(lent, posed).await, lent == posed, "{lent} as {posed}");
+            }
+        }
+    }
+}
