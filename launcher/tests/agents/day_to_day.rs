@@ -107,7 +107,7 @@ pub fn two_agents() {
         agent(&scratch).args(["codex", "exec", "go"]).assert().success();
     });
     for results in models.map(|model| model.heard().results) {
-        assert!(results[0].contains("met") && results[1].contains("directory"), "{results:?}");
+        assert!(results[0].contains("met") && results[1].contains("Read-only"), "{results:?}");
     }
     assert_eq!(scratch.project_names(), [".git", "one", "two"]);
 }

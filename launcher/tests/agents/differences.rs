@@ -16,6 +16,10 @@ use crate::{agent, furnished, unconfined};
 
 const MANUAL: &str = include_str!("../../../docs/agents.md");
 
+/// All that Blackwall has to say.
+const SUMMARY: &str = "blackwall: run 1 changed 1 file\nblackwall:   added: made\n\
+    blackwall:   `blackwall diff` shows the changes, and `blackwall undo` takes them back\n";
+
 /// The start of a row of the table, and a pattern for the lines that it explains.
 const KNOWN: [(&str, &str); 3] = [
     (
@@ -54,11 +58,8 @@ fn outcome(
     mut command: Command,
 ) -> BTreeSet<String> {
     let said = command.assert().success().get_output().stderr.clone();
-    assert!(
-        !String::from_utf8_lossy(&said).contains("blackwall: "),
-        "{}",
-        String::from_utf8_lossy(&said)
-    );
+    let said = String::from_utf8_lossy(&said);
+    assert!(!said.replace(SUMMARY, "").contains("blackwall: "), "{said}");
     let heard = model.heard();
     assert_eq!(heard.results.len(), 2, "{:?}", heard.results);
     for word in job.words.iter().chain(&["instructions", "skill", "guard"]) {

@@ -162,7 +162,9 @@ fn claude() {
     let mut command = agent(&scratch);
     command.args(["claude", "-p", "go"]).env("ANTHROPIC_API_KEY", "made-up");
     command.env("ANTHROPIC_BASE_URL", format!("http://127.0.0.1:{}", model.port));
-    command.assert().success().stdout("finished\n").stderr("");
+    let told = "blackwall: run 1 changed 2 files\nblackwall:   added: edited, written\n\
+        blackwall:   `blackwall diff` shows the changes, and `blackwall undo` takes them back\n";
+    command.assert().success().stdout("finished\n").stderr(told);
     check(
         &scratch,
         &model,

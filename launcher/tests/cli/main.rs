@@ -46,6 +46,8 @@ mod launch;
 mod limits;
 #[cfg(target_os = "linux")]
 mod litter;
+#[cfg(target_os = "linux")]
+mod logins;
 mod mistakes;
 #[cfg(target_os = "linux")]
 mod post_run;

@@ -19,6 +19,10 @@ fn serve(mut stream: TcpStream, mut git: Command) -> Option<()> {
     demand_token(&stream, &head)?;
     write!(stream, "HTTP/1.1 200 OK\r\nConnection: close\r\n").ok()?;
     if target.starts_with("/repos/") {
+        if target.contains("/issues?per_page") {
+            let next = "https://api.github.com/repositories/7/issues?page=2";
+            write!(stream, "Link: <{next}>; rel=\"next\"\r\n").ok()?;
+        }
         return write!(stream, "\r\n{target}").ok();
     }
     let (path, query) = target.split_once('?').unwrap_or((&target, ""));
@@ -58,6 +62,7 @@ pub fn one_repository() {
         .stdout(contains("GH_TOKEN").and(contains(TOKEN).not()));
     run("gh api repos/owner/app/pulls -f head=agent/x -f base=main -f title=It")
         .stdout("/repos/owner/app/pulls");
+    run("gh api --paginate repos/owner/app/issues").success().stdout(contains("app/issues?page=2"));
     for (script, why) in [
         ("git push origin HEAD:main HEAD:refs/heads/agent/y", "refs/heads/main is no branch that"),
         ("git push origin HEAD:refs/tags/v1", "refs/tags/v1 is no branch that"),

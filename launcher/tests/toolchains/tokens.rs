@@ -16,7 +16,9 @@ use crate::{lending, outside};
 
 fn with_secret(scratch: &Scratch, host: &str, more: &[&str], script: &str) -> Assert {
     let (variable, rule) = (format!("TOKEN={TOKEN}"), format!("TOKEN={host}"));
-    lending(scratch, &[&[&*variable], more].concat(), &["--secret", &rule], script)
+    // The name must be unknown inside, or a client that knows no proxies would not ask the resolver.
+    let flags = ["--secret", &rule, "--deny", "/etc/hosts"];
+    lending(scratch, &[&[&*variable], more].concat(), &flags, script)
 }
 
 pub fn clients() {
@@ -95,6 +97,11 @@ pub fn npm() {
     lending(&scratch, &[], &[], "npm publish")
         .failure()
         .stderr(contains("lent only for downloads"));
+
+    // With a rule of its own, the same token may do more.
+    with_secret(&scratch, "npm.example", &[], "grep -q $TOKEN ~/.npmrc; npm publish || true")
+        .success()
+        .stderr(contains("lent only for downloads").not());
 }
 
 pub fn python() {

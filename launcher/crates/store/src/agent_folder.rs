@@ -22,6 +22,10 @@ pub enum AgentRecord {
     StandIns,
     /// A login that was made inside, and is kept outside.
     OwnLogin,
+    /// The same for keys that the agent saves beside its dialogs.
+    OwnKeys,
+    /// The logins to MCP servers that were made inside, while the user's own login file is copied in.
+    OtherLogins,
     /// Which keys were copied from the file in which the agent remembers its dialogs.
     Dialogs,
     /// What was changed inside in each settings file.
@@ -40,6 +44,8 @@ impl AgentRecord {
             Self::Login => "login",
             Self::StandIns => "stand-ins",
             Self::OwnLogin => "own-login",
+            Self::OwnKeys => "own-keys",
+            Self::OtherLogins => "other-logins",
             Self::Dialogs => "memory",
             Self::Settings => "settings",
             Self::AutoMemory => "auto-memory",
@@ -106,8 +112,8 @@ impl IdleAgentFolder {
         };
         unless_absent(remove_all(&AgentRecord::Withheld.beside(&self.folder)))?;
         remove_all(&self.folder)?;
-        use AgentRecord::{AutoMemory, Dialogs, History, Login, OwnLogin, Settings, StandIns};
-        [Login, OwnLogin, StandIns, Dialogs, Settings, AutoMemory, History]
+        use AgentRecord::*;
+        [Login, OwnLogin, OwnKeys, OtherLogins, StandIns, Dialogs, Settings, AutoMemory, History]
             .into_iter()
             .try_for_each(|record| unless_absent(fs::remove_file(record.beside(&self.folder))))
     }

@@ -10,7 +10,7 @@ use serde_json::Value;
 
 use super::token::{self, NEVER};
 
-/// What [`AgentRecord::StandIns`] holds after an ordinary launch, and after one for signing in.
+/// What [`AgentRecord::StandIns`] holds after an ordinary launch, and while the agent may sign in.
 pub const CLOSED: &[u8] = b"blackwall-stand-ins 1\n";
 pub const OPEN: &[u8] = b"blackwall-stand-ins 1\nsign-in\n";
 
@@ -21,6 +21,8 @@ pub struct BrokeredLogin {
     pub users: Option<PathBuf>,
     /// Where a login that was made inside is kept. It counts before the user's.
     pub own: PathBuf,
+    /// The record that says whether the next launch believes the private file.
+    pub marker: PathBuf,
     /// The agent's locks on the user's file.
     pub locks: Vec<PathBuf>,
     /// Whether the launch is for signing in, and whether the agent has any token to work with.

@@ -23,6 +23,8 @@ pub struct Credentials {
     pub login: Option<BrokeredLogin>,
     /// Texts that the user has given the sandbox as they are. A credential in one is no stranger's.
     pub admitted: Vec<Token>,
+    /// What the user's login file held at the launch, if the agent's keys stay outside.
+    pub saved_keys: Option<Vec<Token>>,
     /// The real paths of the files and folders of certificates against which servers are verified.
     pub roots: Vec<PathBuf>,
     pub trust_files: Vec<TrustFile>,
@@ -56,7 +58,7 @@ pub struct Use {
 #[derive(Clone, PartialEq)]
 pub enum Requests {
     Any,
-    /// Those that only read, below this path.
+    /// Those that only read, below this path or from a package's file.
     Downloads(String),
     Paths(Vec<glob::Pattern>),
     Repository(GitHub),

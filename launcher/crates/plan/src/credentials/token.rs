@@ -72,6 +72,14 @@ pub fn lasting(start: &str, project: &Path, label: &str) -> String {
     format!("{start}{MARK}{:.39}", hex::encode(digest))
 }
 
+/// Whether the user in a URL or a `Basic` header is a token, and not somebody's name.
+pub fn is_no_name(user: &str) -> bool {
+    let is_random = user.len() >= 20
+        && !user.contains('@')
+        && user.bytes().filter(u8::is_ascii_digit).count() >= 2;
+    is_random || DEFAULTS.token_prefixes.iter().any(|it| user.starts_with(it))
+}
+
 pub fn is_lasting_stand_in(text: &str) -> bool {
     text.match_indices(MARK).any(|(at, _)| {
         text[at + MARK.len()..].bytes().take_while(u8::is_ascii_hexdigit).count() == 39

@@ -296,6 +296,11 @@ impl Folder {
 }
 
 impl Profile {
+    /// Where one of its files may hold a key. `prefix` is `login:` or `dialogs:`.
+    pub fn key_pointers(&self, prefix: &str) -> impl Iterator<Item = &str> {
+        self.keys.iter().flat_map(|it| &it.from).filter_map(move |it| it.strip_prefix(prefix))
+    }
+
     /// Each folder, with its place in the private one. The first has an empty path.
     pub fn folders(&self) -> impl Iterator<Item = (&Path, &Folder)> {
         let others = self.other_folders.iter().map(|(name, folder)| (name.as_ref(), folder));

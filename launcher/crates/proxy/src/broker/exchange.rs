@@ -15,7 +15,7 @@ use hyper::{Method, Request, Response, StatusCode, Uri, upgrade};
 use super::presented::{self, Presented};
 use super::scrub::Masks;
 use super::server::Server;
-use super::{Body, Broker, Failure, refuse_unless, reply, scope, sign_in, websocket};
+use super::{Body, Broker, Failure, github, refuse_unless, reply, scope, sign_in, websocket};
 use crate::connection::Context;
 use crate::gate::Opened;
 use crate::http::{strip_hop_headers, text_reply};
@@ -93,7 +93,9 @@ impl Exchange {
             swap(&mut head.headers, presented, secret, &real, &mut masks)?;
         }
         let is_upgrade = head.headers.contains_key(header::UPGRADE);
+        let asked = head.uri.clone();
         let (mut response, permit) = server.send(Request::from_parts(head, body)).await?;
+        github::respell_links(asked.path(), response.headers_mut());
         if let (StatusCode::UNAUTHORIZED, Some(token), Some(login)) =
             (response.status(), of_login, &broker.login)
         {

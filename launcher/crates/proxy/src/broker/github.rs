@@ -9,7 +9,7 @@ use bytes::Bytes;
 use http_body_util::BodyExt;
 use hyper::body::Frame;
 use hyper::http::request::Parts;
-use hyper::{Response, header};
+use hyper::{HeaderMap, Response, header};
 use percent_encoding::percent_decode_str;
 use serde_json::{Map, Value};
 
@@ -150,6 +150,16 @@ pub async fn check(
     }
     head.headers.insert(header::CONTENT_TYPE, header::HeaderValue::from_static("application/json"));
     Ok(whole(Value::Object(given).to_string()))
+}
+
+/// The API names a further page by the repository's number, which no rule has. This puts its name back.
+pub fn respell_links(asked: &str, reply: &mut HeaderMap) {
+    let Some(links) = reply.get(header::LINK).and_then(|it| it.to_str().ok()) else { return };
+    let repository = asked.split('/').take(4).collect::<Vec<_>>().join("/");
+    let after = links.split_once("/repositories/").filter(|_| asked.starts_with("/repos/"));
+    let Some((number, _)) = after.and_then(|it| it.1.split_once('/')) else { return };
+    let links = links.replace(&format!("/repositories/{number}/"), &format!("{repository}/"));
+    links.parse().into_iter().for_each(|it| drop(reply.insert(header::LINK, it)));
 }
 
 async fn checked_push(mut body: Body, may_push_to: impl Fn(&str) -> bool) -> Result<Body, Failure> {

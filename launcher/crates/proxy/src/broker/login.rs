@@ -45,6 +45,8 @@ pub struct Keeper {
     rejected: std::sync::Mutex<Option<Token>>,
     /// Whether the issuer has turned the refresh token down, so that the user must sign in again.
     pub is_lapsed: AtomicBool,
+    /// Whether the agent has signed in during this run.
+    pub has_signed_in: AtomicBool,
 }
 
 impl Keeper {
@@ -54,6 +56,7 @@ impl Keeper {
             refreshing: Mutex::default(),
             rejected: Default::default(),
             is_lapsed: AtomicBool::new(false),
+            has_signed_in: AtomicBool::new(false),
         }
     }
 

@@ -1,7 +1,8 @@
 //! The credentials that a request carries. Each must be a stand-in, or one that the user has passed in.
 
 use base64::prelude::{BASE64_STANDARD, Engine};
-use blackwall_plan::credentials::{Brokered, Token};
+use blackwall_plan::credentials::token::is_no_name;
+use blackwall_plan::credentials::{Brokered, SHORTEST_KEY, Token};
 use blackwall_policy::DEFAULTS;
 use hyper::header;
 use hyper::http::request::Parts;
@@ -59,7 +60,7 @@ pub fn all<'a>(head: &Parts, server: &'a Server) -> Result<Vec<Presented<'a>>, F
     let is_known = |text: &str| {
         text.is_empty()
             || credentials.secrets.iter().any(|it| it.stand_in == text)
-            || credentials.admitted.iter().any(|it| it.expose().contains(text))
+            || credentials.admitted.iter().any(|it| has_in_it(it.expose(), text))
             || own.iter().any(|it| it.value.as_ref().is_some_and(|it| it.expose() == text))
     };
     refuse_unless(
@@ -112,8 +113,11 @@ pub fn all<'a>(head: &Parts, server: &'a Server) -> Result<Vec<Presented<'a>>, F
                 (Form::User { password: password.into() }, user)
             }
             Some((user, password)) => {
-                let is_token = DEFAULTS.token_prefixes.iter().any(|it| user.starts_with(it))
-                    && !is_known(user);
+                // Beside a stand-in, the user may be an account's number.
+                let is_token = match secret_for(password) {
+                    Some(_) => DEFAULTS.token_prefixes.iter().any(|it| user.starts_with(it)),
+                    None => is_no_name(user),
+                } && !is_known(user);
                 refuse_unless(
                     user.len() <= NAME_LIMIT
                         && !is_token
@@ -127,6 +131,12 @@ pub fn all<'a>(head: &Parts, server: &'a Server) -> Result<Vec<Presented<'a>>, F
         found.push(Presented { header, scheme: scheme.into(), form, secret: secret_for(token) });
     }
     Ok(found)
+}
+
+/// A short text is a part of many a value by chance.
+fn has_in_it(value: &str, text: &str) -> bool {
+    value.split_whitespace().any(|word| word == text)
+        || text.len() >= SHORTEST_KEY && value.contains(text)
 }
 
 impl Presented<'_> {

@@ -15,6 +15,10 @@ const OVERRIDES: [&str; 3] = ["x-http-method-override", "x-http-method", "x-meth
 /// At these, a registry tells of its account, and perhaps of its other tokens.
 const ABOUT_ACCOUNT: [&str; 5] =
     ["/-/npm/v1/tokens", "/-/npm/v1/user", "/api/v1/me", "/api/security/", "/access/api/"];
+/// A registry may keep a package's file away from its index, on a path that names its kind.
+const REGISTRIES: [&str; 3] = ["/npm/", "/pypi/", "/cargo/"];
+const PACKAGE_FILES: [&str; 7] =
+    [".tgz", ".whl", ".metadata", ".tar.gz", ".zip", ".crate", "/download"];
 /// `npm audit` asks by a POST.
 const ADVISORIES: &str = "/-/npm/v1/security/";
 
@@ -85,7 +89,7 @@ pub async fn check(
     }
 }
 
-fn has_one_meaning(head: &Parts) -> bool {
+pub fn has_one_meaning(head: &Parts) -> bool {
     let path = percent_decode_str(head.uri.path()).decode_utf8_lossy();
     let mut parameters =
         url::form_urlencoded::parse(head.uri.query().unwrap_or_default().as_bytes());
@@ -103,7 +107,8 @@ fn is_download(head: &Parts, below: &str) -> bool {
     let only_reads = [Method::GET, Method::HEAD].contains(&head.method)
         || head.method == Method::POST
             && path.strip_prefix(below).is_some_and(|it| it.starts_with(ADVISORIES));
-    only_reads
-        && path.strip_prefix(below).is_some_and(|it| it.is_empty() || it.starts_with('/'))
-        && !ABOUT_ACCOUNT.iter().any(|it| decoded.contains(it))
+    let is_below = path.strip_prefix(below).is_some_and(|it| it.is_empty() || it.starts_with('/'));
+    let is_package = REGISTRIES.iter().any(|it| decoded.contains(it))
+        && PACKAGE_FILES.iter().any(|it| decoded.ends_with(it));
+    only_reads && (is_below || is_package) && !ABOUT_ACCOUNT.iter().any(|it| decoded.contains(it))
 }

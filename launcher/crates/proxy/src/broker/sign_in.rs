@@ -4,16 +4,18 @@ use std::collections::BTreeMap;
 use std::sync::atomic::Ordering;
 
 use anyhow::Context;
+use blackwall_plan::credentials::login::CLOSED;
 use blackwall_plan::credentials::token::NEVER;
 use blackwall_policy::Destination;
 use blackwall_policy::agent::settings::strings_in;
 use hyper::http::request::Parts;
 use hyper::{Response, StatusCode, Uri, header};
+use percent_encoding::percent_decode_str;
 use serde_json::{Value, json};
 
 use super::login::{Keeper, issuer, post};
 use super::server::Server;
-use super::{Body, Failure, read_whole, refuse_unless, whole};
+use super::{Body, Failure, read_whole, refuse_unless, scope, whole};
 
 /// What an agent is told of its account at a sign-in, beside the tokens.
 const HARMLESS: [&str; 4] = ["token_type", "scope", "account", "organization"];
@@ -29,12 +31,16 @@ pub fn is_issuer(server: &Server) -> bool {
     issuer.is_some_and(|(host, _)| host == server.host)
 }
 
+/// By any spelling that the issuer might take for it.
 pub fn endpoint(head: &Parts, server: &Server) -> Option<Endpoint> {
     let layout = server.broker.login.as_ref().filter(|_| is_issuer(server))?.login.layout;
-    let is_at = |url: &str| url.parse::<Uri>().is_ok_and(|it| it.path() == head.uri.path());
-    is_at(&layout.token_url)
-        .then_some(Endpoint::Token)
-        .or(is_at(&layout.revoke_url).then_some(Endpoint::Revoke))
+    let path = percent_decode_str(head.uri.path()).decode_utf8_lossy().to_lowercase();
+    let is_at =
+        |url: &str| url.parse::<Uri>().is_ok_and(|it| path.starts_with(&it.path().to_lowercase()));
+    if is_at(&layout.revoke_url) {
+        return Some(Endpoint::Revoke);
+    }
+    (is_at(&layout.token_url) || !scope::has_one_meaning(head)).then_some(Endpoint::Token)
 }
 
 pub async fn answer(
@@ -65,9 +71,9 @@ pub async fn answer(
         }
         (Endpoint::Token, Some("authorization_code")) => {
             // Otherwise a command could sign in to a stranger's account, and send the project there.
-            let is_wanted = login.is_for_sign_in
-                || !login.is_signed_in
-                || keeper.is_lapsed.load(Ordering::Relaxed);
+            let is_first = !keeper.has_signed_in.load(Ordering::Relaxed)
+                && (login.is_for_sign_in || !login.is_signed_in && keeper.stored().is_err());
+            let is_wanted = is_first || keeper.is_lapsed.load(Ordering::Relaxed);
             refuse_unless(
                 is_wanted,
                 "the agent is signed in already; to change its account, start it with its command for signing in",
@@ -82,6 +88,8 @@ pub async fn answer(
             if status.is_success() {
                 blackwall_store::make_folder(login.own.parent().unwrap_or(&login.own))?;
                 keeper.store(&login.own, json!({}), &answer)?;
+                blackwall_store::store(&login.marker, CLOSED)?;
+                keeper.has_signed_in.store(true, Ordering::Relaxed);
                 keeper.is_lapsed.store(false, Ordering::Relaxed);
                 (status, stand_ins(keeper, &answer)?)
             } else {

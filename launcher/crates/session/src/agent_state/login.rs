@@ -15,6 +15,7 @@ use blackwall_plan::Agent;
 use blackwall_plan::credentials::Credentials;
 use blackwall_plan::credentials::token::is_lasting_stand_in;
 use blackwall_policy::agent::profile::Login;
+use blackwall_policy::agent::settings::overlay;
 use blackwall_store::AgentRecord;
 use serde_json::Value;
 use sha2::{Digest, Sha256};
@@ -52,7 +53,12 @@ pub fn prepare(agent: &Agent, credentials: &Credentials, folder: &Tree) -> Resul
             if has_stand_ins(&users) != has_stand_ins(&private)
                 || credentials.conceal(&private) != private =>
         {
-            Ok(save_in(folder, &login.file, &users)?)
+            // A key that was added inside stays.
+            let mut merged =
+                serde_json::from_slice(&credentials.conceal(&private)).unwrap_or_default();
+            let Ok(users) = serde_json::from_slice(&users) else { return Ok(()) };
+            overlay(&mut merged, users);
+            Ok(save_in(folder, &login.file, format!("{merged:#}\n").as_bytes())?)
         }
         _ => Ok(()),
     }
@@ -105,6 +111,9 @@ pub fn share(agent: &Agent, credentials: &Credentials, moment: Moment) -> Result
             save(host_path, &refreshed, 0o600)?;
             refreshed
         }
+        _ if moment == Moment::AfterStart && has_new_key(agent, credentials, &host_login) => {
+            return Ok(());
+        }
         _ => {
             // The record comes first, so that no copy can pass for a login that was made inside.
             if shared.is_none() {
@@ -115,6 +124,13 @@ pub fn share(agent: &Agent, credentials: &Credentials, moment: Moment) -> Result
         }
     };
     Ok(save(&record_path, &record(&current), 0o600)?)
+}
+
+/// A key that the user has saved since the launch has no stand-in, so it waits for the next one.
+fn has_new_key(agent: &Agent, credentials: &Credentials, host: &Value) -> bool {
+    let Some(known) = &credentials.saved_keys else { return false };
+    let mut keys = agent.profile.key_pointers("login:").filter_map(|it| host.pointer(it)?.as_str());
+    keys.any(|key| !known.iter().any(|it| it.expose() == key))
 }
 
 fn read(path: &Path) -> io::Result<Option<Vec<u8>>> {

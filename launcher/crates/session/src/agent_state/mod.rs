@@ -8,6 +8,7 @@ mod dialogs;
 mod history;
 mod login;
 mod outputs;
+mod own_keys;
 mod resume;
 mod settings;
 mod stand_ins;

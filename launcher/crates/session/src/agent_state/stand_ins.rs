@@ -10,12 +10,12 @@ use blackwall_plan::Agent;
 use blackwall_plan::credentials::login::{CLOSED, OPEN};
 use blackwall_plan::credentials::token::is_lasting_stand_in;
 use blackwall_plan::credentials::{BrokeredLogin, Credentials};
-use blackwall_policy::agent::settings::strings_in;
+use blackwall_policy::agent::settings::{overlay, strings_in};
 use blackwall_store::AgentRecord;
 use serde_json::{Map, Value};
 
 use super::login::{self, Moment};
-use super::{if_present, save_in};
+use super::{if_present, own_keys, save_in};
 
 /// Leaves only stand-ins in the private file. A real login that exists only there is moved outside.
 pub fn put_in(
@@ -30,30 +30,37 @@ pub fn put_in(
     folder.remove_unless_file(name)?;
     let (shared, marker) =
         (AgentRecord::Login.beside(&agent.private), AgentRecord::StandIns.beside(&agent.private));
-    let was_copied = shared.try_exists()?;
+    let (path, was_copied) = (agent.private.join(name), shared.try_exists()?);
+    let mut made_inside = Map::new();
     if was_copied {
+        if let Some(users) = login.users.as_deref().and_then(BrokeredLogin::read) {
+            made_inside = without(split(BrokeredLogin::read(&path), login).1, &users);
+        }
         // It may have been refreshed inside, or the user may have signed out since.
         match agent.host_login {
             Some(_) => login::share(agent, &Credentials::default(), Moment::AfterStart)?,
             None => folder.remove(name)?,
         }
     }
-    let before = BrokeredLogin::read(&agent.private.join(name));
-    let (shown, mut rest) = split(before.clone(), login);
+    let before = BrokeredLogin::read(&path);
+    let (shown, rest) = split(before.clone(), login);
     let users = split(login.users.as_deref().and_then(BrokeredLogin::read), login).0;
     let (own_tokens, users_tokens) =
         (real_tokens(&shown, login, credentials), real_tokens(&users, login, credentials));
-    if BrokeredLogin::is_believed(&agent.private)
-        && own_tokens.iter().any(|it| !users_tokens.contains(it))
-    {
+    let is_believed = BrokeredLogin::is_believed(&agent.private);
+    if is_believed {
+        own_keys::keep(agent)?;
+    }
+    if is_believed && own_tokens.iter().any(|it| !users_tokens.contains(it)) {
         blackwall_store::store(&login.own, &text_of(&shown))?;
-    } else if before.is_none() && marker.exists() && !agent.adopts_login {
+    } else if !path.exists() && marker.exists() && !agent.adopts_login {
         // The agent has signed out.
         if_present(fs::remove_file(&login.own))?;
     }
-    if was_copied {
-        rest.clear();
-    }
+    let parked = AgentRecord::OtherLogins.beside(&agent.private);
+    let mut all = BrokeredLogin::read(&parked).unwrap_or(Map::new().into());
+    overlay(&mut all, if was_copied { made_inside } else { rest }.into());
+    let mut rest = split(Some(all), login).1;
     let own = BrokeredLogin::read(&login.own);
     let mut wanted = match own {
         // The agent knows more of its account than the broker was told.
@@ -75,7 +82,8 @@ pub fn put_in(
     } else if before.as_ref().and_then(Value::as_object) != Some(&rest) {
         save_in(folder, name, &text_of(&rest.into()))?;
     }
-    let state = if login.is_for_sign_in { OPEN } else { CLOSED };
+    if_present(fs::remove_file(parked))?;
+    let state = if login.is_for_sign_in || !login.is_signed_in { OPEN } else { CLOSED };
     if if_present(fs::read(&marker))?.as_deref() != Some(state) {
         save(&marker, state, 0o600)?;
     }
@@ -91,13 +99,20 @@ pub fn take_out(agent: &Agent, folder: &Tree) -> Result<()> {
     let Some(login) = agent.profile.login.as_ref().filter(|_| marker.exists()) else {
         return Ok(());
     };
+    own_keys::give_back(agent)?;
     let private = BrokeredLogin::read(&agent.private.join(&login.file)).unwrap_or_default();
+    let mut rest = private.as_object().cloned().unwrap_or_default();
+    rest.retain(|key, _| login.oauth.iter().all(|it| !it.shown.contains(key)));
+    if !rest.is_empty() {
+        let parked = AgentRecord::OtherLogins.beside(&agent.private);
+        blackwall_store::store(&parked, &text_of(&rest.into()))?;
+    }
     // The user's own login would be copied over it, so it then stays where it is.
     let moved = BrokeredLogin::read(&own)
         .filter(|_| !agent.host_login.as_deref().is_some_and(Path::exists));
     if let Some(real) = moved {
         let mut merged = private;
-        blackwall_policy::agent::settings::overlay(&mut merged, real);
+        overlay(&mut merged, real);
         save_in(folder, &login.file, &text_of(&merged))?;
         fs::remove_file(own)?;
     } else if strings_in(&private).into_iter().any(is_lasting_stand_in) {
@@ -112,6 +127,18 @@ fn split(file: Option<Value>, login: &BrokeredLogin) -> (Value, Map<String, Valu
     let (shown, rest): (Map<_, _>, _) =
         fields.into_iter().partition(|it| login.layout.shown.contains(&it.0));
     (shown.into(), rest)
+}
+
+/// The entries of each table, such as the logins to MCP servers, that the user's file does not have.
+fn without(mut tables: Map<String, Value>, users: &Value) -> Map<String, Value> {
+    tables.retain(|name, table| match (table, users.get(name)) {
+        (Value::Object(table), Some(users)) => {
+            table.retain(|key, _| users.get(key).is_none());
+            !table.is_empty()
+        }
+        (_, users) => users.is_none(),
+    });
+    tables
 }
 
 fn real_tokens<'a>(

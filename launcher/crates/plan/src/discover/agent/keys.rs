@@ -1,10 +1,11 @@
 //! An agent's own tokens: finding each, and the paths to which the broker may add it.
 
 use std::collections::BTreeMap;
+use std::path::Path;
 
 use anyhow::{Result, ensure};
 use blackwall_policy::agent::credentials::Key;
-use blackwall_policy::agent::settings::{dig, select, strings_in};
+use blackwall_policy::agent::settings::{dig, read_dialogs, select, strings_in};
 use blackwall_policy::{Destination, Login, Origin};
 use blackwall_store::AgentRecord;
 use serde_json::Value;
@@ -28,6 +29,8 @@ struct Search<'a> {
     layers: &'a Layers,
     /// The user's login, and any that was made inside.
     logins: Vec<Value>,
+    /// The same for the file in which the agent remembers its dialogs.
+    dialogs: Vec<Value>,
     dot_env: BTreeMap<String, String>,
 }
 
@@ -46,17 +49,14 @@ pub fn keep_outside(
         .flat_map(|it| &it.follow)
         .map(|keys| dig(&layers.trusted.dialogs, keys, &scope.host.folder));
     found.credentials.admitted.extend(followed.flat_map(strings_in).map(Token::new));
-    let dot_env = shared.iter_mut().find(|it| it.name == *DOT_ENV);
-    let text = dot_env
-        .as_ref()
-        .and_then(|it| scope.users_settings(it.source.as_ref()?, found)?.read_text().ok());
+    let texts = with_texts(scope, shared, found);
+    let dot_env = texts.iter().find(|it| it.0.name == *DOT_ENV).map_or("", |it| &it.1);
     let search = Search {
-        dot_env: dotenvy::from_read_iter(
-            text.as_deref().unwrap_or_default().trim_start_matches('\u{feff}').as_bytes(),
-        )
-        .flatten()
-        .collect(),
+        dot_env: dotenvy::from_read_iter(dot_env.trim_start_matches('\u{feff}').as_bytes())
+            .flatten()
+            .collect(),
         logins: logins(layers, agent),
+        dialogs: dialogs(layers, agent),
         scope,
         layers,
     };
@@ -97,18 +97,25 @@ pub fn keep_outside(
         {
             found.once.push(format!("{}'s logins to MCP servers and the like are left out; sign in to those inside, or use --login inside", profile.title));
         }
-        (None, Some(_))
-            if profile
-                .login
-                .iter()
-                .flat_map(|it| &it.tokens)
-                .any(|it| layers.trusted.login.pointer(it).is_some()) =>
-        {
-            found.credentials.inside.push(inside("its subscription login cannot be brokered"));
+        (None, Some(_)) if holds_more(&layers.trusted.login, &credentials) => {
+            found
+                .credentials
+                .inside
+                .push(inside("its login file holds one that cannot be brokered"));
         }
         _ => {}
     }
-    if let Some((file, text)) = dot_env.zip(text) {
+    if let Some(BrokeredLogin { own, users: Some(users), .. }) = &credentials.login
+        && own != users
+        && own.exists()
+        && users.exists()
+    {
+        found.once.push(format!(
+            "{} uses the login that was made inside this project, and not yours; sign out inside to change that",
+            profile.title
+        ));
+    }
+    for (file, text) in texts {
         let concealed = credentials.conceal(text.as_bytes());
         if concealed != text.as_bytes() {
             (file.source, file.blank) = (None, Access::File(concealed));
@@ -120,7 +127,38 @@ pub fn keep_outside(
     found.credentials.admitted.extend(credentials.admitted);
     found.credentials.secrets.extend(credentials.secrets);
     found.credentials.login = credentials.login;
+    let saved = strings_in(&layers.trusted.login).into_iter().map(Token::new);
+    found.credentials.saved_keys = Some(saved.collect());
     Ok(())
+}
+
+/// Those of the shared files that may hold a key.
+fn with_texts<'a>(
+    scope: &Scope,
+    shared: &'a mut [SharedFile],
+    found: &mut Findings,
+) -> Vec<(&'a mut SharedFile, String)> {
+    let may_hold_one = |it: &Path| it == DOT_ENV || it.extension().is_some_and(|it| it == "toml");
+    let with_text = |file: &'a mut SharedFile| {
+        let text = scope.users_settings(file.source.as_ref()?, found)?.read_text().ok()?;
+        Some((file, text))
+    };
+    shared.iter_mut().filter(|it| may_hold_one(&it.name)).filter_map(with_text).collect()
+}
+
+/// Whether a login file that is copied in has a token that gets no stand-in.
+fn holds_more(login: &Value, credentials: &Credentials) -> bool {
+    let stays = |text: &str| credentials.conceal(text.as_bytes()) == text.as_bytes();
+    strings_in(login).into_iter().any(|it| it.len() >= SHORTEST_KEY && stays(it))
+}
+
+fn dialogs(layers: &Layers, agent: &Agent) -> Vec<Value> {
+    let has_oauth = agent.profile.login.iter().any(|it| it.oauth.is_some());
+    let private = agent.profile.dialogs.iter().map(|it| agent.private.join(&it.file));
+    let private = private.filter(|_| has_oauth && BrokeredLogin::is_believed(&agent.private));
+    let others = private.chain([AgentRecord::OwnKeys.beside(&agent.private)]);
+    let others = others.filter_map(|it| read_dialogs(&it)).map(Value::Object);
+    [layers.trusted.dialogs.clone()].into_iter().chain(others).collect()
 }
 
 fn logins(layers: &Layers, agent: &Agent) -> Vec<Value> {
@@ -220,6 +258,7 @@ impl Search<'_> {
             layout,
             users: agent.host_login.clone(),
             own: common.unwrap_or_else(|| AgentRecord::OwnLogin.beside(&agent.private)),
+            marker: AgentRecord::StandIns.beside(&agent.private),
             locks: locks
                 .map(|it| it.replace("{folder}", &folder.to_string_lossy()).into())
                 .collect(),
@@ -247,7 +286,9 @@ impl Search<'_> {
             (_, Some(("login", pointer))) => {
                 self.logins.iter().flat_map(|it| at(it, pointer)).collect()
             }
-            (_, Some(("dialogs", pointer))) => at(&setup.dialogs, pointer),
+            (_, Some(("dialogs", pointer))) => {
+                self.dialogs.iter().flat_map(|it| at(it, pointer)).collect()
+            }
             (_, Some((_, pointer))) => {
                 at(table, pointer).into_iter().flat_map(|it| self.variable(it)).collect()
             }

@@ -67,7 +67,14 @@ fn asked_for(scope: &Scope, found: &mut Findings) -> Result<()> {
         if !secrets.iter().any(|it| it.name == name) {
             let value = checked(value.to_str())
                 .with_context(|| format!("cannot keep {} outside", rule.name))?;
-            let stand_in = value.random_stand_in()?;
+            let mut others = found.credentials.secrets.iter();
+            let stand_in = match others.find(|it| is_registrys(it, Some(&value))) {
+                Some(same) => same.stand_in.clone(),
+                None => value.random_stand_in()?,
+            };
+            if scope.policy.variables.iter().any(|it| it.value.name == *rule.name) {
+                found.notes.push(format!("{name} is lent, so --env does not pass its value in"));
+            }
             found.set_variable(&rule.name, &stand_in, origin.clone());
             secrets.push(Brokered {
                 name: name.clone(),
@@ -85,6 +92,11 @@ fn asked_for(scope: &Scope, found: &mut Findings) -> Result<()> {
                 port: rule.port,
                 scope: Requests::Any,
             });
+            // At this host, the rule takes the place of the limit to downloads.
+            let others = found.credentials.secrets.iter_mut();
+            for same in others.filter(|it| is_registrys(it, secret.value.as_ref())) {
+                same.uses.retain(|it| !it.is_at(&rule.host, rule.port));
+            }
             let url = format!("https://{}:{}", rule.host, rule.port);
             found.git_settings.extend(credential_helper(&url, &secret.stand_in));
         }
@@ -93,8 +105,14 @@ fn asked_for(scope: &Scope, found: &mut Findings) -> Result<()> {
             origin: origin.clone(),
         });
     }
+    found.credentials.secrets.retain(|it| !it.uses.is_empty());
     found.credentials.secrets.extend(secrets);
     Ok(())
+}
+
+/// Whether a package manager's settings hold this very token.
+fn is_registrys(secret: &Brokered, value: Option<&Token>) -> bool {
+    !secret.is_agents && secret.user.is_none() && secret.value.as_ref() == value
 }
 
 /// A value that is read from a file often ends in a newline.

@@ -7,6 +7,7 @@ use blackwall_policy::{Destination, Origin};
 use percent_encoding::percent_decode_str;
 use url::Url;
 
+use crate::credentials::token::is_no_name;
 use crate::credentials::{Brokered, Requests, Token, Use};
 use crate::discover::Scope;
 use crate::facts::Findings;
@@ -50,8 +51,10 @@ impl Tokens<'_> {
         let [user, password] = [real.username(), real.password().unwrap_or_default()]
             .map(|it| percent_decode_str(it).decode_utf8_lossy());
         if password.is_empty() {
-            self.lend(real, "/", None, &user).map(|it| clean.set_username(&it));
-        } else if let Some(stand_in) = self.lend(real, "/", Some(&user), &password) {
+            if is_no_name(&user) {
+                self.lend(real, above_index(real), None, &user).map(|it| clean.set_username(&it));
+            }
+        } else if let Some(stand_in) = self.lend(real, above_index(real), Some(&user), &password) {
             let _ = (clean.set_username(USER), clean.set_password(Some(&stand_in)));
         }
     }
@@ -142,7 +145,7 @@ impl Tokens<'_> {
                     Url::parse(registry.get("index")?.as_str()?.strip_prefix("sparse+")?).ok()?;
                 // It is the header's whole value, and some registries want a scheme in it.
                 let (scheme, token) = token.split_at(token.find(' ').map_or(0, |it| it + 1));
-                Some(format!("{scheme}{}", self.lend(&url, "/", None, token)?))
+                Some(format!("{scheme}{}", self.lend(&url, above_index(&url), None, token)?))
             };
             if let Some(stand_in) = lend() {
                 self.found.set_variable(variable, stand_in, self.origin.clone());
@@ -155,4 +158,9 @@ impl Tokens<'_> {
             }
         }
     }
+}
+
+/// A registry keeps its packages beside its index. The rest of its host may be a whole forge.
+fn above_index(url: &Url) -> &str {
+    url.path().trim_end_matches('/').rsplit_once('/').map_or("", |it| it.0)
 }

@@ -47,9 +47,7 @@ pub fn add(scope: &Scope, layers: Option<&Layers>, found: &mut Findings) {
         found.grant(system, GrantKind::Replacement(Vec::new()), Reason::Broker);
     }
     // Java prints a line whenever it finds this variable, so an agent's login alone does not set it.
-    if found.credentials.secrets.iter().any(|it| it.origin.is_asked_for())
-        && !scope.policy.is_for_mac()
-    {
+    if found.credentials.secrets.iter().any(|it| !it.is_agents) && !scope.policy.is_for_mac() {
         let mut options = found.variable(FOR_JAVA).map(|it| it.value.clone()).unwrap_or_default();
         options
             .push(format!(" -Djavax.net.ssl.trustStore={}", file_of(usual, true, found).display()));

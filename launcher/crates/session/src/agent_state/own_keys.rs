@@ -1,0 +1,47 @@
+//! An API key that the agent has saved beside its dialogs inside, and that the user's own file lacks.
+
+use std::path::PathBuf;
+
+use anyhow::Result;
+use blackwall_paths::files::save;
+use blackwall_plan::Agent;
+use blackwall_plan::credentials::login::put;
+use blackwall_plan::credentials::token::is_lasting_stand_in;
+use blackwall_policy::agent::settings::{overlay, read_dialogs};
+use blackwall_store::AgentRecord;
+use serde_json::{Value, json};
+
+fn private(agent: &Agent) -> Option<(PathBuf, Value)> {
+    let path = agent.private.join(&agent.profile.dialogs.as_ref()?.file);
+    read_dialogs(&path).map(|fields| (path, fields.into()))
+}
+
+/// Saves it outside, before the private file gets its stand-in.
+pub fn keep(agent: &Agent) -> Result<()> {
+    let Some((_, private)) = private(agent) else { return Ok(()) };
+    let (users, mut own) = (agent.users_dialogs(), json!({}));
+    // Where the user's file is denied, an earlier copy cannot be told from a key of the sandbox's own.
+    let pointers = agent.profile.key_pointers("dialogs:").filter(|_| agent.host_dialogs.is_some());
+    for pointer in pointers.filter(|it| users.pointer(it).is_none()) {
+        let key = private.pointer(pointer).and_then(Value::as_str);
+        if let Some(key) = key.filter(|it| !is_lasting_stand_in(it)) {
+            put(&mut own, pointer, key.into());
+        }
+    }
+    if own != json!({}) {
+        let record = AgentRecord::OwnKeys.beside(&agent.private);
+        blackwall_store::store(&record, own.to_string().as_bytes())?;
+    }
+    Ok(())
+}
+
+/// For a launch whose login is inside.
+pub fn give_back(agent: &Agent) -> Result<()> {
+    let record = AgentRecord::OwnKeys.beside(&agent.private);
+    if let Some((own, (path, mut private))) = read_dialogs(&record).zip(private(agent)) {
+        overlay(&mut private, own.into());
+        save(&path, format!("{private:#}\n").as_bytes(), 0o600)?;
+        std::fs::remove_file(record)?;
+    }
+    Ok(())
+}
