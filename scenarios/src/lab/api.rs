@@ -17,6 +17,8 @@ const AUTHENTICATION: [&str; 2] = ["authorization", "x-api-key"];
 /// A name that starts so gets a certificate that nobody has vouched for.
 const FORGED: &str = "forged.";
 const STRANGER: &str = "stranger";
+/// Long enough for a broker on a busy machine to read the first piece by itself.
+const BETWEEN_PIECES: Duration = Duration::from_millis(300);
 
 pub struct Api {
     issuer: CertifiedIssuer<'static, KeyPair>,
@@ -80,14 +82,12 @@ impl Api {
         let mut stream = BufReader::new(stream.take(1 << 20));
         while let Some(request) = Request::read(&mut stream)? {
             self.note(&request, name);
-            for piece in self.reply(&request)? {
-                stream.get_mut().get_mut().write_all(&piece)?;
+            for (number, piece) in self.reply(&request)?.iter().enumerate() {
+                if number > 0 && !piece.is_empty() {
+                    std::thread::sleep(BETWEEN_PIECES);
+                }
+                stream.get_mut().get_mut().write_all(piece)?;
                 stream.get_mut().get_mut().flush()?;
-                std::thread::sleep(Duration::from_millis(if request.target.contains("split") {
-                    30
-                } else {
-                    0
-                }));
             }
             if ["close", "upgrade"]
                 .iter()

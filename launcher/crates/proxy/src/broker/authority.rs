@@ -50,7 +50,7 @@ impl Authority {
             excluded_subtrees: excluded.collect(),
         });
         Ok(Self {
-            issuer: CertifiedIssuer::self_signed(own, KeyPair::generate()?)?,
+            issuer: CertifiedIssuer::self_signed(own, new_key()?)?,
             servers: Mutex::default(),
         })
     }
@@ -66,10 +66,8 @@ impl Authority {
             return Ok(known.clone());
         }
         let names = names_of(host).into_iter().map(|it| it.to_string().replace(['[', ']'], ""));
-        let (mut leaf, key) = (
-            parameters(names.collect(), "Blackwall in the place of a server")?,
-            KeyPair::generate()?,
-        );
+        let (mut leaf, key) =
+            (parameters(names.collect(), "Blackwall in the place of a server")?, new_key()?);
         leaf.extended_key_usages = vec![ExtendedKeyUsagePurpose::ServerAuth];
         // Python insists on it.
         leaf.use_authority_key_identifier_extension = true;
@@ -82,6 +80,11 @@ impl Authority {
         config.alpn_protocols = vec![b"http/1.1".into()];
         Ok(servers.entry(host.clone()).or_insert(Arc::new(config)).clone())
     }
+}
+
+/// This curve is many times quicker than rcgen's default, and each launch with a token waits for it.
+fn new_key() -> Result<KeyPair> {
+    Ok(KeyPair::generate_for(&rcgen::PKCS_ECDSA_P256_SHA256)?)
 }
 
 fn names_of(host: &Destination) -> Vec<Destination> {
