@@ -1,4 +1,4 @@
-//! What version 0.1.0 wrote still opens whole. `released_formats/make` had that version write a home.
+//! What earlier versions wrote still opens whole. `released_formats/make` had each write a home.
 
 use std::path::Path;
 use std::process::Command;
@@ -13,12 +13,18 @@ use crate::support::{BLACKWALL, Scratch};
 
 const STATE: &str = "~/.local/state/blackwall/v1";
 
-fn released_home() -> Scratch {
+fn home_from(folder: &str) -> Scratch {
     let scratch = Scratch::new();
-    let home = Path::new(env!("CARGO_MANIFEST_DIR")).join("tests/cli/released_formats/0.1.0/.");
-    scratch.command("cp").arg("-R").arg(home).arg(&scratch.home).assert().success();
+    let homes = Path::new(env!("CARGO_MANIFEST_DIR")).join("tests/cli/released_formats");
+    scratch.command("cp").arg("-RT").arg(homes.join(folder)).arg(&scratch.home).assert().success();
     // Git does not keep the modes that the state was written with.
-    scratch.on_host("chmod -R go= ~/.local/state ~/.codex").success();
+    scratch.on_host("chmod -R go= ~/.local/state").success();
+    scratch
+}
+
+fn released_home() -> Scratch {
+    let scratch = home_from("0.1.0");
+    scratch.on_host("chmod -R go= ~/.codex").success();
     scratch
 }
 
@@ -134,4 +140,16 @@ fn its_report_is_rendered_whole_and_serves_as_a_baseline() {
     at_home(&scratch, &format!("{audit} -r ~/.ssh"))
         .code(1)
         .stdout(contains("secrets.ssh-key: pass -> accepted"));
+}
+
+#[test]
+fn a_run_in_the_first_format_of_changes_is_shown_and_undone() {
+    let scratch = home_from("changes-1");
+    let script =
+        "cd ../recorded; chmod -R u=rwX,go=rX .; blackwall diff; blackwall undo; ls; cat *";
+    at_home(&scratch, script).success().stdout(
+        contains("+++ b/.vscode/tasks.json")
+            .and(contains("+++ b/edited\n@@ -1 +1 @@\n-before\n+after\n"))
+            .and(predicate::str::ends_with("deleted\nedited\nbefore\nbefore\n")),
+    );
 }
