@@ -149,7 +149,7 @@ fn a_run_in_the_first_format_of_changes_is_shown_and_undone() {
         "cd ../recorded; chmod -R u=rwX,go=rX .; blackwall diff; blackwall undo; ls; cat *";
     at_home(&scratch, script).success().stdout(
         contains("+++ b/.vscode/tasks.json")
-            .and(contains("+++ b/edited\n@@ -1 +1 @@\n-before\n+after\n"))
+            .and(contains("+++ b/edited\n@@ -1,1 +1,1 @@\n-before\n+after\n"))
             .and(predicate::str::ends_with("deleted\nedited\nbefore\nbefore\n")),
     );
 }
