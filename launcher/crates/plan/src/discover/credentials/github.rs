@@ -24,7 +24,7 @@ pub fn lend(scope: &Scope, found: &mut Findings) -> Result<()> {
     );
     let Some(token) = users_token(scope, found) else {
         let missing = format!(
-            "--github ({}) has no token; run `gh auth login`, or set GH_TOKEN",
+            "there is no token for GitHub ({}); run `gh auth login`, or set GH_TOKEN",
             first.origin
         );
         ensure!(!rules.iter().any(|it| matches!(it.origin, Origin::Flag(_))), missing);
