@@ -50,6 +50,11 @@ impl BackendInfo {
             ),
             (!self.is_capable, "work.no-proxy-known", no_resolver),
             (!self.is_capable, "work.public-mode", no_resolver),
+            (
+                !self.is_capable && !is_mac,
+                "credentials.lent-works-with-no-proxy-known",
+                no_resolver,
+            ),
             (!self.is_capable && !is_mac, "work.host-inits-submodule", no_resealing),
             (!self.is_capable && !is_mac, "work.host-inits-new-submodule", no_resealing),
             (
