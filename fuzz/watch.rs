@@ -10,7 +10,8 @@ use question::{Answer, Question, from_line, to_line};
 
 libfuzzer_sys::fuzz_target!(|bytes: &[u8]| {
     let text = String::from_utf8_lossy(bytes).into_owned();
-    let made = Question { project: text.clone(), host: text.clone(), port: 443 };
+    let made =
+        Question { project: text.clone(), host: text.clone(), port: 443, addresses: Vec::new() };
     for question in from_line(bytes).into_iter().chain([made]) {
         let line = to_line(&question);
         assert_eq!(line.find('\n'), Some(line.len() - 1));
