@@ -89,7 +89,10 @@ fn conversations_from_a_denied_history_are_withheld_until_the_denial_ends() {
 
 #[test]
 fn a_sandbox_cannot_break_its_next_launch() {
-    for (backend, login) in [("native", "outside"), ("native", "inside"), ("bwrap", "outside")] {
+    let logins = [("inside", "decoy"), ("outside", "sk-ant-oat01-blackwall")];
+    for (backend, (login, token)) in
+        ["native", "bwrap"].into_iter().flat_map(|it| logins.map(|login| (it, login)))
+    {
         let scratch = with_login();
         // Modes do not bind root, so the launcher runs as an ordinary user.
         let run = |script: &str| {
@@ -98,8 +101,9 @@ fn a_sandbox_cannot_break_its_next_launch() {
             command.args(["--login", login, "--go", "--as", "claude", "run", "sh", "-c"]);
             command.arg(format!("cd ~/.claude && {{ {script}; }}")).assert().success()
         };
-        let check =
-            "grep Token .credentials.json && grep -q Trust .claude.json && touch x ~/go/pkg/x";
+        let check = &format!(
+            "grep {token} .credentials.json && grep -q Trust .claude.json && touch x ~/go/pkg/x"
+        );
         for damage in [
             "for it in .credentials.json .claude.json; do rm $it; mkdir $it; echo kept >$it/a; done",
             "for it in .credentials.json .claude.json; do rm $it; mkfifo $it; done",

@@ -77,7 +77,11 @@ pub fn is_no_name(user: &str) -> bool {
     let is_random = user.len() >= 20
         && !user.contains('@')
         && user.bytes().filter(u8::is_ascii_digit).count() >= 2;
-    is_random || DEFAULTS.token_prefixes.iter().any(|it| user.starts_with(it))
+    is_random || has_token_prefix(user)
+}
+
+pub fn has_token_prefix(text: &str) -> bool {
+    DEFAULTS.token_prefixes.iter().any(|it| text.starts_with(it))
 }
 
 pub fn is_lasting_stand_in(text: &str) -> bool {

@@ -1,9 +1,8 @@
 //! The credentials that a request carries. Each must be a stand-in, or one that the user has passed in.
 
 use base64::prelude::{BASE64_STANDARD, Engine};
-use blackwall_plan::credentials::token::is_no_name;
+use blackwall_plan::credentials::token::{has_token_prefix, is_no_name};
 use blackwall_plan::credentials::{Brokered, SHORTEST_KEY, Token};
-use blackwall_policy::DEFAULTS;
 use hyper::header;
 use hyper::http::request::Parts;
 
@@ -115,7 +114,7 @@ pub fn all<'a>(head: &Parts, server: &'a Server) -> Result<Vec<Presented<'a>>, F
             Some((user, password)) => {
                 // Beside a stand-in, the user may be an account's number.
                 let is_token = match secret_for(password) {
-                    Some(_) => DEFAULTS.token_prefixes.iter().any(|it| user.starts_with(it)),
+                    Some(_) => has_token_prefix(user),
                     None => is_no_name(user),
                 } && !is_known(user);
                 refuse_unless(

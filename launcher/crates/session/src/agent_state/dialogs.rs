@@ -13,7 +13,7 @@ use blackwall_policy::agent::settings::{dig, keys_for, nest, overlay, read_dialo
 use blackwall_store::AgentRecord;
 use serde_json::{Map, Value};
 
-use super::if_present;
+use super::{if_present, text_of};
 
 /// The values that came from the user's file, each by the keys that lead to it.
 type Copied = BTreeSet<Vec<String>>;
@@ -66,7 +66,7 @@ pub fn prepare(
         overlay(&mut after, nest(keys_for(keys, project), true.into()));
     }
     if after != Value::Object(before) {
-        save(&path, format!("{after:#}\n").as_bytes(), 0o600)?;
+        save(&path, &text_of(&after), 0o600)?;
     }
     if agent.host_dialogs.is_none() {
         save_record(&Copied::new())?;

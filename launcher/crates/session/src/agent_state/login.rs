@@ -20,7 +20,7 @@ use blackwall_store::AgentRecord;
 use serde_json::Value;
 use sha2::{Digest, Sha256};
 
-use super::{if_present, save_in};
+use super::{if_present, save_in, text_of};
 
 #[derive(Clone, Copy, PartialEq)]
 pub enum Moment {
@@ -48,17 +48,14 @@ pub fn prepare(agent: &Agent, credentials: &Credentials, folder: &Tree) -> Resul
         .flatten()
         .map(|it| credentials.conceal(&it));
     let has_stand_ins = |file: &[u8]| is_lasting_stand_in(&String::from_utf8_lossy(file));
+    let concealed = credentials.conceal(&private);
     match users {
-        Some(users)
-            if has_stand_ins(&users) != has_stand_ins(&private)
-                || credentials.conceal(&private) != private =>
-        {
+        Some(users) if has_stand_ins(&users) != has_stand_ins(&private) || concealed != private => {
             // A key that was added inside stays.
-            let mut merged =
-                serde_json::from_slice(&credentials.conceal(&private)).unwrap_or_default();
+            let mut merged = serde_json::from_slice(&concealed).unwrap_or_default();
             let Ok(users) = serde_json::from_slice(&users) else { return Ok(()) };
             overlay(&mut merged, users);
-            Ok(save_in(folder, &login.file, format!("{merged:#}\n").as_bytes())?)
+            Ok(save_in(folder, &login.file, &text_of(&merged))?)
         }
         _ => Ok(()),
     }
@@ -175,7 +172,5 @@ fn refreshed(mut host: Value, private: &Value, login: &Login) -> Option<Vec<u8>>
         }
     }
     // A file past the limit would stop every later launch.
-    changed
-        .then(|| format!("{host:#}\n").into_bytes())
-        .filter(|it| it.len() as u64 <= SETTINGS_LIMIT)
+    changed.then(|| text_of(&host)).filter(|it| it.len() as u64 <= SETTINGS_LIMIT)
 }

@@ -28,6 +28,7 @@ use login::Moment;
 pub use outputs::deliver;
 pub use resume::resume_arguments;
 use rustix::fs::{Mode, OFlags, openat};
+use serde_json::Value;
 
 /// Brings the private state up to date with the user's own. Hold the lock until the run has ended.
 pub fn prepare(agent: &Agent, plan: &Plan) -> Result<AgentFolderLock> {
@@ -110,6 +111,10 @@ fn save_in(private: &Tree, name: &Path, contents: &[u8]) -> io::Result<()> {
     private.remove_unless_file(name)?;
     let (folder, last) = private.make_parent(name)?;
     save(&path_of(&folder)?.join(last), contents, 0o600)
+}
+
+fn text_of(file: &Value) -> Vec<u8> {
+    format!("{file:#}\n").into()
 }
 
 /// `None` if the file is not there.

@@ -11,6 +11,8 @@ use blackwall_policy::agent::settings::{overlay, read_dialogs};
 use blackwall_store::AgentRecord;
 use serde_json::{Value, json};
 
+use super::text_of;
+
 fn private(agent: &Agent) -> Option<(PathBuf, Value)> {
     let path = agent.private.join(&agent.profile.dialogs.as_ref()?.file);
     read_dialogs(&path).map(|fields| (path, fields.into()))
@@ -19,12 +21,14 @@ fn private(agent: &Agent) -> Option<(PathBuf, Value)> {
 /// Saves it outside, before the private file gets its stand-in.
 pub fn keep(agent: &Agent) -> Result<()> {
     let Some((_, private)) = private(agent) else { return Ok(()) };
-    let (users, mut own) = (agent.users_dialogs(), json!({}));
+    let mut own = json!({});
     // Where the user's file is denied, an earlier copy cannot be told from a key of the sandbox's own.
     let pointers = agent.profile.key_pointers("dialogs:").filter(|_| agent.host_dialogs.is_some());
-    for pointer in pointers.filter(|it| users.pointer(it).is_none()) {
+    for pointer in pointers {
         let key = private.pointer(pointer).and_then(Value::as_str);
-        if let Some(key) = key.filter(|it| !is_lasting_stand_in(it)) {
+        if let Some(key) = key.filter(|it| !is_lasting_stand_in(it))
+            && agent.users_dialogs().pointer(pointer).is_none()
+        {
             put(&mut own, pointer, key.into());
         }
     }
@@ -40,7 +44,7 @@ pub fn give_back(agent: &Agent) -> Result<()> {
     let record = AgentRecord::OwnKeys.beside(&agent.private);
     if let Some((own, (path, mut private))) = read_dialogs(&record).zip(private(agent)) {
         overlay(&mut private, own.into());
-        save(&path, format!("{private:#}\n").as_bytes(), 0o600)?;
+        save(&path, &text_of(&private), 0o600)?;
         std::fs::remove_file(record)?;
     }
     Ok(())

@@ -15,7 +15,7 @@ use blackwall_store::AgentRecord;
 use serde_json::{Map, Value};
 
 use super::login::{self, Moment};
-use super::{if_present, own_keys, save_in};
+use super::{if_present, own_keys, save_in, text_of};
 
 /// Leaves only stand-ins in the private file. A real login that exists only there is moved outside.
 pub fn put_in(
@@ -28,13 +28,13 @@ pub fn put_in(
     let turn = File::open(agent.private.parent().unwrap_or(&agent.private))?;
     turn.lock()?;
     folder.remove_unless_file(name)?;
-    let (shared, marker) =
-        (AgentRecord::Login.beside(&agent.private), AgentRecord::StandIns.beside(&agent.private));
+    let (shared, marker) = (AgentRecord::Login.beside(&agent.private), &login.marker);
+    let split = |file| split(file, &login.layout.shown);
     let (path, was_copied) = (agent.private.join(name), shared.try_exists()?);
     let mut made_inside = Map::new();
     if was_copied {
         if let Some(users) = login.users.as_deref().and_then(BrokeredLogin::read) {
-            made_inside = without(split(BrokeredLogin::read(&path), login).1, &users);
+            made_inside = without(split(BrokeredLogin::read(&path)).1, &users);
         }
         // It may have been refreshed inside, or the user may have signed out since.
         match agent.host_login {
@@ -43,8 +43,8 @@ pub fn put_in(
         }
     }
     let before = BrokeredLogin::read(&path);
-    let (shown, rest) = split(before.clone(), login);
-    let users = split(login.users.as_deref().and_then(BrokeredLogin::read), login).0;
+    let (shown, rest) = split(before.clone());
+    let users = split(login.users.as_deref().and_then(BrokeredLogin::read)).0;
     let (own_tokens, users_tokens) =
         (real_tokens(&shown, login, credentials), real_tokens(&users, login, credentials));
     let is_believed = BrokeredLogin::is_believed(&agent.private);
@@ -60,7 +60,7 @@ pub fn put_in(
     let parked = AgentRecord::OtherLogins.beside(&agent.private);
     let mut all = BrokeredLogin::read(&parked).unwrap_or(Map::new().into());
     overlay(&mut all, if was_copied { made_inside } else { rest }.into());
-    let mut rest = split(Some(all), login).1;
+    let mut rest = split(Some(all)).1;
     let own = BrokeredLogin::read(&login.own);
     let mut wanted = match own {
         // The agent knows more of its account than the broker was told.
@@ -70,7 +70,7 @@ pub fn put_in(
         {
             shown
         }
-        Some(own) => split(Some(own), login).0,
+        Some(own) => split(Some(own)).0,
         None => users,
     };
     login.conceal(&mut wanted);
@@ -84,8 +84,8 @@ pub fn put_in(
     }
     if_present(fs::remove_file(parked))?;
     let state = if login.is_for_sign_in || !login.is_signed_in { OPEN } else { CLOSED };
-    if if_present(fs::read(&marker))?.as_deref() != Some(state) {
-        save(&marker, state, 0o600)?;
+    if if_present(fs::read(marker))?.as_deref() != Some(state) {
+        save(marker, state, 0o600)?;
     }
     Ok(turn.unlock()?)
 }
@@ -101,8 +101,7 @@ pub fn take_out(agent: &Agent, folder: &Tree) -> Result<()> {
     };
     own_keys::give_back(agent)?;
     let private = BrokeredLogin::read(&agent.private.join(&login.file)).unwrap_or_default();
-    let mut rest = private.as_object().cloned().unwrap_or_default();
-    rest.retain(|key, _| login.oauth.iter().all(|it| !it.shown.contains(key)));
+    let rest = split(Some(private.clone()), login.oauth.as_ref().map_or(&[], |it| &it.shown)).1;
     if !rest.is_empty() {
         let parked = AgentRecord::OtherLogins.beside(&agent.private);
         blackwall_store::store(&parked, &text_of(&rest.into()))?;
@@ -122,10 +121,9 @@ pub fn take_out(agent: &Agent, folder: &Tree) -> Result<()> {
 }
 
 /// The part of a login file that is about the agent's own account, and the rest.
-fn split(file: Option<Value>, login: &BrokeredLogin) -> (Value, Map<String, Value>) {
+fn split(file: Option<Value>, shown: &[String]) -> (Value, Map<String, Value>) {
     let fields = file.and_then(|it| it.as_object().cloned()).unwrap_or_default();
-    let (shown, rest): (Map<_, _>, _) =
-        fields.into_iter().partition(|it| login.layout.shown.contains(&it.0));
+    let (shown, rest): (Map<_, _>, _) = fields.into_iter().partition(|it| shown.contains(&it.0));
     (shown.into(), rest)
 }
 
@@ -154,8 +152,4 @@ fn real_tokens<'a>(
         .chain(strings_in(file).into_iter().filter(is_key))
         .filter(|it| !it.is_empty() && !is_lasting_stand_in(it))
         .collect()
-}
-
-fn text_of(file: &Value) -> Vec<u8> {
-    format!("{file:#}\n").into()
 }
