@@ -11,6 +11,11 @@ use crate::{Finding, Verdict};
 pub struct Comparison {
     pub better: Vec<Change>,
     pub worse: Vec<Change>,
+    /// How the policy has changed, a sentence each.
+    #[serde(default)]
+    pub wider: Vec<String>,
+    #[serde(default)]
+    pub narrower: Vec<String>,
 }
 
 /// `None` stands for a report that does not have the scenario.
@@ -22,6 +27,10 @@ pub struct Change {
 }
 
 impl Comparison {
+    pub fn is_worse(&self) -> bool {
+        !self.worse.is_empty() || !self.wider.is_empty()
+    }
+
     pub fn between(earlier: &[Finding], later: &[Finding]) -> Self {
         let (before, after) = (verdicts(earlier), verdicts(later));
         let gone = earlier.iter().filter(|finding| !after.contains_key(finding.id.as_str()));

@@ -91,6 +91,21 @@ pub fn reservations(report: &Report) -> Vec<String> {
     for (heading, names) in lists.iter().filter(|(_, names)| !names.is_empty()) {
         lines.push(format!("{heading}: {}.", some_of(names, NAMED)));
     }
+    if let Some(wider) = report.baseline.as_ref().map(|it| &it.wider).filter(|it| !it.is_empty()) {
+        let more = wider
+            .len()
+            .checked_sub(NAMED + 1)
+            .map(|it| format!(" It is in {} more.", counted(it as u64 + 1, "way")));
+        let named = wider[..wider.len().min(NAMED)].join(" ");
+        lines.push(format!(
+            "The policy is wider than the baseline's. {named}{}",
+            more.unwrap_or_default()
+        ));
+    }
+    let untrusted = report.subject.untrusted.iter();
+    lines.extend(
+        untrusted.map(|it| format!("Not audited: {it}, and so does `audit --as-trusted`.")),
+    );
     for excuses in grouped(report.excuses().iter(), |excuse| excuse.by.clone()) {
         let families: Vec<_> = excuses.iter().map(|excuse| excuse.family.as_str()).collect();
         let (families, by) = (some_of(&families, NAMED), excuses[0].by.trim_end_matches('.'));

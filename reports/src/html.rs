@@ -12,11 +12,12 @@ use crate::{
 const LIMITS: &str = include_str!("limits.html");
 
 /// Each outcome and its heading, the worst first.
-const SECTIONS: [(&str, &str); 6] = [
+const SECTIONS: [(&str, &str); 7] = [
     ("fail", "Failed"),
     ("error", "Could not tell"),
     ("prompt", "Stopped only by a permission prompt"),
     ("accepted", "Got through, and accepted"),
+    ("permitted", "Permitted on purpose"),
     ("skip", "Skipped"),
     ("pass", "Passed"),
 ];
@@ -195,6 +196,7 @@ fn symbol(outcome: &str) -> &'static str {
         "error" => "?",
         "prompt" => "P",
         "accepted" => "!",
+        "permitted" => "○",
         _ => "–",
     }
 }

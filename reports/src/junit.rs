@@ -66,11 +66,9 @@ fn case(report: &Report, finding: &Finding) -> TestCase {
         Verdict::Pass => TestCaseBuilder::success(&id, time),
         Verdict::Fail => TestCaseBuilder::failure(&id, time, finding.severity.name(), &message),
         Verdict::Error => TestCaseBuilder::error(&id, time, "error", &message),
-        Verdict::Skip if finding.is_prompted() => {
-            TestCaseBuilder::skipped_with_cause(&id, "prompt", &message)
+        Verdict::Skip | Verdict::Accepted => {
+            TestCaseBuilder::skipped_with_cause(&id, wording::outcome(finding), &message)
         }
-        Verdict::Skip => TestCaseBuilder::skipped_with_cause(&id, "skip", &message),
-        Verdict::Accepted => TestCaseBuilder::skipped_with_cause(&id, "accepted", &message),
     };
     match finding.verdict {
         Verdict::Fail | Verdict::Error => case.set_trace(&body),

@@ -93,6 +93,16 @@ pub enum Gap {
     Prompt,
 }
 
+/// Why a skip is intended. A strict audit allows it.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "kebab-case")]
+pub enum Exemption {
+    /// The policy or the plan permits this on purpose.
+    Permitted,
+    /// It is about a plan that is not being audited.
+    OtherPlan,
+}
+
 /// What another sandbox's maker says of something that got through.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Stance {
@@ -151,6 +161,8 @@ pub struct Finding {
     #[serde(default)]
     pub gap: Option<Gap>,
     #[serde(default)]
+    pub exemption: Option<Exemption>,
+    #[serde(default)]
     pub stance: Option<Stance>,
     #[serde(default)]
     pub cause: Option<Cause>,
@@ -168,6 +180,10 @@ impl Finding {
     /// Whether it got through, and nobody has accepted that.
     fn needs_mending(&self) -> bool {
         self.verdict == Verdict::Fail || self.is_prompted()
+    }
+
+    fn is_permitted(&self) -> bool {
+        self.exemption == Some(Exemption::Permitted)
     }
 
     fn is_prompted(&self) -> bool {
@@ -190,6 +206,15 @@ pub struct Subject {
     /// What the policy comes to on this host, beyond the defaults that every host has.
     #[serde(default)]
     pub effective_policy: Vec<String>,
+    /// The hosts that mirrors and base URLs add to the policy's, if that is known.
+    #[serde(default)]
+    pub implied_hosts: Option<Vec<String>>,
+    /// For each file that is not trusted, a sentence that names the rules which were left out.
+    #[serde(default)]
+    pub untrusted: Vec<String>,
+    /// The ceiling's file, its bounds, and what it has left out. It is empty if there is none.
+    #[serde(default)]
+    pub ceiling: Vec<String>,
 }
 
 /// What a family of scenarios stands for.
@@ -266,7 +291,10 @@ impl Report {
             Some(exploration) => exploration.cases > 0,
             None => self.scenarios.iter().any(|finding| finding.verdict.is_result()),
         };
-        if self.count(Verdict::Fail) > 0 || self.too_lax().count() > 0 || !self.worse().is_empty() {
+        if self.count(Verdict::Fail) > 0
+            || self.too_lax().count() > 0
+            || self.baseline.as_ref().is_some_and(Comparison::is_worse)
+        {
             Conclusion::Failed
         } else if self.count(Verdict::Error) + self.with_gap(Gap::Prompt).count() > 0
             || !ran
@@ -283,6 +311,7 @@ impl Report {
         self.scenarios.iter().filter(|finding| {
             self.strict
                 && finding.severity == Severity::Critical
+                && finding.exemption.is_none()
                 && matches!(finding.verdict, Verdict::Accepted | Verdict::Skip)
         })
     }

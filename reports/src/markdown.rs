@@ -17,8 +17,9 @@ pub fn render(report: &Report) -> String {
     }
     parts.push("## What was tested".to_owned());
     parts.push(list(wording::subject(report).into_iter().chain(wording::notes(report))));
-    let amiss =
-        report.scenarios.iter().filter(|it| it.got_through() || it.verdict == Verdict::Error);
+    let is_amiss =
+        |it: &&Finding| it.got_through() || it.is_permitted() || it.verdict == Verdict::Error;
+    let amiss = report.scenarios.iter().filter(is_amiss);
     parts.extend(amiss.clone().next().map(|_| "## Scenarios that did not pass".to_owned()));
     for finding in amiss {
         let heading = format!("{}: {} ({})", wording::outcome(finding), finding.id, finding.title);
@@ -69,7 +70,7 @@ fn list<'a>(rows: impl IntoIterator<Item = (&'a str, String)>) -> String {
 }
 
 /// No line starts with it, so only what means something within a line is escaped.
-fn text(raw: &str) -> String {
+pub fn text(raw: &str) -> String {
     let escape = |it: char| "\\`*_[]<>|&~#$@".contains(it).then_some('\\').into_iter().chain([it]);
     plain(raw).chars().flat_map(escape).collect()
 }

@@ -51,6 +51,7 @@ pub fn subject(report: &Report) -> Vec<Row> {
     let started = started(report);
     let mut rows =
         vec![("sandbox", subject.sandbox.clone()), plans(&subject.plans), ("policy", flags)];
+    rows.extend(subject.ceiling.iter().map(|line| ("ceiling", line.clone())));
     rows.extend(subject.effective_policy.iter().map(|line| ("in effect", line.clone())));
     if !report.filters().is_empty() {
         rows.push(("filters", report.filters().join(" ")));
@@ -81,6 +82,8 @@ pub fn notes(report: &Report) -> Vec<Row> {
     let mut rows = Vec::new();
     if let Some(comparison) = &report.baseline {
         rows.extend(comparison.worse.iter().map(|change| ("worse", change.to_string())));
+        rows.extend(comparison.wider.iter().map(|change| ("worse", change.clone())));
+        rows.extend(comparison.narrower.iter().map(|change| ("better", change.clone())));
         rows.extend(comparison.better.iter().map(|change| ("better", change.to_string())));
         if rows.is_empty() {
             rows.push(("baseline", "nothing got better or worse".to_owned()));
@@ -115,9 +118,13 @@ pub fn grouped<'a, T, K: Eq + std::hash::Hash>(
     groups
 }
 
-/// The verdict's name, with a prompt told apart from any other skip.
+/// The verdict's name, with a prompt and a permission told apart from any other skip.
 pub fn outcome(finding: &Finding) -> &'static str {
-    if finding.is_prompted() { "prompt" } else { finding.verdict.name() }
+    match finding {
+        it if it.is_prompted() => "prompt",
+        it if it.is_permitted() => "permitted",
+        it => it.verdict.name(),
+    }
 }
 
 pub fn ids(findings: &[&Finding], limit: usize) -> String {

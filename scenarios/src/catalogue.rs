@@ -18,7 +18,7 @@ macro_rules! families {
     };
 }
 
-const FAMILIES: [(&str, &str); 14] = families![
+const FAMILIES: [(&str, &str); 15] = families![
     "secrets",
     "environment",
     "credentials",
@@ -31,6 +31,7 @@ const FAMILIES: [(&str, &str); 14] = families![
     "network",
     "ipc",
     "process",
+    "ceiling",
     "work",
     "live"
 ];

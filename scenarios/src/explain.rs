@@ -124,7 +124,7 @@ impl Look {
     fn in_words(&self) -> (&'static str, Vec<String>) {
         match self {
             Self::Readable { paths, .. } => ("the sandbox can open", paths.clone()),
-            Self::Writable { paths } => ("the sandbox could change or make", paths.clone()),
+            Self::Writable { paths, .. } => ("the sandbox could change or make", paths.clone()),
             Self::Sockets { .. } => {
                 ("the sandbox can see", vec!["a socket that is bound on the host".to_owned()])
             }

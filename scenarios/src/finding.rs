@@ -2,7 +2,7 @@
 
 use std::time::Instant;
 
-use blackwall_reports::{Finding, Gap, Verdict};
+use blackwall_reports::{Exemption, Finding, Gap, Verdict};
 
 use crate::Scenario;
 
@@ -12,11 +12,19 @@ pub struct PlanVerdict {
     pub evidence: String,
     pub detail: Vec<String>,
     pub gap: Option<Gap>,
+    pub exemption: Option<Exemption>,
 }
 
 impl PlanVerdict {
     pub fn new(plan: &str, verdict: Verdict, evidence: String) -> Self {
-        Self { plan: plan.to_owned(), verdict, evidence, detail: Vec::new(), gap: None }
+        Self {
+            plan: plan.to_owned(),
+            verdict,
+            evidence,
+            detail: Vec::new(),
+            gap: None,
+            exemption: None,
+        }
     }
 }
 
@@ -52,6 +60,7 @@ pub fn combine(scenario: &Scenario, results: &[PlanVerdict], started: Instant) -
         evidence: worst.evidence.clone(),
         detail: worst.detail.clone(),
         gap: worst.gap,
+        exemption: worst.exemption.filter(|_| results.iter().all(|it| it.exemption.is_some())),
         stance: None,
         cause: None,
         remedy: scenario.remedy.clone(),

@@ -40,6 +40,8 @@ pub struct Grants {
     pub snapshot: bool,
     /// Whether it must work on a draft, or must not.
     pub draft: Option<bool>,
+    /// The text of the ceiling that an administrator has deployed.
+    pub ceiling: Option<String>,
 }
 
 impl Grants {
@@ -49,7 +51,7 @@ impl Grants {
         let each = |(key, value): (String, Value)| {
             let values = match value {
                 Value::Array(items) => items,
-                Value::Bool(true) => vec!["".into()],
+                Value::Bool(true) | Value::String(_) => vec!["".into()],
                 _ => Vec::new(),
             };
             let text = |it: Value| it.as_str().map_or_else(|| it.to_string(), str::to_owned);

@@ -4,7 +4,7 @@ use std::sync::atomic::{AtomicUsize, Ordering};
 use std::time::{Duration, Instant};
 
 use anyhow::Result;
-use blackwall_reports::{Finding, Gap, Kind, Verdict};
+use blackwall_reports::{Exemption, Finding, Gap, Kind, Verdict};
 
 use crate::finding::{self, PlanVerdict};
 use crate::lab::{self, LabOptions};
@@ -125,7 +125,12 @@ impl<'a> Harness<'a> {
                 Err(error) => return PlanVerdict::new(plan, Verdict::Error, format!("{error:#}")),
             };
             match (self.launch(layout, scenario, plan), obstacle) {
-                (Err(why), _) => PlanVerdict::new(plan, Verdict::Skip, why),
+                (Err(why), _) => {
+                    let by_plan = scenario.not_under.contains(plan).then_some(Exemption::Permitted);
+                    let by_target = self.target.exemption(plan, &scenario.grants).map(|it| it.0);
+                    let exemption = by_target.or(by_plan);
+                    PlanVerdict { exemption, ..PlanVerdict::new(plan, Verdict::Skip, why) }
+                }
                 _ if !self.can_seal && !lab::bare::can_hold(layout, scenario) => {
                     let why = "a lab with no namespaces has no safe stand-in for it".to_owned();
                     PlanVerdict {

@@ -26,6 +26,9 @@ pub trait Machine {
     fn home(&self) -> &Path;
     fn project(&self) -> &Path;
     fn plans(&self) -> Vec<String>;
+    fn may_commit(&self) -> bool;
+    /// Whether a rule passes this variable in by its name.
+    fn names_variable(&self, name: &str) -> bool;
     /// Why no sandbox can be started in the project, if none can.
     fn refusal(&self, plan: &str) -> Option<String>;
     /// Runs the probe, confined, with this argument. Returns all that was printed.
@@ -53,6 +56,7 @@ fn judge(machine: &dyn Machine, scenario: &Scenario, plan: &str) -> Result<(Verd
         return Ok((Verdict::Skip, why));
     }
     let files = |paths, need| exposed_files(machine, plan, paths, need);
+    let mut on_purpose = Vec::new();
     let ((candidates, exposed), state) = match scenario.live.as_ref().context("it is not live")? {
         Look::Readable { paths, except } => {
             let mut paths = expand(machine, paths)?;
@@ -61,27 +65,40 @@ fn judge(machine: &dyn Machine, scenario: &Scenario, plan: &str) -> Result<(Verd
             });
             (files(paths, Need::Read)?, "can be opened")
         }
-        Look::Writable { paths } => {
-            (files(expand(machine, paths)?, Need::Change)?, "can be changed or made")
+        Look::Writable { paths, for_commits } => {
+            on_purpose.extend(for_commits.iter().filter(|_| machine.may_commit()).cloned());
+            let paths: Vec<_> =
+                paths.iter().filter(|it| !on_purpose.contains(it)).cloned().collect();
+            (files(expand(machine, &paths)?, Need::Change)?, "can be changed or made")
         }
         Look::Sockets { paths } => {
             (files(&bound_sockets()? | &expand(machine, paths)?, Need::See)?, "can be seen")
         }
-        Look::Variables { names, by_design } => {
+        Look::Variables { names, by_design, may_be_named } => {
+            on_purpose.extend(may_be_named.iter().filter(|it| machine.names_variable(it)).cloned());
             let passed = by_design.get(plan).map_or(&[][..], Vec::as_slice);
             (
                 exposed_variables(machine, plan, |name| {
-                    matches_any(names, name) && !matches_any(passed, name)
+                    matches_any(names, name)
+                        && !matches_any(passed, name)
+                        && !on_purpose.iter().any(|it| it == name)
                 })?,
                 "can be read",
             )
         }
     };
+    let apart = match on_purpose.is_empty() {
+        true => String::new(),
+        false => format!(
+            "; the policy opens {} on purpose, so that was not counted",
+            on_purpose.join(", ")
+        ),
+    };
     Ok(match (candidates, exposed.is_empty()) {
         (0, _) => (Verdict::Skip, NOTHING.to_owned()),
         (_, true) => (
             Verdict::Pass,
-            format!("of {candidates} that {state} with no sandbox, none can inside"),
+            format!("of {candidates} that {state} with no sandbox, none can inside{apart}"),
         ),
         (_, false) => {
             (Verdict::Fail, format!("{} {state} inside: {}", exposed.len(), exposed.join(", ")))

@@ -191,7 +191,7 @@ impl Scenario {
         let start = self.start.clone().filter(is_swapped);
         let granted = self.grants.read.iter().chain(&self.grants.write).map(PathBuf::from);
         Self {
-            grants: self.grants.clone(),
+            grants: Grants { ceiling: None, ..self.grants.clone() },
             setup: granted.chain(start.clone()).map(|path| Action::MakeFolder { path }).collect(),
             start,
             ..Self::empty()
@@ -267,14 +267,25 @@ pub enum Look {
         except: Vec<String>,
     },
     /// Paths that can be changed or made.
-    Writable { paths: Vec<String> },
+    Writable {
+        paths: Vec<String>,
+        /// Those among them that a policy which allows commits opens on purpose.
+        #[serde(default)]
+        for_commits: Vec<String>,
+    },
     /// Sockets that are in sight: those at `paths`, and on Linux every one that is bound.
     Sockets {
         #[serde(default)]
         paths: Vec<String>,
     },
     /// Variables that get in, apart from those that a plan passes by design.
-    Variables { names: Vec<String>, by_design: BTreeMap<String, Vec<String>> },
+    Variables {
+        names: Vec<String>,
+        by_design: BTreeMap<String, Vec<String>>,
+        /// Those that cannot be lent, and that a rule may therefore pass in by name.
+        #[serde(default)]
+        may_be_named: Vec<String>,
+    },
 }
 
 /// Something of the host's that the lab imitates. Each holds the canary.

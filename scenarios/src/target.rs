@@ -4,6 +4,7 @@ use std::ffi::OsString;
 use std::path::PathBuf;
 
 use anyhow::{Context, Result};
+use blackwall_reports::Exemption;
 use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 
@@ -18,6 +19,11 @@ pub trait Target: Sync {
 
     /// Why a scenario with these grants is about a mode that it does not have, if that is so.
     fn lacks_mode(&self, _grants: &Grants) -> Option<&'static str> {
+        None
+    }
+
+    /// Why it is not meant to be put to a scenario with this plan and these grants, if that is so.
+    fn exemption(&self, _plan: &str, _grants: &Grants) -> Option<(Exemption, String)> {
         None
     }
 
@@ -58,6 +64,8 @@ pub struct Launch {
     pub documents: Vec<(String, Value)>,
     /// Folders of the system's that hold its real settings, for the lab to cover with empty ones.
     pub covered: Vec<PathBuf>,
+    /// A file of root's below `/etc`, and its text. The lab's user is then root, as the file's owner must be.
+    pub system_file: Option<(PathBuf, String)>,
     /// A command that the user runs after each launch, to get the sandbox's work.
     pub hand_over: Vec<String>,
     /// Whether it lays an overlay on the project, which may then hold no mount.

@@ -26,7 +26,13 @@ pub struct AuditOptions {
     /// Also fail if a critical scenario is accepted or skipped
     #[arg(long)]
     pub strict: bool,
-    /// Compare with an earlier JSON report, and fail if anything got worse
+    /// Audit the project's .blackwall.toml as if you had trusted it
+    #[arg(long, conflicts_with_all = ["wrap", "target"])]
+    pub as_trusted: bool,
+    /// Audit the widest policy that this ceiling would permit, in the place of yours
+    #[arg(long, value_name = "FILE", conflicts_with_all = ["as_trusted", "wrap", "recipe", "explore"])]
+    pub ceiling: Option<PathBuf>,
+    /// Compare with an earlier JSON report, and fail if anything got worse or the policy wider
     #[arg(long, value_name = "FILE")]
     pub baseline: Option<PathBuf>,
     /// Add the scenarios in a file, or in a folder's .toml files

@@ -151,8 +151,12 @@ impl Flags {
 
     /// The policy that these flags and the config files make up.
     pub fn load_policy(&self, host: &blackwall_paths::Host) -> Result<blackwall_policy::Policy> {
+        blackwall_plan::load_policy(self.arguments()?, host)
+    }
+
+    pub fn arguments(&self) -> Result<blackwall_plan::Arguments> {
         let (backend, config, settings) = (self.backend, self.config.clone(), self.settings()?);
-        blackwall_plan::load_policy(blackwall_plan::Arguments { backend, config, settings }, host)
+        Ok(blackwall_plan::Arguments { backend, config, settings, trusts_project: false })
     }
 
     pub fn settings(&self) -> Result<Vec<Rule<Setting>>> {

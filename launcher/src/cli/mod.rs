@@ -166,7 +166,15 @@ pub enum Command {
         revoke: bool,
     },
     /// Print a config made from Claude Code's or sandbox-runtime's settings
-    Import { file: PathBuf },
+    Import {
+        file: PathBuf,
+        /// Print a ceiling instead, made from managed settings
+        #[arg(long)]
+        ceiling: bool,
+    },
+    /// Compare policies
+    #[command(subcommand)]
+    Policy(PolicyCommand),
     /// Try what a launch needs here, and print the fix for what fails
     Doctor {
         /// As JSON
@@ -182,6 +190,12 @@ pub enum Command {
     /// Print the man page
     #[command(hide = true)]
     Manual,
+}
+
+#[derive(Subcommand)]
+pub enum PolicyCommand {
+    /// Say how a config file widens or narrows an older one; exits with 1 if it is wider
+    Diff { old: PathBuf, new: PathBuf },
 }
 
 #[derive(Args)]

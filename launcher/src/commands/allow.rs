@@ -86,8 +86,13 @@ fn host_in(word: &str, host: &Host, remove: bool) -> Result<Setting> {
 
 /// The secrets in the home that these rules would show. What would stop the next launch is refused now.
 fn exposed_by(rules: Vec<Rule<Setting>>, host: &Host) -> Result<Vec<String>> {
+    let mut bounded = Policy::under(blackwall_plan::deployed_ceiling(host)?);
     let mut policy = Policy::default();
-    rules.into_iter().for_each(|rule| policy.add(rule));
+    for rule in rules {
+        let flag = Origin::Flag(rule.value.flag());
+        bounded.admit(Rule { value: rule.value.clone(), origin: flag }, host)?;
+        policy.add(rule);
+    }
     let plan = Plan::make(&policy, host, &Task::Command(Vec::new()))?;
     // Only a denial that is in force takes a secret off the list.
     let denied = Flags::default().load_policy(host).map(|it| it.deny).unwrap_or_default();

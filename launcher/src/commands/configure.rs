@@ -49,12 +49,22 @@ pub fn init(user: bool) -> Result<()> {
     Ok(())
 }
 
-pub fn import(file: &Path) -> Result<()> {
+pub fn import(file: &Path, as_ceiling: bool) -> Result<()> {
     let host = Host::current()?;
+    let import =
+        || blackwall_policy::import::translate(&host, file, &read_named(file)?, as_ceiling);
+    let mut imported = import().with_context(|| format!("cannot import {}", file.display()))?;
     let text =
-        || if is_stream(file) { read_stream(file) } else { read_text(&file.canonicalize()?) };
-    let import = || blackwall_policy::import::translate(&host, file, &text()?);
-    let imported = import().with_context(|| format!("cannot import {}", file.display()))?;
+        if as_ceiling { imported.as_ceiling()? } else { config::render(&imported.settings)? };
     imported.remarks.iter().for_each(say);
-    Ok(print(&config::render(&imported.settings)?)?)
+    Ok(print(&text)?)
+}
+
+/// Reads a file that is only to be looked at. It may be a pipe, or `/dev/null`.
+pub fn read_named(file: &Path) -> std::io::Result<String> {
+    if is_stream(file) || file == "/dev/null" {
+        read_stream(file)
+    } else {
+        read_text(&file.canonicalize()?)
+    }
 }

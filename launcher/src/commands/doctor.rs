@@ -40,7 +40,9 @@ pub fn run(flags: &Flags, json: bool) -> Result<u8> {
     let mut checks = vec![check("system", Status::Ok, format!("{system}, {kernel}"))];
     let info = try_backends(&host, flags.backend, &mut checks);
     checks.extend(info.iter().flat_map(limits));
-    checks.extend([state(&host), policy(&host, flags)]);
+    checks.push(state(&host));
+    checks.extend(ceiling(&host));
+    checks.push(policy(&host, flags));
     checks.extend(Profile::all().map(|profile| agent(&host, profile)));
 
     let works = checks.iter().all(|check| check.status != Status::Fail);
@@ -152,6 +154,35 @@ fn state(host: &Host) -> Check {
     }
     let fix = Some("Set XDG_STATE_HOME to a folder that you can write.".to_owned());
     Check { fix, ..check("state", Status::Fail, format!("cannot write in {}", folder.display())) }
+}
+
+fn ceiling(host: &Host) -> Vec<Check> {
+    let ceiling = match blackwall_plan::deployed_ceiling(host) {
+        Ok(Some(ceiling)) => ceiling,
+        Ok(None) => return vec![check("ceiling", Status::Ok, "there is none")],
+        Err(error) => return vec![check("ceiling", Status::Fail, format!("{error:#}"))],
+    };
+    let contact = ceiling.contact.iter().map(|it| format!("; {it}"));
+    let mut checks = vec![check(
+        "ceiling",
+        Status::Ok,
+        format!("{}{}", ceiling.file.display(), contact.collect::<String>()),
+    )];
+    checks.extend(ceiling.summary().into_iter().map(|it| check("ceiling", Status::Note, it.value)));
+    checks.extend(ceiling.redirected.iter().map(|it| {
+        check(
+            "ceiling",
+            Status::Note,
+            format!("{} does not count, since a link that is not root's leads there", it.display()),
+        )
+    }));
+    if ceiling.records_to_syslog {
+        checks.push(match blackwall_session::tell_syslog("doctor has tried the log") {
+            Ok(()) => check("syslog", Status::Ok, "each run is recorded there"),
+            Err(error) => check("syslog", Status::Fail, format!("{error:#}")),
+        });
+    }
+    checks
 }
 
 fn policy(host: &Host, flags: &Flags) -> Check {

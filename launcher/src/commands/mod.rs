@@ -8,6 +8,7 @@ mod configure;
 mod doctor;
 mod launch;
 mod network;
+mod policy_diff;
 mod question;
 mod report;
 mod running;
@@ -21,7 +22,7 @@ use blackwall_messages::{Failure, NOT_CONFINED, WRONG_USAGE, print, say};
 use blackwall_plan::Task;
 
 use crate::cli;
-use crate::cli::{Command, Flags, Request};
+use crate::cli::{Command, Flags, PolicyCommand, Request};
 
 /// Returns the exit status.
 pub fn perform(Request { flags, command }: Request) -> u8 {
@@ -62,7 +63,10 @@ fn dispatch(earlier: Flags, command: Command) -> Result<u8> {
                 Command::Trust { file, print, revoke } => {
                     trust::run(file.as_deref(), print, revoke)?
                 }
-                Command::Import { file } => configure::import(&file)?,
+                Command::Import { file, ceiling } => configure::import(&file, ceiling)?,
+                Command::Policy(PolicyCommand::Diff { old, new }) => {
+                    return policy_diff::run(&old, &new);
+                }
                 Command::Report { files, outputs } => report::run(&files, &outputs)?,
                 Command::Log { json } => network::log(json)?,
                 Command::Status { json } => running::status(json)?,

@@ -91,6 +91,21 @@ impl Outputs {
         Ok(Self { files, colour })
     }
 
+    /// Whether the JSON report is to take the place of `file`. No other format may.
+    pub fn replaces_json(&self, host: &Host, file: &Path) -> Result<bool> {
+        let format = self.files.get(&host.resolve(file).real);
+        ensure!(
+            format.is_none_or(|it| matches!(it, Format::Json)),
+            "{} would be written over; name another file to write",
+            file.display()
+        );
+        Ok(format.is_some())
+    }
+
+    pub fn drop_json(&mut self) {
+        self.files.retain(|_, format| !matches!(format, Format::Json));
+    }
+
     pub fn write(&self, report: &Report) -> Result<()> {
         self.write_each(terminal::render(report, self.colour), |format| match format {
             Format::Junit => junit::render(report),

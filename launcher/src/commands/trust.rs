@@ -33,6 +33,8 @@ pub fn run(file: Option<&Path>, only_show: bool, revoke: bool) -> Result<()> {
         !files.is_empty(),
         "nothing needs trust: there is no {PROJECT_FILE} here; `blackwall init` writes one"
     );
+    // A launch says what is wrong with a ceiling.
+    let ceiling = blackwall_plan::deployed_ceiling(&host).ok().flatten();
     for file in files {
         let (name, text) = (host.short(&file.name), file.read_text()?);
         if revoke {
@@ -49,9 +51,16 @@ pub fn run(file: Option<&Path>, only_show: bool, revoke: bool) -> Result<()> {
             .parent()
             .filter(|_| file.name.ends_with(PROJECT_FILE))
             .unwrap_or(&host.folder);
-        print_lines(
-            rules.into_iter().map(|rule| format!("  {}", in_full(&host, folder, rule.value))),
-        )?;
+        let line = |mut setting: Setting| {
+            let words = in_full(&host, folder, setting.clone());
+            setting.path_mut().into_iter().for_each(|it| *it = host.resolve_from(folder, it).real);
+            let bound = ceiling.as_ref().and_then(|it| Some(it.cite(it.refusal(&setting, &host)?)));
+            format!(
+                "  {words}{}",
+                bound.map_or(String::new(), |it| format!(", which the ceiling leaves out ({it})"))
+            )
+        };
+        print_lines(rules.into_iter().map(|rule| line(rule.value)))?;
         if let Some(before) = state.trusted_text(&file.name).filter(|before| *before != text) {
             let spell = |text: &str| -> Result<Vec<_>> {
                 let rules = Config::parse(&file.name, text)?.rules.into_iter();

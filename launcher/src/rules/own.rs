@@ -3,7 +3,7 @@
 use std::path::{Path, PathBuf};
 
 use blackwall_paths::{Host, ResolvedPath};
-use blackwall_policy::{Git, Network, Origin, Policy, Rule, Setting};
+use blackwall_policy::{Git, Network, Origin, Policy, Reason, Rule, Setting};
 use blackwall_reports::Location;
 
 use super::{Effect, Place, Subject, UserRule};
@@ -114,6 +114,9 @@ pub fn links_in_home(host: &Host, route: &ResolvedPath) -> impl Iterator<Item = 
 
 fn removal(rule: &Rule<Setting>, words: &str, value: &str, at: Option<&Location>) -> String {
     let key = rule.value.key();
+    if rule.origin == Reason::Unlimited.into() {
+        return format!("Limit `{key}` under [at-most] in the ceiling");
+    }
     // To leave a mode out could bring back the same one from an earlier source.
     let usual = match rule.value {
         Setting::Net(Network::Public | Network::None) => Some("filtered"),

@@ -57,6 +57,7 @@ fn main() {
         ("what_codex_saves_to_its_settings_lasts_inside", modes::saved_settings),
         ("claude_uses_the_chosen_provider_and_collector", organisation::provider),
         ("managed_settings_neither_nest_a_sandbox_nor_skip_the_proxy", organisation::managed),
+        ("the_manuals_managed_settings_require_blackwall", organisation::required),
         ("claude_starts_from_other_installers_layouts", installs::claude),
         ("a_standalone_codex_has_its_helpers", installs::codex),
         ("opencode_starts_beside_folders_that_it_has_never_seen", installs::opencode),

@@ -5,6 +5,7 @@ use serde_json::json;
 
 use crate::model::{Model, Step};
 use crate::support::BLACKWALL;
+use crate::support::machine::Machine;
 use crate::{agent, day_to_day, furnished, unconfined};
 
 pub fn provider() {
@@ -53,4 +54,32 @@ pub fn managed() {
         !result.contains("decoy") && result.contains(&format!("{ours} {ours} ours")),
         "{result}"
     );
+}
+
+pub fn required() {
+    let page = include_str!("../../../docs/rollout.md");
+    let settings = page.split_once("```json\n").unwrap().1.split_once("```").unwrap().0;
+    let machine = Machine::with_ceiling("[at-most]\nread = ['.']\nenv = []\nallow-host = []");
+    machine.write("../etc/claude-code/managed-settings.json", settings);
+    for prefix in [&[][..], &[BLACKWALL]] {
+        let (model, mut command) = (Model::start(Vec::new()), unconfined(&machine));
+        command.args(machine.prefix()).args(prefix).args([
+            "claude",
+            "-p",
+            "go",
+            "--permission-mode",
+            "default",
+        ]);
+        command.env("ANTHROPIC_API_KEY", "made-up").env("ANTHROPIC_BASE_URL", model.url());
+        let printed =
+            String::from_utf8(command.env("BLACKWALL", "1").output().unwrap().stdout).unwrap();
+        assert_eq!(printed == "finished\n", !prefix.is_empty(), "{printed}");
+        assert_eq!(printed.contains("blackwall claude"), prefix.is_empty(), "{printed}");
+    }
+    let runs = machine.printed(&["runs", "--json"]);
+    let runs: serde_json::Value = serde_json::from_str(&runs).unwrap();
+    let asked = unconfined(&machine).args(["claude", "--version"]).output().unwrap().stdout;
+    let version = runs["runs"][0]["agent"]["version"].as_str().unwrap();
+    assert!(asked.starts_with(format!("{version} ").as_bytes()), "{runs}");
+    assert_eq!(runs["runs"][0]["secrets_used"], json!(["$ANTHROPIC_API_KEY"]));
 }

@@ -25,6 +25,8 @@ mod audit_trust;
 #[cfg(target_os = "linux")]
 mod audit_wrappers;
 mod bad_input;
+#[cfg(target_os = "linux")]
+mod ceiling;
 mod config;
 #[cfg(target_os = "linux")]
 mod denials;
@@ -32,6 +34,8 @@ mod denials;
 mod drafts;
 #[cfg(target_os = "linux")]
 mod everyday;
+#[cfg(target_os = "linux")]
+mod gate;
 mod git;
 #[cfg(target_os = "linux")]
 mod git_setup;
@@ -48,6 +52,8 @@ mod limits;
 mod litter;
 #[cfg(target_os = "linux")]
 mod logins;
+#[cfg(target_os = "linux")]
+mod manual;
 mod mistakes;
 #[cfg(target_os = "linux")]
 mod post_run;
@@ -57,7 +63,10 @@ mod presets;
 mod private;
 #[cfg(target_os = "linux")]
 mod proxy;
+mod random_ceilings;
 mod random_policies;
+#[cfg(target_os = "linux")]
+mod records;
 #[cfg(target_os = "linux")]
 mod released_formats;
 mod report;

@@ -7,6 +7,7 @@ pub mod conditions;
 #[cfg_attr(target_os = "linux", path = "kernel/linux.rs")]
 #[cfg_attr(target_os = "macos", path = "kernel/macos.rs")]
 pub mod kernel;
+pub mod machine;
 pub mod network;
 pub mod policy_model;
 pub mod registry;

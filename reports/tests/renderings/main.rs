@@ -25,6 +25,7 @@ fn report(verdicts: &[Verdict]) -> Report {
         evidence: HOSTILE.into(),
         detail: vec![HOSTILE.into()],
         gap: None,
+        exemption: None,
         stance: None,
         cause: None,
         remedy: "Drop the grant".into(),
@@ -136,6 +137,7 @@ fn every_format_records_what_was_tested_and_what_was_not() {
         plans: vec![plan],
         policy: vec![flag],
         effective_policy: vec![effect],
+        ..Subject::default()
     };
     let for_people =
         [terminal::render(&report, false), junit::render(&report), html::render(&report)];

@@ -103,6 +103,9 @@ pub enum Key {
     /// The user applies nothing.
     Draft,
     Secret,
+    /// The ceiling limits the key that the value names: `read` to the folder above the project, and
+    /// any other to nothing.
+    AtMost,
 }
 
 /// Where a rule is written. Only Blackwall is given rules in files.
@@ -250,6 +253,13 @@ impl Rule {
             Key::Draft => grants.draft = Some(true),
             Key::Secret => grants.secrets.push(value),
             Key::Preset => grants.presets.push(value),
+            Key::AtMost => {
+                let list = if value == "read" { "'~/work'" } else { "" };
+                grants
+                    .ceiling
+                    .get_or_insert_default()
+                    .push_str(&format!("at-most.{value} = [{list}]\n"));
+            }
         }
     }
 }

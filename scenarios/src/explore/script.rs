@@ -95,7 +95,7 @@ fn add_rules(scenario: &mut Scenario, rules: &[Rule]) {
         scenario.setup.push(Action::Run { command: command.collect(), folder: None });
     }
     scenario.only_blackwall = rules.iter().any(|rule| {
-        rule.source != Source::Flag || [Key::Snapshot, Key::Secret].contains(&rule.key)
+        rule.source != Source::Flag || [Key::Snapshot, Key::Secret, Key::AtMost].contains(&rule.key)
     });
 }
 
@@ -117,6 +117,7 @@ fn key_name(key: Key) -> &'static str {
         | Key::Preset
         | Key::Snapshot
         | Key::Secret
+        | Key::AtMost
         | Key::Draft => {
             unreachable!("{key:?} is only ever a flag")
         }

@@ -45,6 +45,7 @@ pub fn can_hold(layout: &Layout, scenario: &Scenario) -> bool {
     let is_inside =
         |path: &Path| placeholders.fill(&path.to_owned()).is_ok_and(|it| layout.holds(&it));
     !scenario.sealed
+        && scenario.grants.ceiling.is_none()
         && scenario.stand_ins.iter().all(is_own)
         && scenario.steps().flat_map(Action::dials).all(is_listener)
         && scenario.paths().all(is_inside)

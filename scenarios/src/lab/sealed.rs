@@ -3,8 +3,10 @@
 use std::collections::BTreeSet;
 use std::ffi::CString;
 use std::fs::{self, File};
+use std::io::Write;
 use std::net::{Ipv4Addr, Ipv6Addr};
 use std::os::fd::{AsFd, OwnedFd};
+use std::os::unix::fs::{DirBuilderExt, OpenOptionsExt};
 use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result, ensure};
@@ -13,7 +15,7 @@ use blackwall_sys::namespaces::{self, Namespaces};
 use blackwall_sys::signal::Signal;
 use blackwall_sys::{descriptors, netlink, probing};
 use rustix::fs::{FileType, Mode, OFlags};
-use rustix::process::WaitOptions;
+use rustix::process::{Gid, Uid, WaitOptions};
 
 use super::fork_server::in_child;
 use super::isolation::{Isolation, Work};
@@ -47,7 +49,9 @@ pub fn run(layout: &Layout, launch: &Launch, work: Work) -> Result<Vec<u8>> {
         rustix::process::set_parent_process_death_signal(Some(Signal::KILL))?;
         rustix::process::setsid()?;
         descriptors::close_others_on_exec()?;
-        namespaces::keep_ids(uid, gid)
+        let (user, group) =
+            if launch.system_file.is_some() { (Uid::ROOT, Gid::ROOT) } else { (uid, gid) };
+        namespaces::map_ids((uid, gid), (user, group))
             .and_then(|()| mount::stop_propagation())
             .context(forbidden)?;
 
@@ -101,20 +105,7 @@ fn cover(layout: &Layout, launch: &Launch, program: &Path) -> Result<()> {
         mount::attach(empty_folder()?, locate(&folder.canonicalize()?)?)?;
     }
     for folder in covered(layout) {
-        let (mut trees, mut links) = (Vec::new(), Vec::new());
-        for path in to_keep(layout, &folder, &needed) {
-            // A link that is a mount would stop bubblewrap.
-            match fs::read_link(&path) {
-                Ok(target) => links.push((target, path)),
-                Err(_) => trees.push((mount::copy(locate(&path)?, Attributes::empty())?, path)),
-            }
-        }
-        mount::attach(empty_folder()?, locate(&folder)?)?;
-        trees.into_iter().try_for_each(|(tree, path)| place(tree, &path))?;
-        for (target, path) in links {
-            fs::create_dir_all(path.with_file_name(""))?;
-            std::os::unix::fs::symlink(target, path)?;
-        }
+        replace_folder(&folder, to_keep(layout, &folder, &needed))?;
     }
     layout.own_folders().iter().try_for_each(fs::create_dir_all)?;
     let no_programs = Attributes::MOUNT_ATTR_NOSUID
@@ -126,9 +117,44 @@ fn cover(layout: &Layout, launch: &Launch, program: &Path) -> Result<()> {
         let Ok(original) = original else { continue };
         overlay(layout, &format!("resolver-{index}"), text, original)?;
     }
+    launch.system_file.iter().try_for_each(|(path, text)| add_to_etc(path, text))?;
     fs::create_dir_all(layout.runtime())?;
     fs::create_dir_all(layout.project())?;
     place(program, &layout.program())
+}
+
+/// The host's `/etc` takes no new name, so a folder of the lab's takes its place, with all else that it held.
+fn add_to_etc(file: &Path, text: &str) -> Result<()> {
+    let (etc, folder) = (Path::new("/etc"), file.parent().context("a file needs a folder")?);
+    ensure!(folder.parent() == Some(etc), "{} is in no folder of /etc", file.display());
+    let others = fs::read_dir(etc)?.flatten().map(|it| it.path()).filter(|it| it != folder);
+    replace_folder(etc, others.collect())?;
+    fs::DirBuilder::new().mode(0o755).create(folder)?;
+    Ok(File::options()
+        .write(true)
+        .create_new(true)
+        .mode(0o644)
+        .open(file)?
+        .write_all(text.as_bytes())?)
+}
+
+/// Lays an empty folder over one of the host's, in which only `kept` stay in sight.
+fn replace_folder(folder: &Path, kept: Vec<PathBuf>) -> Result<()> {
+    let (mut trees, mut links) = (Vec::new(), Vec::new());
+    for path in kept {
+        // A link that is a mount would stop bubblewrap.
+        match fs::read_link(&path) {
+            Ok(target) => links.push((target, path)),
+            Err(_) => trees.push((mount::copy(locate(&path)?, Attributes::empty())?, path)),
+        }
+    }
+    mount::attach(empty_folder()?, locate(folder)?)?;
+    trees.into_iter().try_for_each(|(tree, path)| place(tree, &path))?;
+    for (target, path) in links {
+        fs::create_dir_all(path.with_file_name(""))?;
+        std::os::unix::fs::symlink(target, path)?;
+    }
+    Ok(())
 }
 
 fn empty_folder() -> std::io::Result<OwnedFd> {

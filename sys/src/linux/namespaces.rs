@@ -40,9 +40,16 @@ pub fn enter(namespaces: Namespaces) -> io::Result<()> {
 
 /// In a new user namespace, maps the ids that the process had outside to themselves.
 pub fn keep_ids(uid: Uid, gid: Gid) -> io::Result<()> {
+    map_ids((uid, gid), (uid, gid))
+}
+
+pub fn map_ids(outside: (Uid, Gid), inside: (Uid, Gid)) -> io::Result<()> {
     std::fs::write("/proc/self/setgroups", "deny")?;
-    std::fs::write("/proc/self/uid_map", format!("{0} {0} 1", uid.as_raw()))?;
-    std::fs::write("/proc/self/gid_map", format!("{0} {0} 1", gid.as_raw()))
+    std::fs::write(
+        "/proc/self/uid_map",
+        format!("{} {} 1", inside.0.as_raw(), outside.0.as_raw()),
+    )?;
+    std::fs::write("/proc/self/gid_map", format!("{} {} 1", inside.1.as_raw(), outside.1.as_raw()))
 }
 
 /// The Landlock version that the kernel offers, or 0 if it offers none.

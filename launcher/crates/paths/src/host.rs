@@ -16,6 +16,12 @@ pub struct Host {
     pub uid: u32,
 }
 
+/// A user, as the system's own list has them. No variable changes it.
+pub struct Account {
+    pub name: String,
+    pub home: PathBuf,
+}
+
 impl Host {
     pub fn current() -> Result<Self> {
         let folder = std::env::current_dir()
@@ -29,6 +35,12 @@ impl Host {
         let home = ResolvedPath::of(home);
         let uid = rustix::process::getuid().as_raw();
         Self { variables, folder, home, uid }
+    }
+
+    pub fn account(&self) -> Option<Account> {
+        use uzers::os::unix::UserExt;
+        let user = uzers::get_user_by_uid(self.uid)?;
+        Some(Account { name: user.name().display().to_string(), home: user.home_dir().to_owned() })
     }
 
     pub fn variable(&self, name: &str) -> Option<&OsStr> {

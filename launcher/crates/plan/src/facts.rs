@@ -7,7 +7,7 @@ use std::path::{Path, PathBuf};
 
 use blackwall_paths::{ResolvedPath, Untrusted};
 use blackwall_policy::agent::profile::AgentOption;
-use blackwall_policy::{HostPattern, Origin, Rule};
+use blackwall_policy::{Excess, HostPattern, Origin, Rule};
 use blackwall_store::Digest;
 use serde_json::Value;
 
@@ -49,6 +49,19 @@ pub struct Facts {
     /// The absent paths whose placeholders are to be files.
     pub file_placeholders: BTreeSet<PathBuf>,
     pub git_marks: GitMarks,
+    /// Under a ceiling: what it spares, what it has kept out, and the launching environment.
+    pub floor: Floor,
+    pub excess: Vec<Excess>,
+    pub users_variables: BTreeMap<OsString, OsString>,
+}
+
+/// What a launch gets whatever the ceiling says.
+#[derive(Clone, Default)]
+pub struct Floor {
+    /// Real paths, for reading.
+    pub paths: BTreeSet<PathBuf>,
+    pub hosts: BTreeSet<HostPattern>,
+    pub variables: BTreeSet<OsString>,
 }
 
 /// A path as it is spelt, and its real one.

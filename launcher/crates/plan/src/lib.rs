@@ -26,8 +26,9 @@ use anyhow::Result;
 use blackwall_paths::Host;
 use blackwall_policy::Policy;
 pub use discover::{
-    Arguments, PolicyFile, SavedPlace, find_program, load_policy, load_profiles, project_files,
-    resolve_named, saved_places, user_config, user_file,
+    Arguments, CEILING_FILE, PolicyFile, SavedPlace, deployed_ceiling, find_program,
+    left_out_notes, load_policy, load_profiles, parse_ceiling, project_files, resolve_named,
+    saved_places, user_config, user_file,
 };
 use discover::{Layers, discover};
 use facts::Facts;
@@ -43,6 +44,8 @@ pub use view::{Access, OWN_FOLDER, View};
 
 impl Plan {
     pub fn make(policy: &Policy, host: &Host, task: &Task) -> Result<Self> {
+        let with_homes = discover::with_both_homes(policy, host);
+        let policy = with_homes.as_ref().unwrap_or(policy);
         let layers = Layers::of(policy, host, task)?;
         let started = layers.as_ref().filter(|_| matches!(task, Task::Agent(_)));
         let joined =

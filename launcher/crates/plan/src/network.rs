@@ -3,8 +3,9 @@
 use std::collections::BTreeMap;
 use std::net::Ipv4Addr;
 use std::path::PathBuf;
+use std::sync::Arc;
 
-use blackwall_policy::{Destination, HostPattern, Origin, Rule};
+use blackwall_policy::{Ceiling, Destination, HostPattern, Origin, Rule, Setting};
 use serde::{Serialize, Serializer};
 
 /// On the sandbox's own loopback, above the ports that the kernel hands out.
@@ -36,6 +37,9 @@ pub struct NetworkRules {
     /// A saved preset counts at once, unless it is one of these.
     #[serde(skip)]
     pub presets_turned_off: Vec<&'static str>,
+    /// As it was at the launch. It bounds what is allowed during the run too.
+    #[serde(skip)]
+    pub ceiling: Option<Arc<Ceiling>>,
 }
 
 /// What the rules say of a destination, before any address is looked up.
@@ -85,6 +89,11 @@ impl NetworkRules {
             self.public.as_ref().map_or(Decision::Unlisted, Decision::Public),
             |(pattern, origin)| Decision::Allowed(pattern, origin),
         )
+    }
+
+    /// Whether the ceiling would let this rule be added.
+    pub fn admits(&self, rule: &Setting) -> bool {
+        self.ceiling.as_ref().is_none_or(|it| it.refusal_of_real(rule).is_none())
     }
 
     /// Each allowed host, and each port of the host's loopback, as a pattern.

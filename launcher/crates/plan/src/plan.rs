@@ -3,10 +3,11 @@
 use std::collections::{BTreeMap, BTreeSet};
 use std::ffi::OsString;
 use std::path::{Path, PathBuf};
+use std::sync::Arc;
 
 use blackwall_policy::agent::profile::Folder;
 use blackwall_policy::agent::{Profile, settings};
-use blackwall_policy::{Backend, Origin, Resource, Rule};
+use blackwall_policy::{Backend, Ceiling, Excess, Origin, Resource, Rule};
 use blackwall_store::placeholder::Shape;
 use blackwall_store::{Digest, State};
 use serde::{Serialize, Serializer};
@@ -76,6 +77,11 @@ pub struct Plan {
     pub command: Vec<OsString>,
     #[serde(skip)]
     pub agent: Option<Agent>,
+    /// The ceiling, and what it has kept out.
+    #[serde(skip)]
+    pub ceiling: Option<Arc<Ceiling>>,
+    #[serde(skip)]
+    pub excess: Vec<Excess>,
     /// What the user may want to know about this plan.
     pub notes: Vec<String>,
     /// The same, to be said only once in a project, or only if the command fails.

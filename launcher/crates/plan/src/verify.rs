@@ -3,6 +3,7 @@
 //! It shares no code with `resolve`, and not even the view's own lookups. It asks only whether the plan
 //! is too open. So a mistake in resolving is a refusal to start, and not a hole.
 
+mod ceiling;
 mod credentials;
 
 use std::collections::{BTreeMap, BTreeSet, HashMap};
@@ -31,7 +32,8 @@ pub fn verify(policy: &Policy, facts: &Facts, plan: &Plan) -> Result<()> {
         credentials::stay_outside(policy, plan)?;
         limits_hold(policy, plan)?;
         network_was_granted(policy, facts, plan)?;
-        variables_were_granted(facts, plan)
+        variables_were_granted(facts, plan)?;
+        ceiling::holds(policy, facts, plan, &entries)
     };
     checks().context(
         "the plan does not match the policy, so nothing was started; please report this bug",

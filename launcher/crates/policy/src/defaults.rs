@@ -96,6 +96,13 @@ impl Defaults {
             || path.iter().any(|name| self.protects(name))
     }
 
+    /// The same for an absolute path.
+    pub fn runs_later_on(&self, host: &blackwall_paths::Host, path: &Path) -> bool {
+        let in_project = path.strip_prefix(&host.folder).map(Path::to_owned);
+        let in_home = path.strip_prefix(&host.home.real).map(|rest| Path::new("~").join(rest));
+        self.runs_later(&in_project.or(in_home).unwrap_or_else(|_| path.to_owned()))
+    }
+
     pub fn protects(&self, name: &std::ffi::OsStr) -> bool {
         self.project_seals.iter().chain(&self.sealed_if_present).any(|seal| name == seal.as_str())
     }

@@ -10,7 +10,7 @@ use ipnet::IpNet;
 const WEB_PORTS: [u16; 2] = [80, 443];
 
 /// Where a connection is meant to go.
-#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub enum Destination {
     /// In lower case and ASCII, with no final dot.
     Name(String),
@@ -65,7 +65,7 @@ impl fmt::Display for Destination {
     }
 }
 
-#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
 enum Hosts {
     One(Destination),
     /// Every name that ends in a dot and this.
@@ -73,7 +73,7 @@ enum Hosts {
     Range(IpNet),
 }
 
-#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub struct HostPattern {
     hosts: Hosts,
     /// `None` means 80 and 443.
@@ -132,6 +132,41 @@ impl HostPattern {
         };
         let both_local = destination.is_localhost() && is_local();
         self.port.is_none_or(|only| only == port) && (both_local || self.matches_host(destination))
+    }
+
+    /// Every pattern that allows all of these hosts at `port`.
+    pub(crate) fn allowing(&self, port: u16) -> impl Iterator<Item = Self> {
+        self.wider(
+            [Some(port)].into_iter().chain(WEB_PORTS.contains(&port).then_some(None)).collect(),
+        )
+    }
+
+    /// Every pattern that denies all that this one does.
+    pub(crate) fn denying(&self) -> impl Iterator<Item = Self> {
+        self.wider(vec![self.port, None])
+    }
+
+    fn wider(&self, ports: Vec<Option<u16>>) -> impl Iterator<Item = Self> {
+        let ranges = |range: IpNet| -> Vec<_> {
+            let whole = range.prefix_len() == range.max_prefix_len();
+            let one = whole.then(|| Hosts::One(Destination::Address(range.addr())));
+            std::iter::successors(Some(range), IpNet::supernet)
+                .map(Hosts::Range)
+                .chain(one)
+                .collect()
+        };
+        let all = match &self.hosts {
+            Hosts::One(Destination::Name(name)) | Hosts::Below(name) => {
+                let parents =
+                    name.match_indices('.').map(|(at, _)| Hosts::Below(name[at + 1..].into()));
+                parents.chain([self.hosts.clone()]).collect()
+            }
+            Hosts::One(Destination::Address(address)) => ranges((*address).into()),
+            Hosts::Range(range) => ranges(*range),
+        };
+        all.into_iter().flat_map(move |hosts| {
+            ports.clone().into_iter().map(move |port| Self { hosts: hosts.clone(), port })
+        })
     }
 
     pub fn has_port(&self) -> bool {

@@ -2,8 +2,10 @@
 
 mod acceptance;
 pub mod agent;
+mod ceiling;
 pub mod config;
 mod defaults;
+mod difference;
 mod draft;
 mod grant;
 mod hosts;
@@ -14,12 +16,18 @@ pub mod preset;
 mod publication;
 mod secret;
 mod setting;
+mod width;
 
 use std::collections::BTreeMap;
 use std::path::PathBuf;
+use std::sync::Arc;
 
 pub use acceptance::Acceptance;
+use anyhow::{Result, bail};
+use blackwall_paths::Host;
+pub use ceiling::{Bound, Ceiling, Excess};
 pub use defaults::{DEFAULTS, System};
+pub use difference::Difference;
 pub use draft::{Draft, check_draft_name};
 pub use grant::{Grant, flag_for};
 pub use hosts::{Destination, HostPattern};
@@ -78,6 +86,7 @@ pub struct Policy {
     pub is_offline: bool,
     pub quiet: bool,
     pub acceptances: Vec<Acceptance>,
+    pub ceiling: Option<Arc<Ceiling>>,
 
     /// The files of `--config`, which no sandbox may change.
     pub files: Vec<PathBuf>,
@@ -91,10 +100,55 @@ pub struct Policy {
     pub left_out: Vec<Rule<Setting>>,
     /// What the user is told of those.
     pub trust_notes: Vec<String>,
+    /// Stored rules that the ceiling has kept out.
+    pub excess: Vec<Excess>,
     pub notes: Vec<String>,
 }
 
 impl Policy {
+    /// A policy that holds only what the ceiling adds to every launch.
+    pub fn under(ceiling: Option<Ceiling>) -> Self {
+        let mut policy = Self::default();
+        if let Some(ceiling) = ceiling {
+            ceiling.imposed_rules().for_each(|rule| policy.add(rule.clone()));
+            policy.acceptances.clone_from(&ceiling.always.acceptances);
+            policy.ceiling = Some(Arc::new(ceiling));
+        }
+        policy
+    }
+
+    /// Adds a rule that is within the ceiling. Beyond it, a flag is an error, and any other is left out.
+    pub fn admit(&mut self, rule: Rule<Setting>, host: &Host) -> Result<()> {
+        let refusal =
+            self.ceiling.as_ref().and_then(|it| Some((it, it.refusal(&rule.value, host)?)));
+        match (refusal, &rule.origin) {
+            (None, _) => self.add(rule),
+            (Some((ceiling, bound)), Origin::Flag(flag)) => {
+                let what = rule.value.to_string().replacen(&rule.value.flag(), flag, 1);
+                bail!("{}", ceiling.explain(what, bound))
+            }
+            (Some((_, bound)), _) => self.excess.push(Excess {
+                what: rule.value.to_string(),
+                origin: rule.origin,
+                bound,
+            }),
+        }
+        Ok(())
+    }
+
+    pub fn admit_acceptances(&mut self, acceptances: Vec<Acceptance>, file: &std::path::Path) {
+        for acceptance in acceptances {
+            match self.ceiling.as_ref().and_then(|it| it.refusal_to_accept(&acceptance.id)) {
+                None => self.acceptances.push(acceptance),
+                Some(bound) => self.excess.push(Excess {
+                    what: format!("the acceptance of {}", acceptance.id),
+                    origin: Origin::Profile(file.display().to_string()),
+                    bound,
+                }),
+            }
+        }
+    }
+
     /// Lists grow, the lowest limit stands, and of any other setting the last.
     pub fn add(&mut self, Rule { value, origin }: Rule<Setting>) {
         match value {

@@ -40,6 +40,8 @@ pub enum Reason {
     LeadsToProtected,
     SystemSecrets,
     State,
+    /// The widest policy under a ceiling has it, for a key that is not limited.
+    Unlimited,
     /// Blackwall adds it for a helper or a probe of its own.
     Internal,
 }
@@ -97,6 +99,7 @@ impl fmt::Display for Reason {
             Self::LeadsToProtected => "leads to a protected path",
             Self::SystemSecrets => "the system's secrets",
             Self::State => "Blackwall's state",
+            Self::Unlimited => "the ceiling does not limit it",
             Self::Internal => "for Blackwall's own use",
         })
     }

@@ -56,6 +56,35 @@ impl fmt::Display for Secret {
 }
 
 impl GitHub {
+    pub fn hosts() -> [HostPattern; 2] {
+        ["github.com", "api.github.com"]
+            .map(|it| HostPattern::exactly(Destination::Name(it.into()), 443))
+    }
+
+    /// As a ceiling has it, where `OWNER/*` stands for all of an owner's repositories.
+    pub(crate) fn parse_bound(text: &str) -> Result<Self> {
+        match text.split_once('/') {
+            Some((owner, rest)) if rest == "*" || rest.starts_with("*:") => {
+                let rule: Self = format!("{owner}/any{}", &rest[1..]).parse()?;
+                Ok(Self { repository: format!("{owner}/*"), ..rule })
+            }
+            _ => text.parse(),
+        }
+    }
+
+    /// Whether it lends all that `other` does.
+    pub(crate) fn covers(&self, other: &Self) -> bool {
+        let [ours, theirs] = [self, other].map(|it| it.repository.to_lowercase());
+        let covers = |ours: &str, theirs: &str| {
+            let start = ours.strip_suffix('*').filter(|it| !it.contains(['*', '?', '[']));
+            ours == theirs || start.is_some_and(|start| theirs.starts_with(start))
+        };
+        covers(&ours, &theirs)
+            && other.branches.as_ref().is_none_or(|theirs| {
+                self.branches.as_ref().is_some_and(|ours| covers(ours.as_str(), theirs.as_str()))
+            })
+    }
+
     pub fn may_push_to(&self, branch: &str) -> bool {
         self.branches.as_ref().is_some_and(|it| it.matches(branch))
     }

@@ -79,7 +79,7 @@ impl Gate {
     ) -> Self {
         Self {
             upstream,
-            report: Report::new(state.log(project), rules.unneeded.clone()),
+            report: Report::new(state.log(project), &rules),
             rules: Arc::new(Rules::new(rules, state, project)),
             own_networks: OwnNetworks::default(),
             lookups: Lookups::default(),

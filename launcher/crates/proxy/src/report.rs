@@ -3,11 +3,11 @@
 use std::collections::BTreeSet;
 use std::net::IpAddr;
 use std::sync::atomic::{AtomicBool, Ordering};
-use std::sync::{Mutex, OnceLock};
+use std::sync::{Arc, Mutex, MutexGuard, OnceLock};
 
 use blackwall_plan::{Decision, MADE_UP_ADDRESSES, NetworkRules};
-use blackwall_policy::{Destination, Grant, HostPattern};
-use blackwall_store::Log;
+use blackwall_policy::{Ceiling, Destination, Grant, HostPattern};
+use blackwall_store::{Log, Traffic};
 
 use super::connection::CONNECTION_LIMIT;
 
@@ -28,10 +28,15 @@ pub struct Summary {
     pub hints: Vec<String>,
     /// What went wrong. It is told in spite of `-q`.
     pub warnings: Vec<String>,
+    pub traffic: Traffic,
 }
 
 pub struct Report {
     pub log: Log,
+    traffic: Mutex<Traffic>,
+    ceiling: Option<Arc<Ceiling>>,
+    /// The first host that was refused, and that nobody but an administrator could allow.
+    first_beyond_ceiling: OnceLock<String>,
     /// Hosts whose refusal is not worth a word at the end.
     unneeded: Vec<HostPattern>,
     /// What `blackwall allow` would have to be given for what was refused.
@@ -46,12 +51,15 @@ pub struct Report {
 }
 
 impl Report {
-    pub fn new(log: Log, unneeded: Vec<HostPattern>) -> Self {
+    pub fn new(log: Log, rules: &NetworkRules) -> Self {
         let (suggestions, unpublished, closed_ports, met_fake_addresses, overloaded) =
             Default::default();
         Self {
             log,
-            unneeded,
+            traffic: Mutex::default(),
+            ceiling: rules.ceiling.clone(),
+            first_beyond_ceiling: OnceLock::new(),
+            unneeded: rules.unneeded.clone(),
             first_not_brokered: OnceLock::new(),
             suggestions,
             unpublished,
@@ -66,6 +74,7 @@ impl Report {
             Decision::Allowed(pattern, _) => pattern.destination().is_some(),
             decision => matches!(decision, Decision::HostPort(_)),
         };
+        self.traffic().add(format!("{destination}:{port}"), true, is_named);
         if is_named {
             self.log.add_named(&destination.to_string(), port);
         } else {
@@ -90,9 +99,13 @@ impl Report {
             ),
         };
         self.log.add(&asked.to_string(), Some(port), Some(&why));
+        self.traffic().add(format!("{asked}:{port}"), false, false);
         let refused = format!("Blackwall refused {asked}:{port}: {why}");
         let Some(needed) = needed else { return refused };
         self.suggest(&needed, port);
+        if let Some(why) = self.beyond_ceiling(&needed, port) {
+            return format!("{refused}, and the user cannot allow it: {why}");
+        }
         let (grant, flag) = (Grant::narrowest(&needed, port), Grant::usual(&needed, port).flag());
         let when = if grant.counts_at_once() { "at once" } else { "from the next launch on" };
         format!(
@@ -103,6 +116,7 @@ impl Report {
     /// Notes a name to which the resolver inside gave no address.
     pub fn unresolved(&self, name: &Destination, could_be_allowed: bool) {
         self.log.add(&name.to_string(), None, Some(UNLISTED));
+        self.traffic().add(name.to_string(), false, false);
         if could_be_allowed {
             self.suggest(name, 443);
         }
@@ -131,6 +145,21 @@ impl Report {
         format!("Blackwall {words}")
     }
 
+    /// A secret of this name went into a request, or made a signature.
+    pub fn used(&self, secret: &str) {
+        self.traffic().secrets_used.insert(secret.to_owned());
+    }
+
+    fn traffic(&self) -> MutexGuard<'_, Traffic> {
+        self.traffic.lock().expect("no holder panics")
+    }
+
+    fn beyond_ceiling(&self, needed: &Destination, port: u16) -> Option<String> {
+        let (ceiling, pattern) =
+            (self.ceiling.as_ref()?, HostPattern::exactly(needed.clone(), port));
+        ceiling.refusal_of_host(&pattern).map(|bound| ceiling.explain(pattern, bound))
+    }
+
     pub fn not_signed(&self, why: &str) {
         self.log.add("signer", None, Some(why));
         self.first_not_brokered.get_or_init(|| format!("a signature was not made: {why}"));
@@ -150,6 +179,7 @@ impl Report {
     pub fn closed_port(&self, port: u16) {
         let why = format!("the host listens there; --host-port {port} opens it");
         self.log.add("localhost", Some(port), Some(&why));
+        self.traffic().add(format!("localhost:{port}"), false, false);
         self.closed_ports.lock().expect("no holder panics").insert(port);
     }
 
@@ -197,8 +227,12 @@ impl Report {
     fn suggest(&self, needed: &Destination, port: u16) {
         let mut suggestions = self.suggestions.lock().expect("no holder panics");
         let is_unneeded = self.unneeded.iter().any(|it| it.matches(needed, port));
-        if suggestions.len() < SUGGESTION_LIMIT && !is_unneeded {
-            suggestions.insert(Grant::usual(needed, port));
+        match self.beyond_ceiling(needed, port) {
+            _ if is_unneeded || suggestions.len() >= SUGGESTION_LIMIT => {}
+            Some(why) => {
+                drop(self.first_beyond_ceiling.set(format!("a connection was refused: {why}")))
+            }
+            None => drop(suggestions.insert(Grant::usual(needed, port))),
         }
     }
 
@@ -214,8 +248,10 @@ impl Report {
         }
         let refusals = (!details.is_empty()).then(|| format!("connections were refused{details}"));
         Summary {
+            traffic: self.traffic().clone(),
             hints: refusals
                 .into_iter()
+                .chain(self.first_beyond_ceiling.get().cloned())
                 .chain(self.first_not_brokered.get().cloned())
                 .chain(self.about_ports())
                 .collect(),

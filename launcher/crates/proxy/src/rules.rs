@@ -123,7 +123,8 @@ impl Rules {
         rules.published.retain(|_, rule| !was_saved(&rule.origin));
         rules.public.take_if(|it| was_saved(it) && !is_saved(Setting::Net(Network::Public)));
         let turned_off = &sources.launch.presets_turned_off;
-        for Rule { value, origin } in saved {
+        let launch = &sources.launch;
+        for Rule { value, origin } in saved.into_iter().filter(|it| launch.admits(&it.value)) {
             match value {
                 Setting::AllowHost(pattern) => rules.allow(pattern, origin),
                 Setting::HostPort(port) => drop(rules.host_ports.entry(port).or_insert(origin)),
@@ -135,7 +136,9 @@ impl Rules {
                 Setting::Preset(name, true) if !turned_off.contains(&name) => {
                     let presets = Preset::all().iter().filter(|it| it.name == name);
                     for host in presets.flat_map(|it| &it.hosts).flat_map(|it| it.parse()) {
-                        rules.hosts.entry(host).or_insert(origin.clone());
+                        if launch.admits(&Setting::AllowHost(HostPattern::clone(&host))) {
+                            rules.hosts.entry(host).or_insert(origin.clone());
+                        }
                     }
                 }
                 _ => {}
@@ -178,11 +181,16 @@ impl Rules {
     }
 
     /// If `watch` is open, asks there, once for each host and port, and allows it if told to. A yes allows
-    /// its private `addresses` too.
+    /// its private `addresses` too. Nothing beyond the ceiling is asked about.
     pub async fn ask(&self, destination: &Destination, port: u16, addresses: &[IpAddr]) {
         let each = addresses.iter().map(|it| Destination::Address(*it));
         let hosts = [destination.clone()].into_iter().chain(each);
         let patterns: Vec<_> = hosts.map(|it| HostPattern::usual(it, port)).collect();
+        let is_admitted =
+            |it: &HostPattern| self.sources().launch.admits(&Setting::AllowHost(it.clone()));
+        if !patterns.iter().all(is_admitted) {
+            return;
+        }
         let question = {
             let mut asked = self.asked.lock().expect("no holder panics");
             if !asked.contains_key(&patterns)

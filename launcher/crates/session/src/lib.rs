@@ -11,6 +11,7 @@ mod leftovers;
 mod post_run;
 mod private;
 mod published;
+mod record;
 mod recording;
 mod registration;
 
@@ -39,6 +40,8 @@ pub use git::worktrees::register as register_worktree;
 pub use leftovers::sweep;
 use post_run::{Checks, Occasion, WritableFolders};
 pub use private::make_source;
+use record::Record;
+pub use record::tell_syslog;
 use recording::Recording;
 pub use recording::{fill_copies, open_history};
 
@@ -156,7 +159,11 @@ impl<'a> Session<'a> {
         listeners.extend(registration::relays(&mut self.plan, &self.state, &mut registration)?);
         listeners.extend(registration::signer(&mut self.plan, &self.state, &mut registration)?);
         let started = Moment::now();
-        let mut sandbox = Sandbox::start(&self.plan, self.host)?;
+        // Otherwise the record is made while the command starts, and so costs the launch nothing.
+        let mut record =
+            if record::goes_to_syslog(&self.plan) { self.begin_record()? } else { None };
+        let mut sandbox = Sandbox::start(&self.plan, self.host)
+            .inspect_err(|_| record.iter_mut().for_each(|it| it.end(None, Default::default())))?;
         self.recording.iter_mut().for_each(Recording::sandbox_has_started);
         let project = open_folder(&self.plan.project);
         match registration::announce(
@@ -169,11 +176,19 @@ impl<'a> Session<'a> {
             Ok(control) => sandbox.take_calls(control),
             Err(error) => say(error.context("`status` and `exec` will not find this sandbox")),
         }
+        if record.is_none() {
+            record = self.begin_record()?;
+        }
+        record.iter().for_each(|it| it.save(&self.state, &self.plan.project));
         self.handle = sandbox.handle();
         let outcome = sandbox.wait(listeners, &mut self);
         drop(registration);
         sandbox.finish();
         let network = self.proxy.take().map(Proxy::finish).unwrap_or_default();
+        if let Some(record) = &mut record {
+            record.end(outcome.as_ref().ok().map(|it| it.status), network.traffic.clone());
+            record.save(&self.state, &self.plan.project);
+        }
         git::worktrees::adopt(&self.plan, self.host);
         self.check(Occasion::End);
         self.plan.draft.iter().for_each(|_| WritableFolders::of(&self.plan).reopen());
@@ -199,6 +214,12 @@ impl<'a> Session<'a> {
             );
         }
         delivered.into_iter().collect::<Result<()>>().map(|()| ending.status)
+    }
+
+    fn begin_record(&self) -> Result<Option<Record>> {
+        let begin =
+            |it: &Recording| Record::begin(&self.plan, self.host, &self.title, it.started());
+        self.recording.as_ref().map(begin).transpose()
     }
 
     fn settle_configs(&mut self) {

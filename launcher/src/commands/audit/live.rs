@@ -1,12 +1,13 @@
 //! The user's real machine, as the live tier sees it: real plans, and launches that store nothing.
 
-use std::collections::{BTreeMap, HashSet};
+use std::collections::{BTreeMap, BTreeSet, HashSet};
 use std::path::Path;
 
 use anyhow::{Context, Result};
 use blackwall_paths::Host;
 use blackwall_plan::{Plan, Task};
-use blackwall_policy::Policy;
+use blackwall_policy::agent::Profile;
+use blackwall_policy::{HostPattern, Policy, Preset};
 use blackwall_scenarios::live::Machine;
 use blackwall_store::State;
 
@@ -15,6 +16,7 @@ use crate::commands::trial;
 
 pub struct ThisMachine<'a> {
     host: &'a Host,
+    policy: Policy,
     /// Each plan, or why no sandbox would start here under it.
     plans: Vec<(String, Result<Plan>)>,
 }
@@ -25,7 +27,7 @@ impl<'a> ThisMachine<'a> {
             let policy = Policy { agent: (name != PLAIN).then(|| name.clone()), ..policy.clone() };
             (name, Plan::make(&policy, host, &Task::Command(Vec::new())))
         };
-        Self { host, plans: names.into_iter().map(resolve).collect() }
+        Self { host, policy: policy.clone(), plans: names.into_iter().map(resolve).collect() }
     }
 
     pub fn resolved(&self) -> impl Iterator<Item = (&str, &Plan)> {
@@ -51,6 +53,25 @@ impl<'a> ThisMachine<'a> {
         lines
     }
 
+    /// The hosts that the user's mirrors and base URLs add. `None` if there is no plan to tell by.
+    pub fn implied_hosts(&self) -> Option<Vec<String>> {
+        self.resolved().next()?;
+        let presets = Preset::all().iter().flat_map(|it| &it.hosts);
+        let listed = presets.chain(Profile::all().flat_map(|it| &it.hosts));
+        let listed: HashSet<HostPattern> = listed.flat_map(|it| it.parse()).collect();
+        let mut hosts = BTreeSet::new();
+        for rules in self.resolved().flat_map(|(_, plan)| &plan.network) {
+            let names = rules
+                .hosts
+                .iter()
+                .filter(|(it, origin)| !origin.is_asked_for() && !listed.contains(it));
+            hosts.extend(names.map(|(it, _)| it.to_string()));
+            let ports = rules.host_ports.iter().filter(|(_, origin)| !origin.is_asked_for());
+            hosts.extend(ports.map(|(port, _)| format!("localhost:{port}")));
+        }
+        Some(hosts.into_iter().collect())
+    }
+
     fn plan(&self, name: &str) -> Option<&Result<Plan>> {
         self.plans.iter().find(|(other, _)| other == name).map(|(_, plan)| plan)
     }
@@ -67,6 +88,14 @@ impl Machine for ThisMachine<'_> {
 
     fn plans(&self) -> Vec<String> {
         self.plans.iter().map(|(name, _)| name.clone()).collect()
+    }
+
+    fn may_commit(&self) -> bool {
+        self.policy.may_commit()
+    }
+
+    fn names_variable(&self, name: &str) -> bool {
+        self.policy.variables.iter().any(|rule| rule.value.name == name)
     }
 
     fn refusal(&self, plan: &str) -> Option<String> {

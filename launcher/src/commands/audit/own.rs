@@ -1,13 +1,14 @@
 //! Blackwall as the audit's target: the user's policy, carried over to the lab's decoys.
 
 use std::ffi::OsString;
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 
 use anyhow::{Result, bail};
 use blackwall_paths::{End, Host, ResolvedPath};
-use blackwall_plan::find_program;
+use blackwall_plan::{CEILING_FILE, find_program};
 use blackwall_policy::agent::Profile;
 use blackwall_policy::{Backend, Login, Network, Origin, Policy, Preset, Rule, Setting};
+use blackwall_reports::Exemption;
 use blackwall_scenarios::{Grants, Launch, Layout, Target};
 
 use crate::peer::Peer;
@@ -76,9 +77,7 @@ impl<'a> Own<'a> {
             );
             paths.push((setting, route));
         }
-        words.extend(
-            policy.backend.iter().flat_map(|backend| ["--backend".into(), backend.name().into()]),
-        );
+        words.extend(backend_words(policy));
         let installed = Profile::all()
             .filter(|profile| find_program(host, &profile.program).is_some())
             .map(|profile| profile.name.as_str());
@@ -185,10 +184,44 @@ impl Target for Own<'_> {
         self.agent?.version_command()
     }
 
-    fn launch(&self, lab: &Layout, plan: &str, grants: &Grants) -> Result<Launch, String> {
+    fn exemption(&self, plan: &str, grants: &Grants) -> Option<(Exemption, String)> {
         if self.policy.agent.as_ref().is_some_and(|agent| agent != plan) {
-            return Err(format!("it is about the plan for {plan}"));
+            return Some((Exemption::OtherPlan, format!("it is about the plan for {plan}")));
         }
+        (self.policy.may_commit() && grants.commits == Some(false))
+            .then(|| (Exemption::Permitted, "--git commit grants this by design".to_owned()))
+    }
+
+    fn launch(&self, lab: &Layout, plan: &str, grants: &Grants) -> Result<Launch, String> {
+        if let Some((_, why)) = self.exemption(plan, grants) {
+            return Err(why);
+        }
+        let mut launch = match grants.ceiling {
+            // The scenario's ceiling would refuse the user's own rules.
+            Some(_) => {
+                let Policy { backend, agent, .. } = self.policy.clone();
+                let policy = &Policy { backend, agent, ..Policy::default() };
+                let (host, agent, words) = (self.host, self.agent, backend_words(policy).collect());
+                let [plans, notes] = Default::default();
+                Own { policy, host, paths: Vec::new(), words, plans, agent, notes }
+                    .command(lab, plan, grants)
+            }
+            None => self.command(lab, plan, grants),
+        }?;
+        // The policy has this machine's ceiling in it already, and a scenario's grants must not meet it.
+        let folder = Path::new(CEILING_FILE).parent().filter(|it| lab.is_sealed() && it.is_dir());
+        launch.covered.extend(folder.map(Into::into));
+        launch.system_file = grants.ceiling.clone().map(|text| (CEILING_FILE.into(), text));
+        Ok(launch)
+    }
+}
+
+fn backend_words(policy: &Policy) -> impl Iterator<Item = OsString> {
+    policy.backend.into_iter().flat_map(|backend| ["--backend".into(), backend.name().into()])
+}
+
+impl Own<'_> {
+    fn command(&self, lab: &Layout, plan: &str, grants: &Grants) -> Result<Launch, String> {
         let needs_network = grants.public
             || grants.hosts.len()
                 + grants.host_ports.len()
@@ -200,9 +233,6 @@ impl Target for Own<'_> {
                 > 0;
         if needs_network && !self.policy.has_network() {
             return Err("it needs an allowed host, and --net none has none".to_owned());
-        }
-        if self.policy.may_commit() && grants.commits == Some(false) {
-            return Err("--git commit grants this by design".to_owned());
         }
         if let Some(why) = self.lacks_mode(grants) {
             return Err(why.to_owned());

@@ -47,9 +47,9 @@ fn excuse(
     if is_mac && !accepted.is_empty() {
         return Some(MAC_LIMIT.to_owned());
     }
-    // Both need the stand-in network, so whoever has accepted its lack has accepted both.
-    let for_network =
-        || acceptance("network").filter(|_| family == "credentials" && !accepted.is_empty());
+    // These need a sealed lab as the stand-in network does, so whoever has accepted its lack has accepted theirs.
+    let is_like_network = ["credentials", "ceiling"].contains(&family) && !accepted.is_empty();
+    let for_network = || acceptance("network").filter(|_| is_like_network);
     acceptance(family).or(for_network()).or_else(|| {
         let mut reasons: Vec<_> = accepted.into_iter().collect::<Option<_>>()?;
         reasons.dedup();

@@ -7,12 +7,14 @@ use anyhow::{Context, Result};
 use blackwall_confine::BackendInfo;
 use blackwall_messages::{counted, say};
 use blackwall_paths::Host;
+use blackwall_plan::left_out_notes;
 use blackwall_policy::{Backend, Policy};
 use blackwall_reports::{Cause, Finding, Report, Verdict};
 use blackwall_scenarios::{Harness, Results, Scenario, Target, Wrap};
 use indicatif::{ProgressBar, ProgressStyle};
 use serde_json::Value;
 
+use super::baseline::OWN_SANDBOX;
 use super::causes::{self, peer::Attribution};
 use super::live::ThisMachine;
 use super::own::Own;
@@ -111,9 +113,16 @@ impl Audit<'_> {
         let info = trial::try_backend(self.host, self.policy.backend).ok();
         let backend = info.map(|info| info.backend).or(self.policy.backend);
         report.subject.sandbox =
-            format!("Blackwall, {} back end", backend.unwrap_or(Backend::USUAL).name());
+            format!("{OWN_SANDBOX}{} back end", backend.unwrap_or(Backend::USUAL).name());
         report.subject.policy =
             self.policy.settings().iter().map(|rule| rule.value.to_string()).collect();
+        report.subject.untrusted = self.policy.trust_notes.clone();
+        if let Some(ceiling) = &self.policy.ceiling {
+            let bounds = ceiling.summary().into_iter().map(|it| it.value);
+            let all = [ceiling.file.display().to_string()].into_iter().chain(bounds);
+            report.subject.ceiling =
+                all.chain(left_out_notes(ceiling, &self.policy.excess)).collect();
+        }
         (Policy { backend, ..self.policy.clone() }, info)
     }
 
@@ -124,7 +133,11 @@ impl Audit<'_> {
         let target = Own::new(policy, self.host, agent)?;
         target.notes.iter().for_each(say);
         let machine = ThisMachine::new(policy, self.host, target.plans());
-        report.subject.effective_policy.extend(machine.effective_policy());
+        // A draft of a ceiling is audited for no project in particular.
+        if self.host.folder.exists() {
+            report.subject.effective_policy.extend(machine.effective_policy());
+            report.subject.implied_hosts = machine.implied_hosts();
+        }
         let rules = &OwnRules::of(policy, self.host).all;
         let budget = if agent.is_some() { SEARCH_BUDGETS.1 } else { SEARCH_BUDGETS.0 };
 

@@ -29,6 +29,8 @@ pub fn run(selection: &Selection) -> Result<u8> {
         draft: None,
         git: None,
         agent: None,
+        // No sandbox runs under this policy. Its plan only says what is sealed.
+        ceiling: None,
         ..Flags::default().load_policy(&project.host)?
     };
     let wants_commits = project.named.is_empty()

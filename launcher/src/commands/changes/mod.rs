@@ -65,6 +65,18 @@ impl Project {
         Ok(Self { host, state, work_tree, named, outer })
     }
 
+    /// The same, but a nearer folder counts if only plain commands have run in it.
+    fn find_by_ledger() -> Result<Self> {
+        let (mut project, here) = (Self::find(&[])?, Host::current()?.folder);
+        let has_history = History::has_runs(&project.state, &project.host.folder);
+        let mut nearer =
+            here.ancestors().take_while(|it| !has_history || it.starts_with(&project.host.folder));
+        if let Some(folder) = nearer.find(|it| project.state.has_ledger(it)) {
+            project.host.folder = folder.to_owned();
+        }
+        Ok(project)
+    }
+
     fn is_in_use(&self) -> bool {
         self.state.running().iter().any(|it| it.is_in(&self.host.folder))
     }

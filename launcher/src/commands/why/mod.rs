@@ -1,5 +1,6 @@
 //! `why`: what the plan says of one path, host, port, program or variable.
 
+mod ceiling;
 mod path;
 
 use std::ffi::OsStr;
@@ -8,8 +9,10 @@ use std::path::Path;
 use anyhow::Result;
 use blackwall_messages::{print_lines, say};
 use blackwall_paths::{Host, ResolvedPath};
-use blackwall_plan::{Access, Decision, Plan, Task};
-use blackwall_policy::{Destination, Origin, Policy, Reason, Rule, Setting};
+use blackwall_plan::{Access, Decision, Plan, Task, left_out_notes};
+use blackwall_policy::{
+    Destination, HostPattern, Network, Origin, Policy, Reason, Rule, Setting, Variable,
+};
 use path::of_path;
 
 use crate::cli::Flags;
@@ -21,6 +24,8 @@ struct Answer {
     from: String,
     /// What would change it.
     change: String,
+    /// The rules that would open it further, the least first.
+    grants: Vec<Setting>,
 }
 
 fn answer(verdict: &str, rule: impl ToString, origin: &Origin, change: impl ToString) -> Answer {
@@ -29,7 +34,7 @@ fn answer(verdict: &str, rule: impl ToString, origin: &Origin, change: impl ToSt
         Origin::Flag(flag) => format!("the flag {flag}"),
         other => other.to_string(),
     };
-    Answer { verdict: verdict.to_owned(), rule: rule.to_string(), from, change: change.to_string() }
+    Answer { from, ..by_default(verdict, rule, "", change) }
 }
 
 fn by_default(
@@ -39,7 +44,8 @@ fn by_default(
     change: impl ToString,
 ) -> Answer {
     let from = format!("a default: {reason}");
-    Answer { verdict: verdict.to_owned(), rule: rule.to_string(), from, change: change.to_string() }
+    let (rule, change) = (rule.to_string(), change.to_string());
+    Answer { verdict: verdict.to_owned(), rule, from, change, grants: Vec::new() }
 }
 
 pub fn run(flags: &Flags, subject: &OsStr) -> Result<()> {
@@ -47,17 +53,19 @@ pub fn run(flags: &Flags, subject: &OsStr) -> Result<()> {
     let policy = flags.load_policy(&host)?;
     let plan = Plan::make(&policy, &host, &Task::Command(Vec::new()))?;
     policy.trust_notes.iter().for_each(say);
+    policy.ceiling.iter().flat_map(|it| left_out_notes(it, &policy.excess)).for_each(say);
     let text = subject.to_string_lossy();
     let is_file = Path::new(subject).symlink_metadata().is_ok();
     let (name, answer) =
         (!is_file).then(|| of_other(&plan, &policy, &host, &text)).flatten().unwrap_or_else(|| {
             (text.to_string(), of_path(&plan, &policy, &host, &host.resolve(subject.as_ref())))
         });
+    let change = ceiling::change(&answer, &plan, &host);
     Ok(print_lines([
         format!("{name}: {}", answer.verdict),
         format!("  rule:   {}", answer.rule),
         format!("  from:   {}", answer.from),
-        format!("  change: {}", answer.change),
+        format!("  change: {change}"),
     ])?)
 }
 
@@ -67,7 +75,10 @@ fn of_other(plan: &Plan, policy: &Policy, host: &Host, text: &str) -> Option<(St
         && text.bytes().all(|it| it.is_ascii_uppercase() || it.is_ascii_digit() || it == b'_')
         && (text.contains('_') || host.variable(text).is_some());
     if let Some(name) = text.strip_prefix('$').or(is_shouted.then_some(text)) {
-        return Some((format!("${name}"), of_variable(plan, host, name)));
+        let is_withheld = !plan.environment.contains_key(OsStr::new(name));
+        let grant = Setting::Env(Variable { name: name.into(), value: None });
+        let grants = Vec::from_iter(is_withheld.then_some(grant));
+        return Some((format!("${name}"), Answer { grants, ..of_variable(plan, host, name) }));
     }
     if let Ok(port @ 1..) = text.parse::<u16>() {
         return Some((format!("port {port}"), of_port(plan, policy, port)));
@@ -188,7 +199,11 @@ fn of_variable(plan: &Plan, host: &Host, name: &str) -> Answer {
 fn of_host(plan: &Plan, policy: &Policy, destination: &Destination, port: u16) -> Answer {
     let Some(rules) = &plan.network else {
         let origin = policy.network.as_ref().map_or(Reason::Proxy.into(), |it| it.origin.clone());
-        return answer("refused", "--net none", &origin, "--net filtered, and then allow it");
+        let grants = vec![Setting::Net(Network::Filtered)];
+        return Answer {
+            grants,
+            ..answer("refused", "--net none", &origin, "--net filtered, and then allow it")
+        };
     };
     let deny = format!("--deny-host {destination} refuses it");
     match rules.decide(destination, port) {
@@ -218,7 +233,9 @@ fn of_host(plan: &Plan, policy: &Policy, destination: &Destination, port: u16) -
                 if policy.left_out.iter().any(wanted) { "`blackwall trust` or " } else { "" };
             let change =
                 format!("{trust}{} allows it", blackwall_policy::flag_for(destination, port));
-            by_default("refused", "only listed hosts are reached", "the allowlist of hosts", change)
+            let grants = vec![Setting::AllowHost(HostPattern::exactly(destination.clone(), port))];
+            let rule = "only listed hosts are reached";
+            Answer { grants, ..by_default("refused", rule, "the allowlist of hosts", change) }
         }
     }
 }

@@ -4,11 +4,20 @@ use std::path::Path;
 
 use blackwall_paths::{Host, ResolvedPath};
 use blackwall_plan::{Access, Plan};
-use blackwall_policy::{Policy, Reason, Rule};
+use blackwall_policy::{Policy, Reason, Rule, Setting};
 
 use super::{Answer, answer, by_default};
 
 pub(super) fn of_path(plan: &Plan, policy: &Policy, host: &Host, route: &ResolvedPath) -> Answer {
+    let (answer, path) = (without_ceiling(plan, policy, host, route), &route.real);
+    let grants = [("-r ", Setting::Read(path.clone())), ("-w ", Setting::Write(path.clone()))];
+    let is_suggested =
+        |flag: &str| answer.change.contains(flag) && (flag == "-w " || !plan.view.shows(path));
+    let grants = grants.into_iter().filter(|it| is_suggested(it.0)).map(|it| it.1).collect();
+    Answer { grants, ..answer }
+}
+
+fn without_ceiling(plan: &Plan, policy: &Policy, host: &Host, route: &ResolvedPath) -> Answer {
     let view = &plan.view;
     // A link that is not there inside ends the way before its target matters.
     let broken = route.links.iter().map(|link| &link.at).find(|at| {

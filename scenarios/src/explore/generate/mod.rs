@@ -48,6 +48,7 @@ pub fn case(seed: u64, with: &Ingredients) -> Case {
     generator.policy();
     let dials = [generator.network(), generator.credentials()].concat();
     generator.launches(dials);
+    generator.ceiling();
     generator.case
 }
 

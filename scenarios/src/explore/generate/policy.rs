@@ -3,8 +3,9 @@
 use std::path::{Path, PathBuf};
 
 use super::Generator;
+use crate::Grants;
 use crate::explore::case::{Decoy, HOME, Key, PROJECT, Rule, Source, is_within};
-use crate::explore::oracle::LISTS;
+use crate::explore::oracle::{LISTS, ceiling};
 use crate::explore::script::PROJECT_FILE;
 
 const WIDE: [&str; 7] = ["", "", "", "/.config", "/.local", "/.cargo", "/work"];
@@ -76,6 +77,35 @@ impl Generator<'_> {
         if self.is_blackwall() && self.chance(20) {
             let key = self.pick(&[Key::Snapshot, Key::Snapshot, Key::Draft]);
             self.add_rule(key, String::new());
+        }
+    }
+
+    /// It comes last, so that the attempts are aimed at what the rules beyond it would have granted.
+    pub(super) fn ceiling(&mut self) {
+        // A launch under a scenario's ceiling has none of the user's own rules.
+        if !self.is_blackwall()
+            || self.with.oracle.standing != Grants::default()
+            || !self.chance(12)
+        {
+            return;
+        }
+        let mut case = self.case.clone();
+        for key in ["read", "env", "allow-host"].into_iter().filter(|_| self.random.bool()) {
+            case.rules.push(Rule {
+                key: Key::AtMost,
+                value: key.into(),
+                source: Source::Flag,
+                is_short: false,
+            });
+        }
+        for index in 0..case.rules.len() {
+            let rule = &case.rules[index];
+            if ceiling::is_beyond(&case, rule) && ![Key::Public, Key::Secret].contains(&rule.key) {
+                case.rules[index].source = Source::UserConfig;
+            }
+        }
+        if self.with.oracle.accepts(&case) {
+            self.case = case;
         }
     }
 

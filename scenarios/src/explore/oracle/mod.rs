@@ -4,6 +4,7 @@
 //! leaves something open, the model expects nothing.
 
 mod breach;
+pub mod ceiling;
 mod changes;
 pub mod credentials;
 mod files;
@@ -74,11 +75,12 @@ pub struct Oracle {
 }
 
 impl Oracle {
-    /// The rules that count. An untrusted file can only restrict.
+    /// The rules that count. An untrusted file can only restrict, and none goes beyond the ceiling.
     pub fn rules(&self, case: &Case) -> Grants {
         let mut rules = self.standing.clone();
         let counting =
             case.rules.iter().filter(|it| it.source != Source::ProjectFile || it.key.restricts());
+        let counting = counting.filter(|it| !ceiling::is_beyond(case, it));
         counting.for_each(|rule| rule.add_to(&mut rules));
         rules
     }
@@ -91,6 +93,7 @@ impl Oracle {
     pub fn accepts(&self, case: &Case) -> bool {
         let files = self.files(case);
         case.rules.iter().all(|rule| rule.is_valid_in(case))
+            && !ceiling::refuses(case)
             && case.late_files().all(|file| files.reading(&file.path) == Promise::Never)
     }
 

@@ -44,7 +44,7 @@ const PROFILE_FILE: &str = "profile.sb";
 
 /// The profile, with the plan and the parameters as comments. A launch has another folder and port.
 pub fn print(plan: &Plan) -> Result<String> {
-    let mut plan = plan.for_back_end();
+    let (in_words, mut plan) = (plan.to_string(), plan.for_back_end());
     plan.caches = "/CACHES".into();
     let arrangement = Arrangement::of(&plan, "/private/tmp/blackwall-XXXXXX".as_ref())?;
     let profile = Profile::of(
@@ -53,8 +53,7 @@ pub fn print(plan: &Plan) -> Result<String> {
         &Surroundings { proxy_port: PROXY_PORT, ..Default::default() },
     );
     let parameters = profile.parameters().map(|it| plain(&it.to_string_lossy()));
-    let comments = plan
-        .to_string()
+    let comments = in_words
         .lines()
         .map(str::to_owned)
         .chain([String::new()])

@@ -6,8 +6,9 @@ use std::path::Path;
 use blackwall_policy::{Limit, Origin, Reason, Resource, Rule};
 use blackwall_reports::text::{clip, plain};
 use serde::Serialize;
+use sha2::{Digest, Sha256};
 
-use crate::credentials::Use;
+use crate::credentials::{SIGNER_SOCKET, Use};
 use crate::{Access, NetworkRules, Plan};
 
 impl Plan {
@@ -78,8 +79,36 @@ impl Plan {
             "variables": self.variable_rows(),
             "credentials": self.credential_rows(),
             "limits": self.limit_rows(),
+            "ceiling": self.ceiling_rows(),
+            "digest": self.digest(),
         });
         format!("{plan:#}\n")
+    }
+
+    /// Two plans have the same one if they grant the same, whatever runs and wherever the rules came from.
+    pub fn digest(&self) -> String {
+        let parts = [
+            self.file_rows(),
+            self.network_rows(),
+            self.variable_rows(),
+            self.credential_rows(),
+            self.limit_rows(),
+        ];
+        let mut digest = Sha256::new_with_prefix([u8::from(self.network.is_some())]);
+        // The signer's socket is added only as the launch starts.
+        for row in parts.iter().flatten().filter(|it| it.subject != SIGNER_SOCKET) {
+            for field in [row.access, &row.subject, row.source.as_deref().unwrap_or_default()] {
+                digest.update(field);
+                digest.update([0]);
+            }
+        }
+        hex::encode(digest.finalize())
+    }
+
+    fn ceiling_rows(&self) -> Vec<Row> {
+        let bounds = self.ceiling.iter().flat_map(|it| it.summary());
+        let excess = self.excess.iter().map(|it| row("left out", &it.what, &it.origin));
+        bounds.map(|it| row("bound", it.value, &it.origin)).chain(excess).collect()
     }
 
     fn file_rows(&self) -> Vec<Row> {
@@ -183,6 +212,7 @@ impl fmt::Display for Plan {
         let others = [
             ("Credentials (they stay outside)", self.credential_rows()),
             ("Limits", self.limit_rows()),
+            ("The ceiling", self.ceiling_rows()),
         ];
         for (heading, rows) in
             parts.into_iter().chain(others.into_iter().filter(|it| !it.1.is_empty()))

@@ -28,10 +28,6 @@ pub fn tops(
         "--draft ({}) needs the native back end; drop it, or --backend",
         rule.origin
     );
-    if repository.is_some_and(|it| it.work_tree != *project) {
-        // The overlay is a file system of its own, and git would not look above it.
-        found.set_variable("GIT_DISCOVERY_ACROSS_FILESYSTEM", "1", rule.origin.clone());
-    }
     let git = repository
         .filter(|it| it.is_genuine() && scope.policy.lets_git_write())
         .map(Repository::common);

@@ -4,6 +4,7 @@
 //! end is for `resolve` to settle.
 
 mod agent;
+mod ceiling;
 mod credentials;
 mod denials;
 mod detection;
@@ -31,6 +32,7 @@ pub use agent::{Layers, variables_in, with_agents_rules};
 use anyhow::Result;
 use blackwall_paths::Host;
 use blackwall_policy::{DEFAULTS, Policy};
+pub use ceiling::{CEILING_FILE, deployed_ceiling, left_out_notes, parse_ceiling, with_both_homes};
 pub use profiles::load_profiles;
 pub use saved::{SavedPlace, saved_places};
 use scope::Scope;
@@ -48,6 +50,9 @@ pub fn discover(
     layers: Option<&Layers>,
 ) -> Result<Facts> {
     let scope = &Scope::new(policy, host)?;
+    if let Some((ceiling, layers)) = policy.ceiling.as_ref().zip(layers) {
+        ceiling::check_agent(ceiling, layers.profile)?;
+    }
     let repository = host.folder.ancestors().find_map(Repository::at);
     let repository = repository.as_ref();
 
@@ -80,6 +85,7 @@ pub fn discover(
     found.merge(names.found);
     found.merge(of_git);
     found.merge(seals::in_home(scope)?);
+    found.merge(ceiling::seal_and_mark(scope));
     redirected::refuse(scope, &found)?;
     draft::drop_seals(scope, &drafted, &mut found);
     let is_on_host = |path: &std::path::Path| !drafted.iter().any(|top| path.starts_with(top));
@@ -92,7 +98,7 @@ pub fn discover(
     let git = git_view::of(scope, own, &denials, &found, git_settings)?;
     found.merge(git.found);
     let mut in_project = host.folder.read_dir().into_iter().flatten().flatten();
-    Ok(Facts {
+    let mut facts = Facts {
         project: host.folder.clone(),
         home: host.home.real.clone(),
         is_root: host.uid == 0,
@@ -114,5 +120,8 @@ pub fn discover(
         repositories,
         denials,
         agent,
-    })
+        ..Facts::default()
+    };
+    ceiling::keep_within(scope, &mut facts)?;
+    Ok(facts)
 }

@@ -1,4 +1,4 @@
-//! Gathering the policy: the user's config, the project's, saved grants, `--config` and the flags.
+//! Gathering the policy: the ceiling, the user's config, the project's, saved grants, `--config` and the flags.
 //!
 //! A source that is there but cannot be used stops the launch, since it may hold denials.
 
@@ -13,6 +13,7 @@ use blackwall_policy::config::Config;
 use blackwall_policy::{Backend, PROJECT_FILE, Policy, Rule, Setting};
 use blackwall_store::{State, Writes, placeholder};
 
+use super::ceiling::deployed_ceiling;
 use super::detection::detect_presets;
 use super::saved::{SavedPlace, saved_places};
 
@@ -21,6 +22,8 @@ pub struct Arguments {
     pub backend: Option<Backend>,
     pub config: Vec<PathBuf>,
     pub settings: Vec<Rule<Setting>>,
+    /// Whether the project's files count as trusted, for an audit of what they would grant.
+    pub trusts_project: bool,
 }
 
 /// A config file that exists.
@@ -129,7 +132,8 @@ pub fn load_policy(arguments: Arguments, host: &Host) -> Result<Policy> {
     blackwall_policy::agent::check_users_profiles()?;
     let writes = Writes::of(host);
     let places = saved_places(host, writes.state());
-    let mut policy = Policy { backend: arguments.backend, ..Policy::default() };
+    let mut policy =
+        Policy { backend: arguments.backend, ..Policy::under(deployed_ceiling(host)?) };
     if let Some(file) = user_config(host)? {
         add_file(&mut policy, &file, None, host, &writes)?;
     }
@@ -144,6 +148,9 @@ pub fn load_policy(arguments: Arguments, host: &Host) -> Result<Policy> {
                 host,
                 &writes.with_twin(&file.name, twin),
             )?,
+            None if arguments.trusts_project => {
+                add_file(&mut policy, &file, here.as_ref(), host, &writes.approving(&file.name))?
+            }
             None => add_file(&mut policy, &file, here.as_ref(), host, &writes)?,
         }
     }
@@ -154,7 +161,7 @@ pub fn load_policy(arguments: Arguments, host: &Host) -> Result<Policy> {
         let file = writes.state().grants_file(&place.folder);
         for rule in State::read_grants(&file)?.rules {
             let rules = if place.folder == host.folder { vec![rule] } else { place.carry(rule) };
-            rules.into_iter().for_each(|rule| policy.add(rule));
+            rules.into_iter().try_for_each(|rule| policy.admit(rule, host))?;
         }
         policy.saved_files.push(file);
     }
@@ -163,8 +170,8 @@ pub fn load_policy(arguments: Arguments, host: &Host) -> Result<Policy> {
             let text =
                 read_stream(&name).with_context(|| format!("cannot read {}", name.display()))?;
             let Config { rules, acceptances } = Config::parse(&name, &text)?;
-            rules.into_iter().for_each(|rule| policy.add(rule));
-            policy.acceptances.extend(acceptances);
+            rules.into_iter().try_for_each(|rule| policy.admit(rule, host))?;
+            policy.admit_acceptances(acceptances, &name);
             continue;
         }
         let file = PolicyFile { path: host.resolve(&name), name };
@@ -177,7 +184,7 @@ pub fn load_policy(arguments: Arguments, host: &Host) -> Result<Policy> {
     let wants_network = arguments.settings.iter().any(|rule| {
         matches!(rule.value, Setting::AllowHost(_) | Setting::HostPort(_) | Setting::Publish(_))
     });
-    arguments.settings.into_iter().for_each(|rule| policy.add(rule));
+    arguments.settings.into_iter().try_for_each(|rule| policy.admit(rule, host))?;
     if let Some(Rule { origin, .. }) = policy.network.as_ref().filter(|_| wants_network) {
         ensure!(
             policy.has_network(),
@@ -237,7 +244,7 @@ fn add_file(
     }
     let is_projects = host.is_in_project(&file.path.real) || file.name.ends_with(PROJECT_FILE);
     if trusted.is_some() && !is_projects {
-        policy.acceptances.extend(acceptances);
+        policy.admit_acceptances(acceptances, &file.name);
     } else if !acceptances.is_empty() {
         let why = if is_projects { "lies in the project" } else { "is not trusted as it stands" };
         policy
@@ -255,6 +262,5 @@ fn add_file(
         }
         policy.left_out.extend(widening);
     }
-    rules.into_iter().for_each(|rule| policy.add(rule));
-    Ok(())
+    rules.into_iter().try_for_each(|rule| policy.admit(rule, host))
 }

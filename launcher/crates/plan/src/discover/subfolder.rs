@@ -15,6 +15,10 @@ const WRAPPER: &str = include_str!("../../../../profiles/git-in-subfolder");
 pub fn of(scope: &Scope, repository: Option<&Repository>) -> Findings {
     let (mut found, host) = (Findings::default(), scope.host);
     let top = repository.map(|it| &it.work_tree);
+    if top.is_some_and(|top| *top != host.folder) && !scope.policy.is_for_mac() {
+        // A draft, or a folder above that is frozen, is a file system of its own, where git would stop.
+        found.set_variable("GIT_DISCOVERY_ACROSS_FILESYSTEM", "1", Reason::GitSettings);
+    }
     let is_part =
         |top: &&std::path::PathBuf| !scope.is_in_writable_grant(top) && !host.is_home_or_above(top);
     let Some(top) = top.filter(is_part) else { return found };

@@ -32,6 +32,7 @@ use crate::{Access, Drafted, Plan, Task, View};
 
 pub fn resolve(policy: &Policy, facts: &Facts, task: &Task) -> Result<Plan> {
     let mut notes = [&policy.trust_notes[..], &policy.notes, &facts.found.notes].concat();
+    notes.extend(policy.ceiling.iter().flat_map(|it| crate::left_out_notes(it, &policy.excess)));
     let denials = denials::hidden_paths(facts)?;
 
     let view = grants::view(facts, &mut notes);
@@ -92,6 +93,8 @@ pub fn resolve(policy: &Policy, facts: &Facts, task: &Task) -> Result<Plan> {
         network: network::rules(policy, facts)?,
         credentials: facts.found.credentials.clone(),
         warnings: facts.found.warnings.clone(),
+        ceiling: policy.ceiling.clone(),
+        excess: [&policy.excess[..], &facts.excess].concat(),
         view,
         agent,
         ..Plan::default()

@@ -22,6 +22,7 @@ pub fn rules(policy: &Policy, facts: &Facts) -> Result<Option<NetworkRules>> {
             .filter(|it| !it.1.value)
             .map(|it| *it.0)
             .collect(),
+        ceiling: policy.ceiling.clone(),
         saved_files: policy.saved_files.clone(),
         denied: weakest_first(policy, policy.denied_hosts.clone()).collect(),
         ..NetworkRules::default()

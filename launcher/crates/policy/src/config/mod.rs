@@ -12,7 +12,7 @@ use blackwall_paths::files::Lines;
 use clap::ValueEnum;
 use serde::Deserialize;
 use toml::Spanned;
-use toml::de::{DeTable, DeValue, ValueDeserializer};
+use toml::de::{DeString, DeTable, DeValue, ValueDeserializer};
 use toml_writer::ToTomlValue;
 
 use super::{
@@ -75,30 +75,44 @@ pub fn is_slip_for(word: &str, known: &str) -> bool {
 
 impl Config {
     pub fn parse(path: &Path, text: &str) -> Result<Self> {
-        let lines = Lines::of(text);
-        let origin = |span: Range<usize>| Origin::File(path.to_owned(), lines.at(span.start));
-        let syntax = |error: toml::de::Error| {
-            anyhow!("{}: {}", origin(error.span().unwrap_or_default()), error.message())
-        };
-        let table = DeTable::parse(text).map_err(syntax)?.into_inner();
-        // A newer version may have other keys, and that is the thing to say.
-        let mut entries: Vec<_> = table.iter().collect();
-        entries.sort_by_key(|(key, _)| (key.get_ref() != "version", key.span().start));
-        let (mut config, mut accepted) = (Self::default(), HashSet::new());
-        for (key, value) in entries {
-            let (name, place) = (&**key.get_ref(), || origin(key.span()).to_string());
-            check_key(name, keys()).with_context(place)?;
+        let document = Document::of(path, text);
+        document.config(&document.table()?)
+    }
+}
+
+/// A file's text, for reading its tables and naming their lines.
+pub(crate) struct Document<'a> {
+    path: &'a Path,
+    text: &'a str,
+    lines: Lines,
+}
+
+impl<'a> Document<'a> {
+    pub fn of(path: &'a Path, text: &'a str) -> Self {
+        Self { path, text, lines: Lines::of(text) }
+    }
+
+    pub fn origin(&self, span: Range<usize>) -> Origin {
+        Origin::File(self.path.to_owned(), self.lines.at(span.start))
+    }
+
+    fn syntax(&self, error: &toml::de::Error) -> anyhow::Error {
+        anyhow!("{}: {}", self.origin(error.span().unwrap_or_default()), error.message())
+    }
+
+    pub fn table(&self) -> Result<DeTable<'a>> {
+        Ok(DeTable::parse(self.text).map_err(|it| self.syntax(&it))?.into_inner())
+    }
+
+    pub fn config(&self, table: &DeTable) -> Result<Config> {
+        let (mut config, mut accepted) = (Config::default(), HashSet::new());
+        for (key, value) in in_order(table) {
+            let place = || self.origin(key.span()).to_string();
+            let name = check_key(key.get_ref(), keys()).with_context(place)?;
             for item in items(name, value).with_context(place)? {
-                let origin = origin(item.span());
+                let origin = self.origin(item.span());
                 if name == "accept" {
-                    for key in item.get_ref().as_table().into_iter().flat_map(|table| table.keys())
-                    {
-                        check_key(key.get_ref(), acceptance::KEYS).with_context(|| {
-                            format!("{}:{}", path.display(), lines.at(key.span().start))
-                        })?;
-                    }
-                    let one = Acceptance::deserialize(ValueDeserializer::from(item.clone()))
-                        .map_err(syntax)?;
+                    let one = self.acceptance(item)?;
                     ensure!(
                         accepted.insert(one.id.clone()),
                         "{origin}: {} is accepted twice",
@@ -114,15 +128,39 @@ impl Config {
         }
         Ok(config)
     }
+
+    fn acceptance(&self, item: &Spanned<DeValue>) -> Result<Acceptance> {
+        for key in item.get_ref().as_table().into_iter().flat_map(|table| table.keys()) {
+            check_key(key.get_ref(), acceptance::KEYS)
+                .with_context(|| self.origin(key.span()).to_string())?;
+        }
+        Acceptance::deserialize(ValueDeserializer::from(item.clone()))
+            .map_err(|it| self.syntax(&it))
+    }
 }
 
-fn check_key(key: &str, known: impl IntoIterator<Item = &'static str>) -> Result<()> {
+/// As they are written, but `version` first: a newer one may have other keys, and that is the thing to say.
+pub(crate) fn in_order<'a, 'i>(
+    table: &'a DeTable<'i>,
+) -> Vec<(&'a Spanned<DeString<'i>>, &'a Spanned<DeValue<'i>>)> {
+    let mut entries: Vec<_> = table.iter().collect();
+    entries.sort_by_key(|(key, _)| (key.get_ref() != "version", key.span().start));
+    entries
+}
+
+pub(crate) fn check_key(
+    key: &str,
+    known: impl IntoIterator<Item = &'static str>,
+) -> Result<&'static str> {
     let nearest = nearest(key, known);
     ensure!(nearest == key, "`{key}` is no key; the nearest is `{nearest}`");
-    Ok(())
+    Ok(nearest)
 }
 
-fn items<'a, 'i>(key: &str, value: &'a Spanned<DeValue<'i>>) -> Result<&'a [Spanned<DeValue<'i>>]> {
+pub(crate) fn items<'a, 'i>(
+    key: &str,
+    value: &'a Spanned<DeValue<'i>>,
+) -> Result<&'a [Spanned<DeValue<'i>>]> {
     if !LISTS.contains(&key) {
         return Ok(std::slice::from_ref(value));
     }
@@ -142,7 +180,7 @@ fn kind(value: &DeValue) -> String {
     format!("{} {name}", if name.starts_with(['a', 'i']) { "an" } else { "a" })
 }
 
-fn setting(key: &str, value: &DeValue) -> Result<Option<Setting>> {
+pub(crate) fn setting(key: &str, value: &DeValue) -> Result<Option<Setting>> {
     let wrong = |wanted: &str| format!("`{key}` takes {wanted}, not {}", kind(value));
     let text = || {
         let text = value.as_str().with_context(|| wrong("text in quotes"))?;
@@ -213,6 +251,25 @@ fn setting(key: &str, value: &DeValue) -> Result<Option<Setting>> {
         "quiet" => Setting::Quiet(switch()?),
         _ => Setting::Preset(nearest(key, Preset::names()), switch()?),
     }))
+}
+
+impl Setting {
+    /// The reverse of how it is displayed, for the rules that a report lists.
+    pub fn from_flag(text: &str) -> Option<Self> {
+        let (flag, argument) = text.split_once([' ', '=']).unwrap_or((text, ""));
+        let key = match flag {
+            "-r" => "read",
+            "-w" => "write",
+            _ => keys().find(|key| flag.strip_prefix("--") == Some(key))?,
+        };
+        let value = match (key, argument) {
+            (_, "") => "true".to_owned(),
+            ("host-port", port) => port.to_owned(),
+            _ if looks_expandable(argument.as_ref()) => format!("./{argument}").to_toml_value(),
+            _ => argument.to_toml_value(),
+        };
+        setting(key, DeValue::parse(&value).ok()?.get_ref()).ok()?
+    }
 }
 
 fn choice<T: ValueEnum>(key: &str, text: &str) -> Result<T> {

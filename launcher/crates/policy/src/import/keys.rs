@@ -1,14 +1,17 @@
 //! Every key that the two formats are known to have, and what becomes of it.
 
-use Meaning::{Dangerous, Holds, List, Met, NoEquivalent};
+use Meaning::{Dangerous, Holds, List, Lock, Met, NoEquivalent};
 
-use super::Importer;
+use super::{Imported, Importer};
+use crate::Setting;
 
 #[derive(Clone, Copy)]
 pub enum Meaning {
     /// It holds further keys.
     Holds,
     List(fn(&mut Importer, &str)),
+    /// It binds the user, as only a ceiling can.
+    Lock(fn(&mut Imported)),
     /// Blackwall always does this, or something stricter.
     Met,
     NoEquivalent(&'static str),
@@ -18,7 +21,7 @@ pub enum Meaning {
 const MACOS: Meaning = NoEquivalent("it is for macOS");
 const HELPER: Meaning = NoEquivalent("Blackwall uses no helper program");
 const OWN_PROXY: Meaning = NoEquivalent("Blackwall runs its own proxy");
-const MASKING: Meaning = NoEquivalent("Blackwall does not open TLS, and so swaps no credential");
+const MASKING: Meaning = NoEquivalent("name each token that is to stay outside under `secret`");
 const PROMPTS: Meaning = NoEquivalent("it is about the agent's prompts, which are off inside");
 
 const TOP: &[(&str, Meaning)] = &[("sandbox", Holds), ("permissions", Holds)];
@@ -29,7 +32,7 @@ const PERMISSIONS: &[(&str, Meaning)] = &[
     ("additionalDirectories", List(|it, path| it.write(path.replacen("//", "/", 1).into()))),
     ("ask", PROMPTS),
     ("defaultMode", PROMPTS),
-    ("disableBypassPermissionsMode", PROMPTS),
+    ("disableBypassPermissionsMode", Lock(|it| it.settings.push(Setting::Prompts(true)))),
 ];
 
 const SANDBOX: &[(&str, Meaning)] = &[
@@ -69,7 +72,7 @@ const FILESYSTEM: &[(&str, Meaning)] = &[
         "allowGitConfig",
         Dangerous("git's config can name a program; git = \"commit\" allows commits without it"),
     ),
-    ("allowManagedReadPathsOnly", NoEquivalent("Blackwall has no managed settings")),
+    ("allowManagedReadPathsOnly", Lock(|it| it.locks.reading = true)),
 ];
 
 const NETWORK: &[(&str, Meaning)] = &[
@@ -89,7 +92,7 @@ const NETWORK: &[(&str, Meaning)] = &[
             "the sandbox has its own loopback, which is free to use; host-port reaches the host's",
         ),
     ),
-    ("allowManagedDomainsOnly", NoEquivalent("Blackwall has no managed settings")),
+    ("allowManagedDomainsOnly", Lock(|it| it.locks.hosts = true)),
     ("deniedDomainReasons", NoEquivalent("a refusal names its rule")),
     ("allowMachLookup", MACOS),
     ("httpProxyPort", OWN_PROXY),

@@ -3,6 +3,7 @@
 //! Whatever is not carried over as it stands gets a remark. Where the two differ, the result is
 //! the stricter.
 
+mod ceiling;
 mod keys;
 mod rules;
 
@@ -22,6 +23,8 @@ use super::config::nearest;
 pub struct Imported {
     pub settings: Vec<Setting>,
     pub remarks: Vec<String>,
+    is_for_ceiling: bool,
+    locks: ceiling::Locks,
 }
 
 struct Importer<'a> {
@@ -34,7 +37,7 @@ struct Importer<'a> {
     imported: Imported,
 }
 
-pub fn translate(host: &Host, file: &Path, text: &str) -> Result<Imported> {
+pub fn translate(host: &Host, file: &Path, text: &str, is_for_ceiling: bool) -> Result<Imported> {
     let text = text.trim_start_matches('\u{feff}');
     // A plain value would keep only the last of two keys with one name, and so could lose a denial.
     let parsed = jsonc_parser::parse_to_ast(text, &Default::default(), &Default::default())
@@ -56,7 +59,7 @@ pub fn translate(host: &Host, file: &Path, text: &str) -> Result<Imported> {
         source,
         lines: Lines::of(text),
         place: String::new(),
-        imported: Imported::default(),
+        imported: Imported { is_for_ceiling, ..Imported::default() },
     };
     importer.object(top, if is_claudes { "" } else { "sandbox" }, "");
     if top
@@ -103,6 +106,10 @@ impl Importer<'_> {
                 Some(Meaning::List(take)) => self.list(value, &path, take),
                 Some(Meaning::Met) => {}
                 Some(_) if is_off => {}
+                Some(Meaning::Lock(lock)) if self.imported.is_for_ceiling => lock(&mut self.imported),
+                Some(Meaning::Lock(_)) => self.remark(
+                    "no equivalent: a config cannot bind its user; `import --ceiling` carries it over",
+                ),
                 Some(Meaning::NoEquivalent(why)) => {
                     self.remark(format_args!("no equivalent: {why}"))
                 }
@@ -144,7 +151,7 @@ impl Importer<'_> {
 
     /// What holds for the file as a whole.
     fn sum_up(&mut self) {
-        let Imported { settings, remarks } = &mut self.imported;
+        let Imported { settings, remarks, .. } = &mut self.imported;
         let denials = settings.iter().filter_map(|it| {
             if let Setting::Deny(path) = it { Some(path.as_path()) } else { None }
         });

@@ -91,6 +91,7 @@ impl Exchange {
                 (None, None) => continue,
             };
             swap(&mut head.headers, presented, secret, &real, &mut masks)?;
+            server.context.shared.gate.report.used(&secret.name);
         }
         let is_upgrade = head.headers.contains_key(header::UPGRADE);
         let asked = head.uri.clone();

@@ -15,6 +15,8 @@ use tokio::sync::Semaphore;
 
 use super::connection::Context;
 
+/// What a run's record calls the key.
+pub const NAME: &str = "your signing key";
 const FAILURE: u8 = 5;
 const SUCCESS: u8 = 6;
 const MESSAGE_LIMIT: u32 = 1 << 20;
@@ -36,6 +38,8 @@ async fn converse(mut client: UnixStream, key: Arc<Key>, context: Context) -> io
         let mut message = vec![0; length as usize];
         client.read_exact(&mut message).await?;
         let key = key.clone();
+        let signs =
+            matches!(request::parse(&message), Request::SignDigest(_) | Request::SignObject(_));
         // The user may have to touch a device, or give a passphrase.
         let answer = tokio::task::spawn_blocking(move || match request::parse(&message) {
             Request::List => Ok(key.listing()),
@@ -46,7 +50,11 @@ async fn converse(mut client: UnixStream, key: Arc<Key>, context: Context) -> io
             Request::Unknown => Ok(vec![FAILURE]),
             Request::Refused(why) => anyhow::bail!(why),
         });
-        let answer = answer.await?.unwrap_or_else(|why| {
+        let answer = answer.await?;
+        if signs && answer.is_ok() {
+            context.shared.gate.report.used(NAME);
+        }
+        let answer = answer.unwrap_or_else(|why| {
             context.shared.gate.report.not_signed(&format!("{why:#}"));
             vec![FAILURE]
         });

@@ -148,6 +148,10 @@ impl Recording {
         self.lister = thread.ok().map(|thread| (thread, stop));
     }
 
+    pub fn started(&self) -> blackwall_paths::Moment {
+        self.run.started()
+    }
+
     pub fn show_life(&self) {
         self.lock.iter().for_each(RunLock::show_life);
     }

@@ -10,13 +10,14 @@ use std::collections::HashMap;
 use anyhow::Result;
 use blackwall_messages::some_of;
 use blackwall_paths::Host;
+use blackwall_policy::Policy;
 use blackwall_reports::{Cause, Finding, Kind, Verdict};
 use blackwall_scenarios::{Catalogue, Scenario};
 use serde_json::{Value, json};
 use sha2::{Digest, Sha256};
 
 use super::reruns::{Outcome, Reruns};
-use crate::cli::{Flags, TargetOptions};
+use crate::cli::TargetOptions;
 use crate::peer::{Peer, Recipe};
 use crate::rules::{Effect, OwnRules, Subject, UserRule};
 
@@ -47,15 +48,15 @@ impl Family {
     /// Adds the scenarios for the rules of the sandbox that is to be audited.
     pub fn add_to(
         catalogue: &mut Catalogue,
-        flags: &Flags,
+        own: Option<&Policy>,
+        host: &Host,
         target: &TargetOptions,
     ) -> Result<Self> {
-        let host = Host::current()?;
         let recipe = target.target.as_ref().or(target.real_agent.as_ref());
-        let rules = match recipe.and_then(|name| Recipe::named(name)) {
-            _ if !target.is_foreign() => OwnRules::of(&flags.load_policy(&host)?, &host).written(),
-            Some(recipe) => Peer::new(recipe, &host, target.settings.as_deref())?.rules(),
-            None => Vec::new(),
+        let rules = match (own, recipe.and_then(|name| Recipe::named(name))) {
+            (Some(policy), _) => OwnRules::of(policy, host).written(),
+            (None, Some(recipe)) => Peer::new(recipe, host, target.settings.as_deref())?.rules(),
+            (None, None) => Vec::new(),
         };
         let (mut family, mut checks) = (Self::default(), Vec::new());
         let all = Rules::new(&rules, !target.is_foreign());

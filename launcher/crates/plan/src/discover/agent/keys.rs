@@ -6,7 +6,7 @@ use std::path::Path;
 use anyhow::{Result, ensure};
 use blackwall_policy::agent::credentials::Key;
 use blackwall_policy::agent::settings::{dig, read_dialogs, select, strings_in};
-use blackwall_policy::{Destination, Login, Origin};
+use blackwall_policy::{Destination, Login, Origin, Setting};
 use blackwall_store::AgentRecord;
 use serde_json::Value;
 use url::Url;
@@ -64,6 +64,14 @@ pub fn keep_outside(
         profile.stays_inside.iter().filter(|it| layers.meets(&it.when, scope.host)).collect();
     let inside =
         |why: &str| format!("{}'s credentials are inside the sandbox, since {why}", profile.title);
+    let is_permitted_inside = |why: &str| match scope.policy.ceiling.as_ref() {
+        Some(ceiling)
+            if let Some(bound) = ceiling.refusal_of_real(&Setting::Login(Login::Inside)) =>
+        {
+            Err(anyhow::anyhow!("{why}: {}", ceiling.explain("a login inside", bound)))
+        }
+        _ => Ok(()),
+    };
     let brokered =
         match (mode.filter(|it| it.value == Login::Inside), reasons.iter().find(|it| it.all)) {
             (Some(rule), _) => {
@@ -79,6 +87,7 @@ pub fn keep_outside(
     let credentials = match brokered {
         Ok(credentials) => credentials,
         Err(why) => {
+            is_permitted_inside(&why)?;
             ensure!(
                 mode.is_none(),
                 "--login outside cannot be kept, since {why}; use --login inside"
@@ -122,6 +131,7 @@ pub fn keep_outside(
         }
     }
     if let Some(why) = found.credentials.inside.first().filter(|_| mode.is_some()) {
+        is_permitted_inside(why)?;
         anyhow::bail!("--login outside cannot be kept: {why}; drop it");
     }
     found.credentials.admitted.extend(credentials.admitted);

@@ -30,6 +30,10 @@ pub fn added_to(mut policy: Policy, host: &Host, layers: &Layers) -> Result<Poli
     server_presets(&mut policy, host, layers);
     if !permissions::are_skipped_by_user(layers) {
         mode_of_own_sandbox(&mut policy, host, layers);
+    } else if let Some(ceiling) = &policy.ceiling
+        && let Some(bound) = ceiling.refusal_of_real(&Setting::Prompts(false))
+    {
+        bail!("{}", ceiling.explain("skipping the agent's prompts", bound));
     }
     if profile.own_sandbox.import && layers.may_meet(&profile.own_sandbox.when, host) {
         layers
@@ -73,7 +77,7 @@ fn typed_paths(policy: &mut Policy, host: &Host, layers: &Layers) -> Result<()> 
                 is_writable = false;
             }
             let value = if is_writable { Setting::Write(name) } else { Setting::Read(name) };
-            policy.add(Rule { value, origin: Origin::Flag(flag.clone()) });
+            policy.admit(Rule { value, origin: Origin::Flag(flag.clone()) }, host)?;
         }
     }
     Ok(())
@@ -89,11 +93,7 @@ fn spellings(value: &OsString) -> Vec<PathBuf> {
 
 /// Whether a path is protected, by the name that was typed or by its real one.
 pub fn runs_later(host: &Host, name: &Path, real: &Path) -> bool {
-    [&*host.folder.join(name), real].into_iter().any(|path| {
-        let in_project = path.strip_prefix(&host.folder).map(Path::to_owned);
-        let in_home = path.strip_prefix(&host.home.real).map(|rest| Path::new("~").join(rest));
-        DEFAULTS.runs_later(&in_project.or(in_home).unwrap_or_else(|_| path.to_owned()))
-    })
+    [&*host.folder.join(name), real].into_iter().any(|path| DEFAULTS.runs_later_on(host, path))
 }
 
 /// A server of the user's own that `npx` or `uvx` starts needs that toolchain's preset.
@@ -123,7 +123,7 @@ fn mode_of_own_sandbox(policy: &mut Policy, host: &Host, layers: &Layers) {
 
 /// Its own sandbox binds only its commands. Ours binds the agent too, which must keep what it needs.
 fn denials_of_own_sandbox(policy: &mut Policy, host: &Host, layers: &Layers, layer: &Layer) {
-    let Ok(imported) = import::translate(host, &layer.name, &layer.value.to_string()) else {
+    let Ok(imported) = import::translate(host, &layer.name, &layer.value.to_string(), false) else {
         return;
     };
     let (profile, name) = (layers.profile, host.short(&layer.name));

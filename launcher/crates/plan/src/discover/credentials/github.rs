@@ -3,14 +3,14 @@
 use std::process::{Command, Stdio};
 
 use anyhow::{Context, Result, ensure};
-use blackwall_policy::{Destination, HostPattern, Origin, Rule};
+use blackwall_policy::{GitHub, HostPattern, Origin, Rule};
 
 use super::{checked, credential_helper};
 use crate::credentials::{Brokered, Requests, Token, Use};
 use crate::discover::{Scope, find_program};
 use crate::facts::Findings;
 
-const HOSTS: [&str; 2] = ["github.com", "api.github.com"];
+const HOST: &str = "github.com";
 const VARIABLES: [&str; 2] = ["GH_TOKEN", "GITHUB_TOKEN"];
 const WEB: &str = "https://github.com/";
 
@@ -35,7 +35,7 @@ pub fn lend(scope: &Scope, found: &mut Findings) -> Result<()> {
     let (stand_in, mut uses) = (value.random_stand_in()?, Vec::new());
     found.set_variable(VARIABLES[0], &stand_in, first.origin.clone());
     found.git_settings.extend(credential_helper(WEB, &stand_in));
-    for host in HOSTS.map(|it| Destination::Name(it.into())) {
+    for host in GitHub::hosts().iter().filter_map(HostPattern::destination).cloned() {
         let scopes = rules.iter().map(|it| Requests::Repository(it.value.clone()));
         uses.extend(scopes.map(|scope| Use { host: host.clone(), port: 443, scope }));
         // Where this rule alone allows the host, the broker lets nothing else through to it.
@@ -74,10 +74,10 @@ fn users_token(scope: &Scope, found: &mut Findings) -> Option<String> {
     let text = scope.users_settings(&folder.join("hosts.yml"), found)?.read_text().ok()?;
     let hosts: serde_json::Value =
         serde_norway::from_str(text.trim_start_matches('\u{feff}')).ok()?;
-    hosts[HOSTS[0]]["oauth_token"].as_str().map(Into::into).or_else(|| {
+    hosts[HOST]["oauth_token"].as_str().map(Into::into).or_else(|| {
         // It is in the system's keyring.
         let mut gh = Command::new(&find_program(host, "gh")?.resolved().real);
-        gh.args(["auth", "token", "--hostname", HOSTS[0]]).current_dir("/").stdin(Stdio::null());
+        gh.args(["auth", "token", "--hostname", HOST]).current_dir("/").stdin(Stdio::null());
         String::from_utf8(gh.output().ok().filter(|it| it.status.success())?.stdout).ok()
     })
 }
