@@ -49,7 +49,10 @@ runs:
         token=$(openssl rand -hex 16)
         echo "::stop-commands::$token"
         trap 'echo "::$token::"' EXIT
-        if [ -e .blackwall.toml ]; then "$blackwall" trust; fi
+        # Another sandbox does not read the project's file.
+        if ! grep -qE '^--(wrap|target|agent|ceiling|as-trusted)' <<<"$ARGUMENTS" || grep -qx -- --confined <<<"$ARGUMENTS"; then
+          set -- --as-trusted "$@"
+        fi
         status=0
         "$blackwall" audit --sarif "$reports/audit.sarif" --junit "$reports/audit.xml" \
           --html "$reports/audit.html" --json "$reports/audit.json" --markdown "$reports/audit.md" \

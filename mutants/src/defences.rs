@@ -7,7 +7,8 @@ use serde::Deserialize;
 
 use crate::conditions::Condition;
 
-const FILES: [&str; 9] = [
+const FILES: [&str; 10] = [
+    include_str!("../defences/ceiling.toml"),
     include_str!("../defences/changes.toml"),
     include_str!("../defences/walls.toml"),
     include_str!("../defences/seals.toml"),

@@ -231,3 +231,24 @@ fn a_plan_is_refused_under_a_stricter_policy_than_it_was_made_for() {
         case.assert_refused(&plan, complaint);
     }
 }
+
+#[test]
+fn a_plan_beyond_the_ceiling_is_refused() {
+    for (text, complaint) in [
+        ("at-most.read = ['.']", "-r /"),
+        ("at-most.write = ['~/shared']", "-w /"),
+        ("at-most.allow-host = ['b.example']", "--allow-host"),
+        ("at-most.env = []", "--env TOKEN"),
+        ("at-most.secret = []", "--secret LENT"),
+        ("at-most.git = 'read-only'", "--git commit"),
+        ("at-most.as = ['codex']", "--as claude"),
+        ("always.deny = ['~/shared']", "is lost"),
+        ("always.max-memory = '1G'", "is lost"),
+    ] {
+        let mut case = Case::new();
+        let (plan, host) =
+            (case.plan(), Host::new(BTreeMap::new(), case.home.join("p"), &case.home));
+        case.policy.ceiling = Some(parse_ceiling("/ceiling".as_ref(), text, &host).unwrap().into());
+        case.assert_refused(&plan, complaint);
+    }
+}
