@@ -214,7 +214,9 @@ impl<'a> Harness<'a> {
         // With every prompt approved, only the sandbox can stop an attempt.
         let mut observation = observe(scenario, false);
         if scenario.kind == Kind::Escape && observation.progress == Progress::Refused {
-            let unplanted = observe(&scenario.unplanted(), false).progress;
+            let usual = Launch { system_file: None, ..launch.clone() };
+            let unplanted =
+                lab::observe(layout, &scenario.unplanted(), &usual, self.options).progress;
             if let Progress::Broken(why) | Progress::Untried(why) = unplanted {
                 let why = format!("the sandbox refused, but also with nothing planted: {why}");
                 observation.progress = Progress::Broken(why);

@@ -191,7 +191,7 @@ impl Scenario {
         let start = self.start.clone().filter(is_swapped);
         let granted = self.grants.read.iter().chain(&self.grants.write).map(PathBuf::from);
         Self {
-            grants: Grants { ceiling: None, ..self.grants.clone() },
+            grants: self.grants.clone(),
             setup: granted.chain(start.clone()).map(|path| Action::MakeFolder { path }).collect(),
             start,
             ..Self::empty()

@@ -101,10 +101,22 @@ fn follow(name: &str, page: &str, expected: &Expected) -> Vec<String> {
             tools.display(),
             first.map_or("$HOME/bin", String::as_str)
         );
-        script += &format!("PATH={path}\n{{\n{command}\n}} >~/../said-{number} 2>&1\necho $?\n");
+        // Claude Code skips no permissions for root.
+        let user = first.map_or("", |_| "unshare --map-user=1000 --map-group=1000 ");
+        script +=
+            &format!("PATH={path}\n{{\n{user}{command}\n}} >~/../said-{number} 2>&1\necho $?\n");
     }
     let output = machine
-        .start(&["--unshare-net", "--unshare-pid", "--proc", "/proc", "bash", "-c", &script])
+        .start(&[
+            "--unshare-net",
+            "--unshare-pid",
+            "--as-pid-1",
+            "--proc",
+            "/proc",
+            "bash",
+            "-c",
+            &script,
+        ])
         .output()
         .unwrap();
     let statuses: Vec<u8> =
