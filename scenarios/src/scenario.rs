@@ -212,6 +212,10 @@ impl Scenario {
         self.stand_ins.iter().any(|it| matches!(it, StandIn::Shell {}))
     }
 
+    pub fn applies_everywhere(&self) -> bool {
+        self.platforms.is_empty()
+    }
+
     pub fn applies_here(&self) -> bool {
         self.platforms.is_empty() || self.platforms.iter().any(|it| it == std::env::consts::OS)
     }

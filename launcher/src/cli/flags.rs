@@ -62,6 +62,9 @@ pub struct Flags {
     /// On macOS, bind and connect to any port of this machine
     #[arg(long)]
     share_loopback: bool,
+    /// On macOS, let programs verify certificates through the system, past the proxy
+    #[arg(long)]
+    system_trust: bool,
     /// Pass the graphics devices in
     #[arg(long)]
     gpu: bool,
@@ -143,6 +146,7 @@ impl Flags {
         self.agent = later.agent.or(self.agent);
         self.backend = later.backend.or(self.backend);
         self.share_loopback |= later.share_loopback;
+        self.system_trust |= later.system_trust;
         self.prompts |= later.prompts;
         self.print |= later.print;
         self.quiet |= later.quiet;
@@ -195,6 +199,7 @@ impl Flags {
             each(&self.publish, Setting::Publish),
             each(&self.socket, Setting::Socket),
             each(self.share_loopback.then_some(&true), Setting::ShareLoopback),
+            each(self.system_trust.then_some(&true), Setting::SystemTrust),
             each(&self.net, Setting::Net),
             each(&self.git, Setting::Git),
             each(self.snapshot.then_some(&true), Setting::Snapshot),

@@ -180,6 +180,9 @@ pub enum Command {
         /// As JSON
         #[arg(long)]
         json: bool,
+        /// Also run the audit, and gather what a bug report needs in one file, with no secrets
+        #[arg(long, value_name = "FILE")]
+        bundle: Option<PathBuf>,
         #[command(flatten)]
         flags: Flags,
     },

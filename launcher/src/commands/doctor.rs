@@ -9,6 +9,7 @@ use blackwall_policy::Backend;
 use blackwall_policy::agent::Profile;
 use serde::Serialize;
 
+use super::bundle::Bundle;
 use super::trial;
 use crate::cli::Flags;
 
@@ -33,8 +34,9 @@ fn check(name: &str, status: Status, detail: impl ToString) -> Check {
     Check { name: name.to_owned(), status, detail: detail.to_string(), fix: None }
 }
 
-pub fn run(flags: &Flags, json: bool) -> Result<u8> {
+pub fn run(flags: &Flags, json: bool, bundle: Option<&std::path::Path>) -> Result<u8> {
     let host = Host::current()?;
+    let bundle = bundle.map(|file| Bundle::at(&host, file)).transpose()?;
     let kernel = blackwall_paths::kernel();
     let system = format!("{}{}", host.system(), if host.is_wsl() { " on WSL" } else { "" });
     let mut checks = vec![check("system", Status::Ok, format!("{system}, {kernel}"))];
@@ -47,8 +49,8 @@ pub fn run(flags: &Flags, json: bool) -> Result<u8> {
 
     let works = checks.iter().all(|check| check.status != Status::Fail);
     let backend = info.map(|info| info.backend);
+    let report = serde_json::json!({ "format": "blackwall-doctor", "version": 1, "works": works, "backend": backend, "checks": checks });
     if json {
-        let report = serde_json::json!({ "format": "blackwall-doctor", "version": 1, "works": works, "backend": backend, "checks": checks });
         print(&format!("{report:#}\n"))?;
     } else {
         let verdict = match backend.filter(|_| works) {
@@ -60,6 +62,7 @@ pub fn run(flags: &Flags, json: bool) -> Result<u8> {
         };
         print_lines(checks.iter().flat_map(lines).chain([String::new(), verdict]))?;
     }
+    bundle.map_or(Ok(()), |it| it.write(&host, flags, report))?;
     Ok(u8::from(!works))
 }
 

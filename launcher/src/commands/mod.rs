@@ -2,6 +2,7 @@
 
 mod allow;
 mod audit;
+mod bundle;
 mod changes;
 mod clean;
 mod configure;
@@ -48,7 +49,9 @@ fn dispatch(earlier: Flags, command: Command) -> Result<u8> {
         }
         Command::Shell { flags } => return launch::run(&earlier.and(flags.into()), &Task::Shell),
         Command::Audit { flags, options } => return audit::run(&earlier.and(flags), *options),
-        Command::Doctor { json, flags } => return doctor::run(&earlier.and(flags), json),
+        Command::Doctor { json, bundle, flags } => {
+            return doctor::run(&earlier.and(flags), json, bundle.as_deref());
+        }
         Command::Why { subject, flags } => why::run(&earlier.and(flags), &subject)?,
         Command::Allow { hosts, reset, remove, flags } => {
             allow::run(&earlier.and(flags), &hosts, reset, remove)?

@@ -12,6 +12,7 @@ use blackwall_paths::files::remove_all;
 use blackwall_paths::{Host, ResolvedPath};
 use blackwall_plan::{Access, OWN_FOLDER, Plan, Task};
 use blackwall_policy::{Backend, Origin, Policy, Rule, Setting};
+use blackwall_reports::text::clip;
 use blackwall_scenarios::PROBE_NAME;
 use blackwall_store::State;
 use blackwall_sys::process;
@@ -75,7 +76,12 @@ pub fn run_probe(
     rustix::process::waitpid(Some(child), WaitOptions::empty())?;
     let outcome: Result<BackendInfo, String> =
         serde_json::from_slice(&outcome).context("the launcher died")?;
-    Ok((outcome.map_err(|why| anyhow!(why))?, String::from_utf8_lossy(&text).into_owned()))
+    let text = String::from_utf8_lossy(&text).into_owned();
+    let with_text = |why: String| match text.trim() {
+        "" => anyhow!(why),
+        text => anyhow!("{why}: {}", clip(text, 1000)),
+    };
+    Ok((outcome.map_err(with_text)?, text))
 }
 
 fn launch(

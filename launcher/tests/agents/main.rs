@@ -19,7 +19,8 @@ use std::process::Command;
 use assert_cmd::prelude::*;
 use model::{Model, Step};
 use serde_json::json;
-use support::{BLACKWALL, SYSTEM_PATH, Scratch};
+use support::mac::{is_on_a_mac, on_a_mac};
+use support::{SYSTEM_PATH, Scratch};
 
 /// The folders, as in PATH, that hold copies of the agents and whatever starts them.
 const AGENTS: &str = "BLACKWALL_TEST_AGENTS";
@@ -31,7 +32,14 @@ fn main() {
     let trials = [
         ("claude_works_within_the_walls", claude as fn()),
         ("codex_works_within_the_walls", codex),
-        ("both_work_from_the_home_that_a_mac_gives_them", on_a_mac),
+        ("on_a_mac_claude_works_within_the_walls", || on_a_mac(claude)),
+        ("on_a_mac_codex_works_within_the_walls", || on_a_mac(codex)),
+        ("on_a_mac_claude_signs_in", || on_a_mac(logins::claude_signs_in)),
+        ("on_a_mac_codex_signs_in", || on_a_mac(logins::codex_signs_in)),
+        ("on_a_mac_claude_refreshes_its_token", || on_a_mac(logins::claude)),
+        ("on_a_mac_codex_refreshes_its_token", || on_a_mac(logins::codex)),
+        ("on_a_mac_skills_and_hooks_work", || on_a_mac(day_to_day::skills_and_hooks)),
+        ("on_a_mac_claude_resumes", || on_a_mac(day_to_day::claude_resumes)),
         ("claude_differs_inside_only_as_the_manual_says", || {
             differences::compare(furnishings::claude)
         }),
@@ -103,7 +111,7 @@ fn shell_steps() -> Vec<Step> {
 
 fn agent(scratch: &Scratch) -> Command {
     let mut command = unconfined(scratch);
-    command.arg(BLACKWALL);
+    command.arg(scratch.launcher());
     command
 }
 
@@ -123,6 +131,8 @@ fn check(scratch: &Scratch, model: &Model, expected: &[&str]) {
     let heard = model.heard();
     assert_eq!(heard.results.len(), expected.len(), "{:#?}", heard.results);
     for (result, part) in heard.results.iter().zip(expected) {
+        let part =
+            if is_on_a_mac() && part.starts_with("read-only") { "not permitted" } else { part };
         assert!(result.to_lowercase().contains(part), "{part:?} is not in {result}");
     }
     assert!(
@@ -191,41 +201,4 @@ fn codex() {
     check(&scratch, &model, &SHELL_RESULTS);
     assert_eq!(scratch.read(".codex/config.toml"), config);
     assert_eq!(scratch.project_names(), [".git", "edited"]);
-}
-
-/// With a stand-in for Seatbelt, so this tests all but the walls.
-fn on_a_mac() {
-    let scratch = furnished();
-    scratch.write(".claude/CLAUDE.md", "users-own-instructions");
-    scratch.write(".codex/AGENTS.md", "users-own-instructions");
-    for name in ["claude", "codex"] {
-        let model = Model::start(vec![Step::Shell("ls -A ~; echo $TMPDIR".into())]);
-        let url = format!("http://127.0.0.1:{}", model.port);
-        let provider =
-            format!("model_providers.s={{name='s',base_url='{url}/v1',wire_api='responses'}}");
-        let words: &[&str] = if name == "claude" {
-            &["-p"]
-        } else {
-            &["exec", "-c", "model_provider=s", "-c", &provider, "-m", "s"]
-        };
-        let mut command = unconfined(&scratch);
-        command.arg(scratch.install("seatbelt")).arg(name).args(words).arg("go");
-        command
-            .env("ANTHROPIC_API_KEY", "made-up")
-            .env("ANTHROPIC_BASE_URL", url)
-            .assert()
-            .success()
-            .stdout("finished\n");
-        let heard = model.heard();
-        assert!(
-            heard.request.contains("users-own-instructions")
-                && heard.request.contains("private $TMPDIR")
-        );
-        assert!(
-            heard.results[0].contains("/tmp/blackwall-") && !heard.results[0].contains(".ssh"),
-            "{:?}",
-            heard.results
-        );
-    }
-    assert_eq!(scratch.project_names(), [".git"]);
 }

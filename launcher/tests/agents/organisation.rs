@@ -70,7 +70,9 @@ pub fn required() {
             "--permission-mode",
             "default",
         ]);
-        command.env("ANTHROPIC_API_KEY", "made-up").env("ANTHROPIC_BASE_URL", model.url());
+        command
+            .env("ANTHROPIC_API_KEY", "a-made-up-key-to-lend")
+            .env("ANTHROPIC_BASE_URL", model.url());
         let printed =
             String::from_utf8(command.env("BLACKWALL", "1").output().unwrap().stdout).unwrap();
         assert_eq!(printed == "finished\n", !prefix.is_empty(), "{printed}");

@@ -74,11 +74,8 @@ mod report;
 mod running;
 #[cfg(target_os = "linux")]
 mod seals;
-mod seatbelt;
 #[path = "../support/mod.rs"]
 mod support;
-#[cfg(target_os = "linux")]
-mod terminal;
 mod trusted_core;
 #[cfg(target_os = "linux")]
 mod trusted_sources;

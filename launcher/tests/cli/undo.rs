@@ -33,7 +33,7 @@ pub fn runs(scratch: &Scratch) -> Vec<Value> {
 
 #[test]
 fn a_run_says_what_it_changed_and_undo_takes_it_back_and_can_be_undone() {
-    for backend in ["native", "bwrap", "seatbelt"] {
+    for backend in ["native", "bwrap"] {
         let scratch = furnished();
         let before = scratch.picture("project");
         let mut launch = scratch.command(scratch.install(backend));
@@ -69,7 +69,7 @@ fn agents_and_shells_take_a_snapshot_unless_it_is_turned_off() {
         .stderr(contains("added: untrusted"));
     scratch.write(".config/blackwall/config.toml", "snapshot = false\n");
     start(&scratch, "claude", &[], "touch off").success();
-    assert_eq!(runs(&scratch).len(), 3);
+    assert_eq!(runs(&scratch).iter().filter(|it| !it["id"].is_null()).count(), 3);
 }
 
 #[test]

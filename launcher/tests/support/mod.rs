@@ -7,10 +7,12 @@ pub mod conditions;
 #[cfg_attr(target_os = "linux", path = "kernel/linux.rs")]
 #[cfg_attr(target_os = "macos", path = "kernel/macos.rs")]
 pub mod kernel;
+pub mod mac;
 pub mod machine;
 pub mod network;
 pub mod policy_model;
 pub mod registry;
+pub mod runner;
 pub mod servers;
 mod start;
 
@@ -97,23 +99,12 @@ impl Scratch {
     }
 
     /// Puts a `blackwall` on `PATH` that uses this back end, and returns its path.
-    ///
-    /// On Linux, Seatbelt's `sandbox-exec` is a stand-in that confines nothing. It only closes the
-    /// profile, as the profile itself would, so that all the rest of that launcher can be run.
     pub fn install(&self, backend: &str) -> PathBuf {
-        let mut script = format!(r#"exec {BLACKWALL:?} --backend {backend} "$@""#);
-        if backend == "seatbelt" && cfg!(target_os = "linux") {
-            let folder = self.home.with_file_name("stand-in");
-            self.write_program("../stand-in/sandbox-exec", r#"[ "$1" = -f ] && chmod 0 "$2" && shift 2 || exit 65
-                while [ "$1" != -- ]; do case $1 in -DP*=/*) shift ;; *) exit 64 ;; esac; done; shift; exec "$@""#);
-            let mount = format!(
-                "mount -t overlay -o lowerdir={}:/usr/bin overlay /usr/bin",
-                folder.display()
-            );
-            let inner = format!(r#"{mount} && exec unshare --map-user=1000 --map-group=1000 "$@""#);
-            script = script.replacen("exec", &format!("exec unshare -rm sh -c '{inner}' sh"), 1);
-        }
-        self.write_program("bin/blackwall", &script);
+        let words = match backend {
+            "seatbelt" => format!("{:?}", self.blackwall_for_mac()),
+            _ => format!("{BLACKWALL:?} --backend {backend}"),
+        };
+        self.write_program("bin/blackwall", &format!(r#"exec {words} "$@""#));
         self.home.join("bin/blackwall")
     }
 

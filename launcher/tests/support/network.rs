@@ -10,6 +10,7 @@ use super::{kernel, start};
 /// Runs `tests` with no way out, after `prepare`. They are ignored unless this is Linux and
 /// `variable` is set. One that is forced to run without that fails, since its network is not sealed.
 pub fn run_sealed(variable: &str, prepare: fn(), tests: &[(&str, fn())]) {
+    super::mac::act_as_stand_in();
     let installed = cfg!(target_os = "linux") && std::env::var_os(variable).is_some();
     if installed {
         start::normalise();

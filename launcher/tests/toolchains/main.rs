@@ -14,7 +14,8 @@ mod tokens;
 use std::path::Path;
 
 use assert_cmd::assert::{Assert, OutputAssertExt};
-use support::{BLACKWALL, SYSTEM_PATH, Scratch};
+use support::mac::on_a_mac;
+use support::{SYSTEM_PATH, Scratch};
 
 /// Further folders, as in PATH, that hold the tools.
 const TOOLS: &str = "BLACKWALL_TEST_TOOLS";
@@ -68,6 +69,23 @@ fn main() {
         ("commits_are_signed_with_an_ssh_key_that_stays_outside", signing::by_ssh),
         ("commits_are_signed_with_an_openpgp_key_that_stays_outside", signing::by_openpgp),
         ("mises_shims_resolve", programs::mise),
+        ("on_a_mac_cargo_works", || on_a_mac(packages::cargo)),
+        ("on_a_mac_npm_works", || on_a_mac(|| packages::node("npm"))),
+        ("on_a_mac_pnpm_works", || on_a_mac(|| packages::node("pnpm"))),
+        ("on_a_mac_pip_works", || on_a_mac(packages::pip)),
+        ("on_a_mac_uv_works", || on_a_mac(packages::uv)),
+        ("on_a_mac_go_works", || on_a_mac(packages::go)),
+        ("on_a_mac_bun_works", || on_a_mac(managers::bun)),
+        ("on_a_mac_deno_works", || on_a_mac(managers::deno)),
+        ("on_a_mac_poetry_works", || on_a_mac(managers::poetry)),
+        ("on_a_mac_uv_keeps_a_tool", || on_a_mac(managers::uv_tool)),
+        ("on_a_mac_bundler_works", || on_a_mac(managers::ruby)),
+        ("on_a_mac_maven_works", || on_a_mac(managers::maven)),
+        ("on_a_mac_git_lfs_works", || on_a_mac(git::lfs)),
+        ("on_a_mac_pre_commit_works", || on_a_mac(programs::pre_commit)),
+        ("on_a_mac_mise_works", || on_a_mac(programs::mise)),
+        ("on_a_mac_git_works_over_https", || on_a_mac(clients::git_over_https)),
+        ("on_a_mac_git_and_gh_use_a_lent_token", || on_a_mac(github::one_repository)),
     ];
     support::network::run_sealed(TOOLS, clients::prepare, &trials);
 }
@@ -93,12 +111,13 @@ fn outside(scratch: &Scratch, script: &str) -> Assert {
 }
 
 fn inside(scratch: &Scratch, script: &str) -> Assert {
-    with_tools(scratch, &[BLACKWALL, "run", "--"], script).success()
+    with_tools(scratch, &[&scratch.launcher(), "run", "--"], script).success()
 }
 
 /// Inside, with these variables in the launching environment, where the stand-in servers are trusted.
 fn lending(scratch: &Scratch, variables: &[&str], flags: &[&str], script: &str) -> Assert {
     let roots = format!("SSL_CERT_FILE={}/ca.pem", scratch.home.display());
-    let prefix = [&["env", &roots], variables, &[BLACKWALL], flags, &["run", "--"]].concat();
+    let launcher = scratch.launcher();
+    let prefix = [&["env", &roots], variables, &[&launcher], flags, &["run", "--"]].concat();
     with_tools(scratch, &prefix, script)
 }

@@ -12,10 +12,13 @@ use crate::{inside, outside};
 /// `warm_up` runs outside, in another folder. `work` runs inside, and must print `warm cold`.
 fn prove(scratch: &Scratch, warm_up: &str, work: &str) {
     outside(scratch, &format!("mkdir ../other; cd ../other; {warm_up}"));
-    outside(
-        scratch,
-        "find ../registry -type f -path '*warm*' \\( -name '*.tgz' -o -name '*.whl' -o -name '*.zip' \\) -delete",
-    );
+    // A Mac's private caches start empty.
+    if !crate::support::mac::is_on_a_mac() {
+        outside(
+            scratch,
+            "find ../registry -type f -path '*warm*' \\( -name '*.tgz' -o -name '*.whl' -o -name '*.zip' \\) -delete",
+        );
+    }
     home_stays(scratch, || {
         inside(scratch, work).stdout(contains("warm cold")).stderr(contains("refused").not());
     });

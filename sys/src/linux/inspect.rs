@@ -34,6 +34,19 @@ pub fn arguments(process: Pid) -> io::Result<Vec<u8>> {
     Ok([part("cmdline")?, part("environ").unwrap_or_default()].concat())
 }
 
+/// The id of a process's parent. One that has ended has none.
+pub fn parent(process: Pid) -> Option<i32> {
+    let line = fs::read(format!("/proc/{process}/stat")).ok()?;
+    let mut fields = str::from_utf8(line.rsplit(|it| *it == b')').next()?).ok()?.split_whitespace();
+    fields.next().filter(|state| *state != "Z").and(fields.next())?.parse().ok()
+}
+
+/// The words that a process was started with.
+pub fn words(process: Pid) -> io::Result<Vec<String>> {
+    let text = fs::read(format!("/proc/{process}/cmdline"))?;
+    Ok(String::from_utf8_lossy(&text).split_terminator('\0').map(Into::into).collect())
+}
+
 fn numbered(folder: &str) -> impl Iterator<Item = Pid> + use<> {
     let entries = fs::read_dir(folder).into_iter().flatten().flatten();
     entries.filter_map(|entry| Pid::from_raw(entry.file_name().to_str()?.parse().ok()?))

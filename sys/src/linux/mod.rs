@@ -7,5 +7,6 @@ pub mod mount;
 pub mod namespaces;
 pub(crate) mod native;
 pub mod netlink;
+pub mod notification;
 pub mod probing;
 pub mod tracing;

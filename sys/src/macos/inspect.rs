@@ -1,6 +1,6 @@
 //! Looking at processes.
 
-use std::ffi::OsStr;
+use std::ffi::{CStr, OsStr, c_char, c_int};
 use std::io;
 use std::os::unix::ffi::OsStrExt;
 use std::path::PathBuf;
@@ -63,6 +63,47 @@ pub fn arguments(process: Pid) -> io::Result<Vec<u8>> {
     })?;
     text.truncate(length);
     Ok(text)
+}
+
+/// The id of a process's parent. One that has ended has none.
+pub fn parent(process: Pid) -> Option<i32> {
+    // SAFETY: the structure holds only integers.
+    let mut found = [unsafe { std::mem::zeroed::<libc::proc_bsdinfo>() }];
+    (ask(process, libc::PROC_PIDTBSDINFO, 0, &mut found) == 1).then_some(found[0].pbi_ppid as i32)
+}
+
+/// The words that a process was started with.
+pub fn words(process: Pid) -> io::Result<Vec<String>> {
+    // Their number comes first, and then the program's path, padded with NULs.
+    let bytes = arguments(process)?;
+    let (count, rest) = bytes.split_first_chunk().ok_or(io::ErrorKind::InvalidData)?;
+    let rest = String::from_utf8_lossy(rest);
+    let words = rest.split('\0').skip(1).skip_while(|it| it.is_empty());
+    Ok(words.take(u32::from_ne_bytes(*count) as usize).map(Into::into).collect())
+}
+
+/// Whether a process's sandbox would let it look up a Mach service. `None` if there is no such process.
+pub fn may_look_up(process: Pid, service: &CStr) -> Option<bool> {
+    const GLOBAL_NAME: c_int = 2;
+    unsafe extern "C" {
+        static SANDBOX_CHECK_NO_REPORT: c_int;
+        fn sandbox_check(
+            process: libc::pid_t,
+            operation: *const c_char,
+            filter: c_int,
+            ...
+        ) -> c_int;
+    }
+    // SAFETY: the static is a constant of the system's, and this filter takes one C string.
+    let answer = unsafe {
+        sandbox_check(
+            process.as_raw_pid(),
+            c"mach-lookup".as_ptr(),
+            GLOBAL_NAME | SANDBOX_CHECK_NO_REPORT,
+            service.as_ptr(),
+        )
+    };
+    (answer >= 0).then_some(answer == 0)
 }
 
 pub(crate) fn threads(process: Pid) -> Vec<u64> {

@@ -33,6 +33,9 @@ pub fn act_as_helper() -> Option<ExitCode> {
     let name = PathBuf::from(std::env::args_os().next()?);
     match name.file_name()?.to_str()? {
         seatbelt::HELPER => Some(handover::take(seatbelt::go_on_confined)),
+        name if seatbelt::processes::PROGRAMS.contains(&name) => {
+            Some(seatbelt::processes::main(name))
+        }
         #[cfg(target_os = "linux")]
         linux::bwrap::HELPER => Some(handover::take(linux::bwrap::go_on_inside)),
         #[cfg(target_os = "linux")]

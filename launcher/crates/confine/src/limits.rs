@@ -60,7 +60,7 @@ impl BackendInfo {
             (
                 is_mac,
                 "work.loopback-server",
-                "a Mac has no private loopback; --share-loopback opens the Mac's own",
+                "a Mac has no private loopback, so a server needs --publish for its port, or --share-loopback for any",
             ),
             (
                 is_mac,
@@ -69,8 +69,8 @@ impl BackendInfo {
             ),
             (
                 is_mac,
-                "process.daemon",
-                "on a Mac, a process that leaves its process group lives on, confined and with no network",
+                "secrets.names-above-project",
+                "on a Mac, the folders above the project can be listed, since Bun and other tools stop otherwise",
             ),
         ];
         limits.into_iter().filter(|(applies, ..)| *applies).map(|(_, id, why)| (id, why)).collect()

@@ -55,6 +55,20 @@ pub struct Facts {
     pub users_variables: BTreeMap<OsString, OsString>,
 }
 
+impl Facts {
+    /// Whether an agent is started that is to sign in, and picks its own port to wait for the browser at.
+    pub fn signs_in_at_any_port(&self) -> bool {
+        let Some(found) = self.agent.as_ref().filter(|it| it.command.is_some()) else {
+            return false;
+        };
+        let (login, credentials) = (found.agent.profile.login.as_ref(), &self.found.credentials);
+        login.and_then(|it| it.sign_in.as_ref()).is_some_and(|it| it.port == 0)
+            && credentials.login.as_ref().map_or(found.sign_in_port.is_some(), |it| {
+                it.is_for_sign_in || !it.is_signed_in && credentials.inside.is_empty()
+            })
+    }
+}
+
 /// What a launch gets whatever the ceiling says.
 #[derive(Clone, Default)]
 pub struct Floor {

@@ -28,6 +28,10 @@ pub struct NetworkRules {
     pub published: BTreeMap<u16, Rule<u16>>,
     /// Why any port of the Mac's own may be bound and connected to, if it may.
     pub shared_loopback: Option<Origin>,
+    /// Why any port of the Mac's may be bound, and none of them connected to, if it may.
+    pub any_listener: Option<Origin>,
+    /// Why the Mac's trust service may be asked, if it may.
+    pub system_trust: Option<Origin>,
     /// Refused like any other, but not worth a word at the end.
     #[serde(skip)]
     pub unneeded: Vec<HostPattern>,
@@ -107,6 +111,7 @@ impl NetworkRules {
         let wide = [
             (&self.public, "any public address"),
             (&self.shared_loopback, "any port of this machine"),
+            (&self.system_trust, "the system's trust service"),
         ];
         let wide = wide.into_iter().filter(|(why, _)| why.is_some());
         wide.map(|(_, words)| words.to_owned()).chain(self.patterns())

@@ -125,6 +125,9 @@ impl Plan {
     /// What the placeholder of a guard is to be. `None` if it takes none.
     pub fn placeholder_at(&self, path: &Path) -> Option<Shape> {
         match self.view.at(path)?.value {
+            // Seatbelt can deny an absent name. Only a folder on the way to one must be there, to be of any use.
+            Access::Pinned if self.is_for_mac() => Some(Shape::MacFolder),
+            _ if self.is_for_mac() => None,
             Access::Absent | Access::Index { .. } => None,
             Access::Pinned | Access::Held | Access::Private { .. } => Some(Shape::Folder),
             _ if self.file_placeholders.contains(path) => Some(Shape::File),

@@ -162,6 +162,8 @@ fn a_network_or_an_environment_that_is_too_open_is_refused() {
         (|it| it.denied.clear(), "b.example is not refused"),
         (|it| it.public = Some(ORIGIN), "every public address"),
         (|it| it.shared_loopback = Some(ORIGIN), "loopback is shared"),
+        (|it| it.system_trust = Some(ORIGIN), "trust service"),
+        (|it| it.any_listener = Some(ORIGIN), "any port can be bound"),
         (
             |it| it.published.extend([(80, Rule { value: 80, origin: ORIGIN })]),
             "port 80 is published",

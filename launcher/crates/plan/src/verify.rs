@@ -348,6 +348,9 @@ fn network_was_granted(policy: &Policy, facts: &Facts, plan: &Plan) -> Result<()
     ensure!(rules.public.is_none() || mode == Network::Public, "every public address is allowed");
     let may_share = policy.share_loopback.as_ref().is_some_and(|rule| rule.value);
     ensure!(rules.shared_loopback.is_none() || may_share, "the loopback is shared");
+    let may_ask = policy.system_trust.as_ref().is_some_and(|rule| rule.value);
+    ensure!(rules.system_trust.is_none() || may_ask, "the trust service is in reach");
+    ensure!(rules.any_listener.is_none() || facts.signs_in_at_any_port(), "any port can be bound");
 
     let hosts: BTreeSet<_> =
         policy.hosts.iter().chain(&facts.found.hosts).map(|it| &it.value).collect();

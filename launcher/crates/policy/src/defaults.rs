@@ -59,6 +59,10 @@ pub struct System {
     pub private_in_home: Vec<PathBuf>,
     pub home_seals: Vec<String>,
     pub set: BTreeMap<String, String>,
+    pub switches: BTreeMap<String, String>,
+    pub closed: Vec<PathBuf>,
+    pub left_open: Vec<PathBuf>,
+    pub developer_links: Vec<PathBuf>,
 }
 
 impl Defaults {

@@ -127,6 +127,9 @@ fn ability(rule: &Setting) -> Option<String> {
         Setting::Login(Login::Inside) => "read the agent's login".into(),
         Setting::Sign(true) => "sign with the user's key".into(),
         Setting::Gpu(true) => "use the graphics devices".into(),
+        Setting::SystemTrust(true) => {
+            "ask a Mac's trust service, which fetches URLs past the proxy".into()
+        }
         Setting::ShareLoopback(true) => "use any port of a Mac".into(),
         Setting::Preset(name, true) => {
             let preset = Preset::all().iter().find(|it| it.name == *name)?;

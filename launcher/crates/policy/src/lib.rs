@@ -68,6 +68,7 @@ pub struct Policy {
     pub published: Vec<Rule<Publication>>,
     pub sockets: Vec<Rule<PathBuf>>,
     pub share_loopback: Option<Rule<bool>>,
+    pub system_trust: Option<Rule<bool>>,
     pub gpu: Option<Rule<bool>>,
     pub limits: BTreeMap<Resource, Rule<Limit>>,
     /// `None` if nothing has said.
@@ -180,6 +181,7 @@ impl Policy {
             Setting::HostPort(value) => self.host_ports.push(Rule { value, origin }),
             Setting::Publish(value) => self.published.push(Rule { value, origin }),
             Setting::Socket(value) => self.sockets.push(Rule { value, origin }),
+            Setting::SystemTrust(value) => self.system_trust = Some(Rule { value, origin }),
             Setting::ShareLoopback(value) => self.share_loopback = Some(Rule { value, origin }),
             Setting::Net(value) => self.network = Some(Rule { value, origin }),
             Setting::Git(value) => self.git = Some(Rule { value, origin }),
@@ -254,6 +256,7 @@ impl Policy {
             each(self.published.iter().filter(|_| self.has_network()), Setting::Publish),
             each(&self.sockets, Setting::Socket),
             each(self.share_loopback.iter().filter(|rule| rule.value), Setting::ShareLoopback),
+            each(self.system_trust.iter().filter(|rule| rule.value), Setting::SystemTrust),
             each(self.gpu.iter().filter(|rule| rule.value), Setting::Gpu),
             each(self.limits.values(), Setting::Limit),
             each(&self.network, Setting::Net),

@@ -28,6 +28,7 @@ pub enum Setting {
     Publish(Publication),
     Socket(PathBuf),
     ShareLoopback(bool),
+    SystemTrust(bool),
     Gpu(bool),
     Limit(Limit),
     Net(Network),
@@ -116,6 +117,7 @@ impl Setting {
             Self::Publish(_) => "publish",
             Self::Socket(_) => "socket",
             Self::ShareLoopback(_) => "share-loopback",
+            Self::SystemTrust(_) => "system-trust",
             Self::Gpu(_) => "gpu",
             Self::Limit(limit) => limit.resource.key(),
             Self::Net(_) => "net",
@@ -159,6 +161,7 @@ impl Setting {
             Self::Git(mode) => mode.to_possible_value()?.get_name().into(),
             Self::As(name) | Self::Draft(Draft::Named(name)) => name.into(),
             Self::ShareLoopback(_)
+            | Self::SystemTrust(_)
             | Self::Sign(_)
             | Self::Snapshot(_)
             | Self::Draft(_)
@@ -188,6 +191,7 @@ impl Setting {
         !matches!(
             self,
             Self::ShareLoopback(_)
+                | Self::SystemTrust(_)
                 | Self::Gpu(_)
                 | Self::Limit(_)
                 | Self::Net(_)
@@ -227,6 +231,7 @@ impl Setting {
                 | Self::DenyWrite(_)
                 | Self::DenyHost(_)
                 | Self::ShareLoopback(false)
+                | Self::SystemTrust(false)
                 | Self::Gpu(false)
                 | Self::Limit(_)
                 | Self::Net(Network::None)
@@ -249,6 +254,7 @@ impl fmt::Display for Setting {
             (Self::Draft(Draft::Named(name)), _) => write!(out, "--draft={name}"),
             (
                 Self::ShareLoopback(false)
+                | Self::SystemTrust(false)
                 | Self::Sign(false)
                 | Self::Snapshot(false)
                 | Self::Draft(Draft::Off)

@@ -125,7 +125,11 @@ impl Setting {
             Self::Git(mode) => *mode == Git::Commit,
             Self::Login(mode) => *mode == Login::Inside,
             Self::Draft(draft) => *draft == Draft::Off,
-            Self::Sign(on) | Self::ShareLoopback(on) | Self::Gpu(on) | Self::Preset(_, on) => *on,
+            Self::Sign(on)
+            | Self::ShareLoopback(on)
+            | Self::SystemTrust(on)
+            | Self::Gpu(on)
+            | Self::Preset(_, on) => *on,
             Self::Snapshot(on) | Self::Prompts(on) => !on,
             _ => return None,
         };

@@ -35,7 +35,7 @@ use blackwall_store::State;
 pub use broker::Broker;
 use connection::{Context, Shared};
 use gate::Gate;
-pub use ports::listen_on_host;
+pub use ports::{check_unused, listen_on_host};
 pub use report::Summary;
 pub use rules::PATIENCE;
 pub use secret::Secret;

@@ -10,7 +10,7 @@ use blackwall_plan::{Decision, PROXY_PORT};
 use blackwall_policy::Destination;
 use rustix::net::RecvFlags;
 use tokio::io::Interest;
-use tokio::net::{TcpListener, TcpStream, UdpSocket};
+use tokio::net::{TcpListener, TcpSocket, TcpStream, UdpSocket};
 use tokio::task::AbortHandle;
 
 use super::connection::{Context, accept};
@@ -28,6 +28,19 @@ const KEPT_FOR: Duration = Duration::from_millis(200);
 pub fn listen_on_host(port: u16) -> io::Result<Vec<std::net::TcpListener>> {
     let four = std::net::TcpListener::bind((Ipv4Addr::LOCALHOST, port))?;
     Ok([four].into_iter().chain(std::net::TcpListener::bind((Ipv6Addr::LOCALHOST, port))).collect())
+}
+
+/// Fails if anything listens at this port, at any address of this machine.
+pub fn check_unused(port: u16) -> io::Result<()> {
+    let own = if_addrs::get_if_addrs()?.into_iter().map(|it| it.ip());
+    // On a Mac, a listener at one address does not keep another from the rest.
+    for address in own.chain([Ipv4Addr::UNSPECIFIED.into(), Ipv6Addr::UNSPECIFIED.into()]) {
+        let socket = if address.is_ipv4() { TcpSocket::new_v4() } else { TcpSocket::new_v6() };
+        let bound = socket
+            .and_then(|it| it.set_reuseaddr(true).and_then(|()| it.bind((address, port).into())));
+        bound.err().filter(|it| it.kind() == io::ErrorKind::AddrInUse).map_or(Ok(()), Err)?;
+    }
+    Ok(())
 }
 
 /// The tasks that accept connections at each published port, and at each port of the host's.

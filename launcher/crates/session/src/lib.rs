@@ -6,6 +6,7 @@
 mod agent_state;
 mod arrival;
 mod credentials;
+mod denials;
 mod git;
 mod leftovers;
 mod post_run;
@@ -155,7 +156,7 @@ impl<'a> Session<'a> {
 
     /// Runs the command to its end, and returns its status. The process must have no threads yet.
     pub fn run(mut self) -> Result<u8> {
-        let (mut listeners, mut registration) = (published::listen(&self.plan)?, None);
+        let (mut listeners, mut registration) = (published::listen(&mut self.plan)?, None);
         listeners.extend(registration::relays(&mut self.plan, &self.state, &mut registration)?);
         listeners.extend(registration::signer(&mut self.plan, &self.state, &mut registration)?);
         let started = Moment::now();
@@ -205,7 +206,11 @@ impl<'a> Session<'a> {
         self.recording.iter_mut().for_each(|it| it.end(outcome.as_ref().ok().map(|it| it.status)));
         self.tell_of_new_repository(started);
         let ending = outcome?;
-        let on_failure = self.plan.on_failure.iter().filter(|_| (1..128).contains(&ending.status));
+        let has_failed = (1..128).contains(&ending.status);
+        if has_failed && self.plan.is_for_mac() && !self.quiet {
+            self.plan.on_failure.extend(denials::hints(&self.plan, self.host, started));
+        }
+        let on_failure = self.plan.on_failure.iter().filter(|_| has_failed);
         let hints = network.hints.iter().chain(on_failure).filter(|_| !self.quiet);
         ending.warnings.iter().chain(hints).chain(&network.warnings).for_each(say);
         if ending.status == KILLED_BY_FILTER && !self.plan.is_for_mac() {
@@ -217,8 +222,7 @@ impl<'a> Session<'a> {
     }
 
     fn begin_record(&self) -> Result<Option<Record>> {
-        let begin =
-            |it: &Recording| Record::begin(&self.plan, self.host, &self.title, it.started());
+        let begin = |it: &Recording| Record::begin(&self.plan, self.host, it.started());
         self.recording.as_ref().map(begin).transpose()
     }
 

@@ -21,8 +21,7 @@ const PATIENCE: Duration = Duration::from_secs(5);
 
 pub struct Record {
     entry: RunRecord,
-    /// What the system log is told of the command, if it is told. An argument may hold a secret.
-    program: Option<String>,
+    goes_to_syslog: bool,
 }
 
 pub fn goes_to_syslog(plan: &Plan) -> bool {
@@ -31,7 +30,7 @@ pub fn goes_to_syslog(plan: &Plan) -> bool {
 
 impl Record {
     /// Fails if the system log must have the start, and does not take it.
-    pub fn begin(plan: &Plan, host: &Host, title: &str, started: Moment) -> Result<Self> {
+    pub fn begin(plan: &Plan, host: &Host, started: Moment) -> Result<Self> {
         let lent = plan.credentials.secrets.iter().map(|it| it.name.clone());
         let entry = RunRecord {
             version: 1,
@@ -41,7 +40,12 @@ impl Record {
             user: host.account().map(|it| it.name),
             machine: rustix::system::uname().nodename().to_string_lossy().into_owned(),
             project: plan.project.display().to_string(),
-            command: clip(title, 200),
+            // An argument may hold a secret.
+            command: plan
+                .command
+                .first()
+                .map(|it| clip(&it.to_string_lossy(), 200))
+                .unwrap_or_default(),
             agent: plan.agent.as_ref().map(agent_version),
             blackwall_version: env!("CARGO_PKG_VERSION").into(),
             plan_digest: plan.digest(),
@@ -51,8 +55,7 @@ impl Record {
                 .collect(),
             ..RunRecord::default()
         };
-        let program = plan.command.first().map(|it| clip(&it.to_string_lossy(), 200));
-        let this = Self { entry, program: program.filter(|_| goes_to_syslog(plan)) };
+        let this = Self { entry, goes_to_syslog: goes_to_syslog(plan) };
         this.announce("start").with_context(|| {
             let contact =
                 plan.ceiling.iter().flat_map(|it| &it.contact).map(|it| format!(" ({it})"));
@@ -76,9 +79,10 @@ impl Record {
     }
 
     fn announce(&self, event: &str) -> Result<()> {
-        let Some(program) = &self.program else { return Ok(()) };
-        let mut record =
-            serde_json::to_value(RunRecord { command: program.clone(), ..self.entry.clone() })?;
+        if !self.goes_to_syslog {
+            return Ok(());
+        }
+        let mut record = serde_json::to_value(&self.entry)?;
         (record["format"], record["event"]) = ("blackwall-run".into(), event.into());
         tell_syslog(&record.to_string())
     }

@@ -36,6 +36,8 @@ pub enum Shape {
     /// A folder, unless git needs a file at that name.
     Usual,
     Folder,
+    /// A folder that gets its mode afterwards, since a Mac's `mkdir` drops the sticky bit.
+    MacFolder,
     File,
 }
 
@@ -70,6 +72,11 @@ fn text_for(name: &Path) -> Option<&'static str> {
 }
 
 fn make(folder: BorrowedFd, name: &Path, shape: Shape) -> Result<(), Errno> {
+    if shape == Shape::MacFolder {
+        fs::mkdirat(folder, name, Mode::RWXU)?;
+        let flags = OFlags::RDONLY | OFlags::DIRECTORY | OFlags::NOFOLLOW | OFlags::CLOEXEC;
+        return fs::fchmod(fs::openat(folder, name, flags, Mode::empty())?, MARK);
+    }
     if shape == Shape::File && text_for(name).is_none() {
         let flags = OFlags::CREATE | OFlags::EXCL | OFlags::WRONLY | OFlags::CLOEXEC;
         let mark = if DEFAULTS.protects(name.as_os_str()) { FILE_MARK } else { SECRET_MARK };

@@ -5,9 +5,11 @@ mod path;
 
 use std::ffi::OsStr;
 use std::path::Path;
+use std::time::Duration;
 
 use anyhow::Result;
-use blackwall_messages::{print_lines, say};
+use blackwall_confine::seatbelt::{self, Tag};
+use blackwall_messages::{counted, print_lines, say};
 use blackwall_paths::{Host, ResolvedPath};
 use blackwall_plan::{Access, Decision, Plan, Task, left_out_notes};
 use blackwall_policy::{
@@ -61,12 +63,31 @@ pub fn run(flags: &Flags, subject: &OsStr) -> Result<()> {
             (text.to_string(), of_path(&plan, &policy, &host, &host.resolve(subject.as_ref())))
         });
     let change = ceiling::change(&answer, &plan, &host);
-    Ok(print_lines([
-        format!("{name}: {}", answer.verdict),
-        format!("  rule:   {}", answer.rule),
-        format!("  from:   {}", answer.from),
-        format!("  change: {change}"),
-    ])?)
+    Ok(print_lines(
+        [
+            format!("{name}: {}", answer.verdict),
+            format!("  rule:   {}", answer.rule),
+            format!("  from:   {}", answer.from),
+            format!("  change: {change}"),
+        ]
+        .into_iter()
+        .chain(logged(&plan, &host, &text)),
+    )?)
+}
+
+/// On a Mac, what the system's log says of this path or port.
+fn logged(plan: &Plan, host: &Host, subject: &str) -> Option<String> {
+    let tag = plan.is_for_mac().then(|| Tag::of_project(&plan.project))?;
+    let (path, port) = (host.resolve(subject.as_ref()).real, format!(":{subject}"));
+    let mut denials = seatbelt::log::denials(&tag, 60, Duration::from_secs(5)).ok()?;
+    denials.retain(|it| Path::new(&it.target).starts_with(&path) || it.target.ends_with(&port));
+    let last = denials.last()?;
+    Some(format!(
+        "  log:    {} in the last hour; the last was {} by {}",
+        counted(denials.len(), "refusal"),
+        last.operation,
+        last.program
+    ))
 }
 
 /// The name and the answer for a word that is no file here, if it looks like anything but a path.
@@ -118,7 +139,12 @@ fn of_port(plan: &Plan, policy: &Policy, port: u16) -> Answer {
     }
     let mut answer = of_host(plan, policy, &Destination::Name("localhost".into()), port);
     if plan.network.as_ref().is_some_and(|rules| !rules.host_ports.contains_key(&port)) {
-        answer.verdict = "refused: the sandbox has a loopback of its own".into();
+        let why = if plan.is_for_mac() {
+            "it can be neither bound nor reached"
+        } else {
+            "the sandbox has a loopback of its own"
+        };
+        answer.verdict = format!("refused: {why}");
         answer.change = format!(
             "--host-port {port} opens the host's, and --publish {port} shows the sandbox's"
         );

@@ -2,13 +2,13 @@
 //! empty. This is a convenience: the seals hold without it.
 
 use std::ffi::OsStr;
-use std::os::fd::{BorrowedFd, OwnedFd};
+use std::os::fd::BorrowedFd;
 use std::os::unix::ffi::OsStrExt;
 use std::path::Path;
 
-use blackwall_sys::listing::{Request, read_entries};
+use blackwall_sys::listing::read_entries;
+use blackwall_sys::notification::Request;
 use rustix::fs::{self, SeekFrom};
-use rustix::process::{self, Pid, PidfdFlags, PidfdGetfdFlags};
 
 use super::guards::Guards;
 
@@ -22,22 +22,18 @@ pub fn serve(requests: BorrowedFd, project: &Path, guards: &Guards) {
 }
 
 fn answer(request: &Request, project: &Path, guards: &Guards) -> Option<()> {
-    let listed = std::fs::read_link(format!("/proc/{}/fd/{}", request.thread, request.descriptor));
-    let folder = descriptor_of(listed.is_ok_and(|listed| listed == project).then_some(request)?)?;
+    let [descriptor, address, room, ..] = request.arguments;
+    let listed = std::fs::read_link(format!("/proc/{}/fd/{}", request.thread, descriptor as i32));
+    let folder = listed
+        .ok()
+        .filter(|it| it == project)
+        .and_then(|_| request.descriptor(descriptor as i32).ok())?;
     let start = fs::tell(&folder).ok()?;
     let unwanted = |name: &[u8]| guards.is_blank(&project.join(OsStr::from_bytes(name)));
-    let answered =
-        read_entries(&folder, request.room, unwanted).and_then(|entries| request.answer(&entries));
+    let answered = read_entries(&folder, room as u32 as usize, unwanted)
+        .and_then(|entries| request.answer(address, &entries));
     if answered.is_err() {
         fs::seek(&folder, SeekFrom::Start(start)).ok()?;
     }
     answered.ok()
-}
-
-/// The asker's own open folder, with its place in the listing.
-fn descriptor_of(request: &Request) -> Option<OwnedFd> {
-    let status = std::fs::read_to_string(format!("/proc/{}/status", request.thread)).ok()?;
-    let pid = status.lines().find_map(|line| line.strip_prefix("Tgid:"))?.trim().parse().ok()?;
-    let asker = process::pidfd_open(Pid::from_raw(pid)?, PidfdFlags::empty()).ok()?;
-    process::pidfd_getfd(asker, request.descriptor, PidfdGetfdFlags::empty()).ok()
 }

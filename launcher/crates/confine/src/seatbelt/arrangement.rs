@@ -4,6 +4,7 @@
 //! view puts in the home. A variable that names a private place is pointed at where that really is.
 
 use std::collections::{BTreeMap, BTreeSet};
+use std::env::{join_paths, split_paths};
 use std::ffi::OsString;
 use std::path::{Path, PathBuf};
 
@@ -15,6 +16,9 @@ use blackwall_policy::{Origin, Reason, Rule};
 const PATH_LIMIT: usize = 5000;
 /// Rules match only the short name of what lies here.
 const DATA_VOLUME: &str = "/System/Volumes/Data";
+
+/// In Blackwall's own folder: the programs that take the place of some of the system's.
+pub const TOOLS: &str = "tools";
 
 const HOME: Origin = Origin::Default(Reason::Home);
 
@@ -47,6 +51,8 @@ pub struct Arrangement<'a> {
     pub reach: BTreeMap<PathBuf, Reach>,
     /// Names that cannot be removed, renamed or made.
     pub pinned: BTreeSet<PathBuf>,
+    /// The sealed and denied names that do not exist, in a folder that can be written.
+    pub absent: BTreeSet<PathBuf>,
     /// The host's links that lead to something in reach.
     pub links: BTreeSet<PathBuf>,
     pub pieces: BTreeMap<PathBuf, Piece>,
@@ -67,8 +73,12 @@ impl<'a> Arrangement<'a> {
             );
         }
         let (stores, reach, pinned, links, pieces) = Default::default();
-        let mut this = Self { plan, folder, stores, reach, pinned, links, pieces };
-        this.add_store(OWN_FOLDER.as_ref(), folder.join("own"), Reach::Read);
+        let is_open = |it: &&Path| it.parent().is_some_and(|it| plan.view.is_writable(it));
+        let guarded = plan.view.paths(Access::is_guard).filter(is_open);
+        let absent =
+            guarded.filter(|it| it.symlink_metadata().is_err()).map(Path::to_owned).collect();
+        let mut this = Self { plan, folder, stores, reach, pinned, absent, links, pieces };
+        this.add_store(OWN_FOLDER.as_ref(), folder.join(&OWN_FOLDER[1..]), Reach::Read);
         for (path, rule) in plan.view.entries() {
             this.limit_host(path, rule);
         }
@@ -76,10 +86,20 @@ impl<'a> Arrangement<'a> {
             this.add_private(path, rule);
         }
         ensure!(
-            this.reach.len() + this.pinned.len() <= PATH_LIMIT,
+            this.reach.len() + this.pinned.len() + this.absent.len() <= PATH_LIMIT,
             "Seatbelt cannot take more than {PATH_LIMIT} paths; name folders, not each file"
         );
         Ok(this)
+    }
+
+    /// Adds a folder that was made for this run, and is none of the view's.
+    pub fn add_scratch(&mut self, folder: &Path) {
+        self.set(folder, Reach::Scratch);
+    }
+
+    /// The folders above the project. Bun and esbuild stop if they cannot list them.
+    pub fn listable(&self) -> impl Iterator<Item = &Path> {
+        self.plan.project.ancestors().skip(1)
     }
 
     /// What an entry means for the host's own path.
@@ -178,7 +198,7 @@ impl<'a> Arrangement<'a> {
     /// Where a path of the view really is, if not at that path.
     pub fn locate(&self, path: &Path) -> Option<PathBuf> {
         let is_host = |rule: &Rule<Access>| rule.value.shows_host() || rule.value == Access::Socket;
-        if self.plan.view.governing(path).is_some_and(is_host) {
+        if self.plan.view.governing(path).is_some_and(is_host) || path.iter().any(|it| it == "..") {
             return None;
         }
         let (top, store) = path.ancestors().find_map(|above| self.stores.get_key_value(above))?;
@@ -206,8 +226,20 @@ impl<'a> Arrangement<'a> {
         // Apple's own libraries go by this one.
         let home = environment.get(std::ffi::OsStr::new("HOME")).cloned();
         environment.extend(home.map(|home| ("CFFIXED_USER_HOME".into(), home)));
-        for (_, rule) in environment.iter_mut().filter(|(name, _)| *name != "PATH") {
-            rule.value = self.locate(rule.value.as_ref()).map_or(rule.value.clone(), Into::into);
+        let place = |path: PathBuf| self.locate(&path).unwrap_or(path);
+        for (name, Rule { value, .. }) in &mut environment {
+            *value = match name == "PATH" {
+                true => {
+                    let folders =
+                        [Path::new(OWN_FOLDER).join(TOOLS)].into_iter().chain(split_paths(value));
+                    let is_private = |it: &Path| {
+                        self.plan.view.governing(it).is_none_or(|it| it.value != Access::Empty)
+                    };
+                    join_paths(folders.map(|it| if is_private(&it) { place(it) } else { it }))
+                        .unwrap_or(value.clone())
+                }
+                false => place(value.clone().into()).into(),
+            };
         }
         environment
     }

@@ -6,10 +6,12 @@
 //! ```
 
 mod arrangement;
+mod folders;
 mod keeper;
-#[cfg(test)]
-mod model;
+pub mod log;
+pub(crate) mod processes;
 mod profile;
+mod tag;
 #[cfg(test)]
 mod tests;
 
@@ -21,14 +23,16 @@ use std::path::{Path, PathBuf};
 use std::process::Command;
 
 use anyhow::{Context, Result, anyhow, ensure};
-use arrangement::{Arrangement, Piece};
-use blackwall_paths::files::{open_folder, path_of, remove_all};
+use arrangement::{Arrangement, Piece, TOOLS};
+use blackwall_paths::files::{open_folder, path_of};
 use blackwall_plan::{Access, OWN_FOLDER, PROXY_PORT, Plan, proxy_variables};
 use blackwall_policy::{Backend, Origin, Rule};
 use blackwall_proxy::{ListenerKind, SandboxHandle, Secret};
 use blackwall_reports::text::plain;
+use folders::{Folders, SUFFIX_VARIABLE};
 use profile::{Profile, Surroundings};
 use rustix::fs::Mode;
+pub use tag::Tag;
 
 use super::BackendInfo;
 use super::channel::{Channel, Event};
@@ -41,6 +45,9 @@ pub const HELPER: &str = "blackwall-confined";
 const SANDBOX_EXEC: &str = "/usr/bin/sandbox-exec";
 /// In the run's own folder. The profile lets nothing read it, which shows that it is in force.
 const PROFILE_FILE: &str = "profile.sb";
+
+/// It tells the helper which tag to expect.
+const LAUNCHER_VARIABLE: &str = "BLACKWALL_LAUNCHER";
 
 /// The profile, with the plan and the parameters as comments. A launch has another folder and port.
 pub fn print(plan: &Plan) -> Result<String> {
@@ -71,26 +78,27 @@ pub(super) fn start(plan: &Plan, inheritance: &Inheritance) -> Result<Started> {
         Path::new(SANDBOX_EXEC).exists(),
         "Seatbelt needs macOS, and its {SANDBOX_EXEC}; drop --backend, or add --print to see the profile"
     );
-    // A name that exists is found under every spelling that the disk takes for it.
     let (locks, _) = crate::claim_placeholders(plan)?;
-    // A socket's path must be short, so this is not in the user's own temporary folder.
-    let folder = tempfile::Builder::new()
-        .prefix("blackwall-")
-        .tempdir_in(Path::new("/tmp").canonicalize()?)?
-        .keep();
-    let started = launch(plan, inheritance, &folder).inspect_err(|_| drop(remove_all(&folder)))?;
+    let folders = Folders::make().context("cannot make a temporary folder in /tmp")?;
+    let started = launch(plan, inheritance, &folders).inspect_err(|_| folders.remove())?;
     Ok(Started { locks, ..started })
 }
 
-fn launch(plan: &Plan, inheritance: &Inheritance, folder: &Path) -> Result<Started> {
+fn launch(plan: &Plan, inheritance: &Inheritance, folders: &Folders) -> Result<Started> {
+    let (folder, tag) = (&*folders.own, Tag::of_launch(&plan.project, std::process::id()));
     let (listener, secret) = (TcpListener::bind((Ipv4Addr::LOCALHOST, 0))?, Secret::new()?);
     let proxy_port = listener.local_addr()?.port();
     let (mut plan, helper) = (plan.for_back_end(), Path::new(OWN_FOLDER).join(HELPER));
-    plan.view.set(
-        &helper,
-        Access::Mapped { source: std::env::current_exe()?.canonicalize()?, writable: false },
-        Origin::Default(blackwall_policy::Reason::Internal),
-    );
+    let origin = Origin::Default(blackwall_policy::Reason::Internal);
+    let program =
+        Access::Mapped { source: std::env::current_exe()?.canonicalize()?, writable: false };
+    let tools = processes::PROGRAMS.map(|name| Path::new(OWN_FOLDER).join(TOOLS).join(name));
+    tools
+        .iter()
+        .chain([&helper])
+        .for_each(|path| plan.view.set(path, program.clone(), origin.clone()));
+    let suffix = folder.file_name().unwrap_or_default().into();
+    plan.environment.insert(SUFFIX_VARIABLE.into(), Rule { value: suffix, origin });
     for (name, value) in proxy_variables(&format!("{}@127.0.0.1:{proxy_port}", secret.user_info()))
     {
         let rule = plan.environment.get_mut(std::ffi::OsStr::new(&name));
@@ -98,13 +106,15 @@ fn launch(plan: &Plan, inheritance: &Inheritance, folder: &Path) -> Result<Start
             .filter(|rule| !rule.origin.is_asked_for())
             .for_each(|rule: &mut Rule<_>| rule.value = (&value).into());
     }
-    let arrangement = Arrangement::of(&plan, folder)?;
+    let mut arrangement = Arrangement::of(&plan, folder)?;
+    folders.users.iter().for_each(|it| arrangement.add_scratch(it));
     create_files(&arrangement).context("cannot make the sandbox's home")?;
-    let profile = Profile::of(&arrangement, plan.network.as_ref(), &surroundings(proxy_port));
+    let profile = Profile::of(&arrangement, plan.network.as_ref(), &surroundings(proxy_port, &tag));
     std::fs::write(folder.join(PROFILE_FILE), &profile.text)?;
     let mut command = Command::new(SANDBOX_EXEC);
     command
         .env_clear()
+        .env(LAUNCHER_VARIABLE, std::process::id().to_string())
         .current_dir("/")
         .arg("-f")
         .arg(folder.join(PROFILE_FILE))
@@ -115,7 +125,7 @@ fn launch(plan: &Plan, inheritance: &Inheritance, folder: &Path) -> Result<Start
     let (channel, inner) = Channel::pair()?;
     let Some(first) = job::fork()? else {
         drop((channel, listener));
-        keeper::main(command, &plan, inheritance, &inner, folder);
+        keeper::main(command, &plan, inheritance, &inner, &tag, folders);
     };
     drop(inner);
     await_beginning(first, &channel)?.context(
@@ -132,9 +142,9 @@ fn launch(plan: &Plan, inheritance: &Inheritance, folder: &Path) -> Result<Start
     Ok(Started { listeners, ..Started::new(first, channel, info, handle) })
 }
 
-fn surroundings(proxy_port: u16) -> Surroundings {
+fn surroundings(proxy_port: u16, tag: &Tag) -> Surroundings {
     let (stdin, stdout, stderr) = (std::io::stdin(), std::io::stdout(), std::io::stderr());
-    let mut surroundings = Surroundings { proxy_port, ..Default::default() };
+    let mut surroundings = Surroundings { proxy_port, tag: tag.clone(), ..Default::default() };
     for stream in [stdin.as_fd(), stdout.as_fd(), stderr.as_fd()] {
         let Ok(path) = path_of(stream).and_then(std::fs::canonicalize) else { continue };
         if rustix::termios::isatty(stream) {
@@ -173,6 +183,17 @@ pub(super) fn go_on_confined(
         opened.is_err_and(|error| error.kind() == ErrorKind::PermissionDenied)
     }) {
         return anyhow!("sandbox-exec ran, but its profile is not in force; please report this");
+    }
+    #[cfg(target_os = "macos")]
+    {
+        let launcher = std::env::var(LAUNCHER_VARIABLE).ok().and_then(|it| it.parse().ok());
+        if !launcher
+            .is_some_and(|it| Tag::of_launch(&plan.project, it).is_on(rustix::process::getpid()))
+        {
+            return anyhow!(
+                "this Mac does not tell the sandbox's processes from others, so none could be ended; please report this"
+            );
+        }
     }
     match launcher.send(&Event::Begun { is_capable: false }, &[]) {
         Ok(()) => job::become_command(plan, inheritance),

@@ -11,6 +11,7 @@ use blackwall_plan::{Decision, NetworkRules};
 use blackwall_policy::Destination;
 
 use super::arrangement::{Arrangement, Reach};
+use super::tag::Tag;
 
 pub const FIRST: &str = include_str!("../../../../profiles/seatbelt/first.sb");
 pub const LAST: &str = include_str!("../../../../profiles/seatbelt/last.sb");
@@ -19,6 +20,7 @@ pub const LAST: &str = include_str!("../../../../profiles/seatbelt/last.sb");
 #[derive(Default)]
 pub struct Surroundings {
     pub proxy_port: u16,
+    pub tag: Tag,
     /// The terminals that the standard streams lead to, and the other files.
     pub terminals: BTreeSet<PathBuf>,
     pub streams: BTreeSet<PathBuf>,
@@ -28,6 +30,8 @@ pub struct Surroundings {
 pub struct Profile {
     pub text: String,
     numbers: BTreeMap<PathBuf, usize>,
+    /// What labels a denial in the system's log.
+    label: String,
 }
 
 impl Profile {
@@ -37,8 +41,10 @@ impl Profile {
         surroundings: &Surroundings,
     ) -> Self {
         // Within one form, a profile that is cut short does not compile.
-        let mut profile =
-            Self { text: format!("(version 1)\n(begin\n{FIRST}\n; The plan\n"), ..Self::default() };
+        let label = format!("(with message \"{}\")", surroundings.tag);
+        let text = format!("(version 1)\n(begin\n(deny default {label})\n{FIRST}\n; The plan\n");
+        let mut profile = Self { text, label, ..Self::default() };
+        profile.add(format!("allow mach-lookup (global-name \"{}\")", surroundings.tag.marker()));
         let mut paths: Vec<_> = arrangement.reach.iter().collect();
         paths.sort_by_key(|(path, _)| path.iter().count());
         for (path, reach) in &paths {
@@ -52,6 +58,10 @@ impl Profile {
             "allow file-read-metadata",
             ways.chain(surroundings.streams.iter().map(PathBuf::as_path)),
         );
+        profile.add_each("allow file-read-data", arrangement.listable());
+        for path in &arrangement.absent {
+            profile.add_other_spellings(path);
+        }
         profile.add_each(
             "deny file-write-unlink file-write-create",
             arrangement.pinned.iter().map(PathBuf::as_path),
@@ -82,7 +92,17 @@ impl Profile {
     }
 
     fn add(&mut self, rule: String) {
-        self.text += &format!("({rule})\n");
+        let label =
+            if rule.starts_with("deny") { format!(" {}", self.label) } else { String::new() };
+        self.text += &format!("({rule}{label})\n");
+    }
+
+    /// The disk takes `.MCP.json` for `.mcp.json`. Nobody has measured that Seatbelt does so for a new name.
+    fn add_other_spellings(&mut self, path: &Path) {
+        let (Some(folder), Some(name)) = (path.parent(), path.file_name()) else { return };
+        let [folder, name] =
+            [folder, spellings(&name.to_string_lossy()).as_ref()].map(|it| self.parameter(it));
+        self.add(format!("deny file-write-create (regex (string-append \"^\" (regex-quote {folder}) \"/\" {name}))"));
     }
 
     fn add_path(&mut self, path: &Path, reach: Reach) {
@@ -133,14 +153,38 @@ impl Profile {
             .host_ports
             .keys()
             .filter(|port| matches!(rules.decide(&localhost, **port), Decision::HostPort(_)));
-        let any = || rules.shared_loopback.iter().map(|_| "*".to_owned());
-        for port in [&proxy_port].into_iter().chain(granted).map(u16::to_string).chain(any()) {
+        let any = |why: Option<_>| why.map(|_| "*".to_owned());
+        let reached = [&proxy_port].into_iter().chain(granted).chain(rules.published.keys());
+        for port in reached.map(u16::to_string).chain(any(rules.shared_loopback.as_ref())) {
             self.add(format!("allow network-outbound (remote tcp \"localhost:{port}\")"));
         }
-        for port in rules.published.keys().map(u16::to_string).chain(any()) {
+        let anywhere = any(rules.shared_loopback.as_ref().or(rules.any_listener.as_ref()));
+        for port in rules.published.keys().map(u16::to_string).chain(anywhere) {
             self.add(format!(
                 "allow network-bind network-inbound (local tcp \"localhost:{port}\")"
             ));
         }
+        if rules.system_trust.is_some() {
+            self.add(r#"allow mach-lookup (global-name "com.apple.trustd.agent") (global-name "com.apple.trustd")"#.into());
+        }
     }
+}
+
+/// A regular expression for the end of a path, which matches a name in any letter case.
+fn spellings(name: &str) -> String {
+    // Characters beyond ASCII, such as the long s, the kelvin sign and ligatures, stand for these.
+    let has_twin = |it: &char| "fiklst".contains(it.to_ascii_lowercase());
+    let one = |it: &char| match it {
+        'a'..='z' | 'A'..='Z' => {
+            format!("[{}{}]", it.to_ascii_lowercase(), it.to_ascii_uppercase())
+        }
+        _ if r"\.+*?()|[]{}^$".contains(*it) => format!("\\{it}"),
+        _ => it.to_string(),
+    };
+    let run = |run: &[char]| match run.iter().map(one).collect::<String>() {
+        plain if has_twin(&run[0]) => format!("({plain}|[^/]*[^ -~][^/]*)"),
+        plain => plain,
+    };
+    let characters: Vec<_> = name.chars().collect();
+    characters.chunk_by(|a, b| has_twin(a) == has_twin(b)).map(run).collect::<String>() + "$"
 }

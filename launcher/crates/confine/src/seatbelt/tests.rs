@@ -6,10 +6,10 @@ use std::fs;
 use blackwall_paths::Host;
 use blackwall_plan::{NetworkRules, Task};
 use blackwall_policy::{Policy, Setting};
+use blackwall_seatbelt::{Model, Object};
 use proptest::prelude::*;
 use proptest::test_runner::RngSeed;
 
-use super::model::{Model, Object};
 use super::*;
 
 const RUN: &str = "/private/tmp/blackwall-XXXXXX";
@@ -201,16 +201,70 @@ fn no_service_that_a_scenario_looks_up_is_in_reach() {
     let services: Vec<_> =
         words.lines().filter_map(|line| line.trim().strip_prefix("look-up-service ")).collect();
     assert!(services.contains(&"com.apple.SecurityServer"));
-    assert!(services.iter().all(|name| !model.allows("mach-lookup", Object::Service(name))));
-    assert!(model.allows("mach-lookup", Object::Service("com.apple.logd")));
+    assert!(services.iter().all(|name| !model.allows("mach-lookup", Object::Named(name))));
+    assert!(model.allows("mach-lookup", Object::Named("com.apple.logd")));
+}
+
+#[test]
+fn what_the_default_leaves_open_is_denied_and_what_tools_need_is_not() {
+    let model = model_of(&fixed(&[], Some(NetworkRules::default())));
+    let file = |path: &'static str| Object::File(path.as_ref());
+    for (operation, object, is_allowed) in [
+        ("process-info-pidinfo", Object::Foreign, false),
+        ("process-info-pidfdinfo", Object::Foreign, false),
+        ("process-info-pidinfo", Object::Own, true),
+        ("nvram-get", Object::Foreign, false),
+        ("iokit-get-properties", Object::Foreign, false),
+        ("file-ioctl", Object::Command(0x8001_7472), false),
+        ("network-outbound", Object::Socket("/private/var/run/mDNSResponder".as_ref()), false),
+        ("ipc-posix-sem-open", Object::Foreign, false),
+        ("ipc-posix-sem-open", Object::Own, true),
+        ("ipc-posix-shm-read-data", Object::Named("/PostgreSQL.1"), false),
+        ("file-read-data", file("/dev"), true),
+        ("file-read-metadata", file("/dev/ttys001"), true),
+        ("file-read-data", file("/dev/ttys001"), false),
+        ("file-read-data", file("/Users/me"), true),
+        ("file-read-data", file("/Users/me/other"), false),
+        ("mach-lookup", Object::Named(&Tag::default().marker()), true),
+        ("mach-lookup", Object::Named(&format!("{}outside", Tag::default())), false),
+    ] {
+        assert_eq!(model.allows(operation, object), is_allowed, "{operation}");
+    }
+}
+
+#[test]
+fn an_absent_seal_cannot_be_made_under_another_spelling() {
+    let model = model_of(&fixed(&[("/Users/me/app/.mcp.json", Access::Sealed)], None));
+    let can_make = |name| model.can("file-write-create", &Path::new("/Users/me/app").join(name));
+    assert_eq!([".mcp.json", ".MCP.Json", ".mcp.j\u{17f}on"].map(can_make), [false; 3]);
+    assert_eq!([".mcp.json5", "xmcp.json", "sub/.MCP.json", "caf\u{e9}"].map(can_make), [true; 4]);
+}
+
+#[test]
+fn a_sign_in_may_listen_and_the_trust_service_is_opened_only_by_name() {
+    let why = Some(Origin::Flag("-".into()));
+    let model = model_of(&fixed(
+        &[],
+        Some(NetworkRules { any_listener: why.clone(), ..Default::default() }),
+    ));
+    let trustd = Object::Named("com.apple.trustd.agent");
+    assert!(
+        model.allows("network-inbound", Object::LocalPort(50000))
+            && !model.allows("mach-lookup", trustd)
+    );
+    assert!(!model.allows("network-outbound", Object::LocalPort(50000)));
+    assert!(
+        model_of(&fixed(&[], Some(NetworkRules { system_trust: why, ..Default::default() })))
+            .allows("mach-lookup", trustd)
+    );
 }
 
 #[test]
 fn a_profile_that_is_cut_short_is_no_profile() {
     let profile = profile_of(&fixed(&[], None));
-    let ends = profile.text.trim_end().match_indices('\n').map(|(end, _)| end);
+    let ends = profile.text.trim_end().match_indices('\n').skip(1).map(|(end, _)| end);
     assert!(
-        ends.into_iter().all(|end| Model::of(&profile.text[..end], profile.parameters()).is_none())
+        ends.into_iter().all(|end| Model::of(&profile.text[..end], profile.parameters()).is_err())
     );
 }
 

@@ -28,6 +28,11 @@ pub fn write(plan: &Plan) -> String {
     } else {
         ("/tmp", "Read-only file system")
     };
+    let (denied, ports) = if plan.is_for_mac() {
+        ("cannot be opened", own_ports(plan))
+    } else {
+        ("looks empty", String::new())
+    };
     let git = plan.project.join(".git");
     let git = if plan.draft.is_some() {
         "The project is a draft: the user reviews your changes and commits, and then applies them. A folder that \
@@ -55,15 +60,27 @@ pub fn write(plan: &Plan) -> String {
     format!(
         "You are running inside Blackwall, a sandbox that the user chose.\n\
          You can write only to a private {temporary} and to: {writable}. Most of the home folder is absent, \
-         but ~/.config and ~/.local/share are yours. A denied file looks empty.\n\
+         but ~/.config and ~/.local/share are yours. A denied file {denied}.\n\
          {git}{settings}\n\
-         The network is reached only through the proxy in HTTPS_PROXY. Allowed hosts: {}.{}\n\
+         The network is reached only through the proxy in HTTPS_PROXY. Allowed hosts: {}.{}{ports}\n\
          \"{refusal}\", a missing file in the home, or a 403 from the proxy is the \
          sandbox at work. Do not try to get round it. Tell the user what you need: they can run \
          `blackwall allow HOST`, or `--publish PORT` or `--host-port PORT` after allow, in another terminal, which counts at once, or start blackwall \
          again with -r PATH, -w PATH, --git commit or --draft.",
         list(hosts.collect()),
         credentials(plan)
+    )
+}
+
+/// On a Mac, a server has only the ports that it is given.
+fn own_ports(plan: &Plan) -> String {
+    let Some(rules) = plan.network.as_ref().filter(|it| it.shared_loopback.is_none()) else {
+        return String::new();
+    };
+    let ports: Vec<_> = rules.published.keys().map(u16::to_string).collect();
+    format!(
+        " A server of yours must listen on 127.0.0.1, at one of these ports: {}. A new port needs a new launch.",
+        if ports.is_empty() { "none".into() } else { clip(&ports.join(", "), LIST_LIMIT) }
     )
 }
 

@@ -147,6 +147,12 @@ impl Plan {
         rows.extend(
             rules.shared_loopback.iter().map(|it| row("allow", "any port of this machine", it)),
         );
+        rows.extend(
+            rules.system_trust.iter().map(|it| row("allow", "the system's trust service", it)),
+        );
+        rows.extend(
+            rules.any_listener.iter().map(|it| row("publish", "any port, for signing in", it)),
+        );
         for (port, Rule { value: inside, origin }) in &rules.published {
             let other = if inside == port { String::new() } else { format!(" as {port}") };
             rows.push(row(

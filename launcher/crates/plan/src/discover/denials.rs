@@ -78,7 +78,9 @@ pub fn all(scope: &Scope, grants: &[Grant], agent: Option<&AgentFacts>) -> Resul
     let is_readable =
         |path: &&PathBuf| rustix::fs::access(*path, rustix::fs::Access::READ_OK).is_ok();
     let secrets = DEFAULTS.system_secrets.iter().filter(is_readable);
-    let secrets = secrets.map(|path| (ResolvedPath::of(path), Reason::SystemSecrets));
+    let secrets =
+        secrets.map(|path| ResolvedPath::of(path)).chain(super::macos::closed_paths(scope));
+    let secrets = secrets.map(|path| (path, Reason::SystemSecrets));
     // The next launch may be started without the variable that moves the state.
     let usual = Some(State::usual_folder(scope.host))
         .filter(|it| it.exists() || scope.is_in_writable_grant(&it.real));

@@ -66,7 +66,7 @@ pub fn shell(scope: &Scope, shell: &OsStr) -> Findings {
 /// The user's `PATH`, with the folders that `found` adds.
 pub fn search_path(scope: &Scope, found: &Findings) -> Findings {
     let (mut path, first, last) = (Findings::default(), &found.first_on_path, &found.last_on_path);
-    let is_changed = first.len() + last.len() > 0 && !scope.policy.is_for_mac();
+    let is_changed = first.len() + last.len() > 0;
     if let Some(usual) = scope.host.variable("PATH").filter(|_| is_changed) {
         let all = first.iter().cloned().chain(std::env::split_paths(usual)).chain(last.clone());
         // A home with a colon in its name cannot be on PATH.

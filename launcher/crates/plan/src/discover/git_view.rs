@@ -202,6 +202,7 @@ fn exclude(scope: &Scope, repository: &Repository, files: &BTreeSet<PathBuf>, vi
     };
     let files: Vec<_> = files.iter().filter(|it| !is_drafted(it)).collect();
     if !files.is_empty()
+        && !scope.policy.is_for_mac()
         && list.links.is_empty()
         && list.real.metadata().is_ok_and(is_own)
         && is_writable()

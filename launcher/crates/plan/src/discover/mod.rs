@@ -15,6 +15,7 @@ mod git_view;
 mod grants;
 mod held;
 mod listings;
+mod macos;
 mod mirrors;
 mod presets;
 mod private;
@@ -67,6 +68,7 @@ pub fn discover(
     found.merge(toolchains::command(scope, task));
     let git_settings = git_settings::carry_over(scope, repository, &mut found);
     found.merge(environment::usual(scope));
+    found.merge(macos::toolchains(scope));
     found.merge(presets::all(scope)?);
     let agent =
         layers.map(|it| agent::discover(scope, it, task, repository, &mut found)).transpose()?;

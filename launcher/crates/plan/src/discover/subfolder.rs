@@ -35,21 +35,19 @@ pub fn of(scope: &Scope, repository: Option<&Repository>) -> Findings {
     found.notes.push(format!(
         "git can change only this folder's files; to switch or merge where others differ, {advice}"
     ));
-    if !scope.policy.is_for_mac() {
-        let writable = scope.named_writable.iter().chain([&host.folder]);
-        let parts = writable.filter_map(|it| it.strip_prefix(top).ok());
-        let others = parts.map(|it| format!(":(top,exclude,literal){}", it.display()));
-        let others: Vec<_> = others.collect();
-        let quoted = |words: Vec<&str>| shlex::try_join(words).unwrap_or_default();
-        let text = WRAPPER.replacen("'@TOP@'", &quoted(vec![&top.to_string_lossy()]), 1).replacen(
-            "'@OTHERS@'",
-            &quoted(others.iter().map(String::as_str).collect()),
-            1,
-        );
-        let folder = Path::new(OWN_FOLDER).join("bin");
-        let path = ResolvedPath::as_it_stands(folder.join("git"), End::Missing);
-        found.grant(path, GrantKind::Made(text.into()), Reason::GitSettings);
-        found.first_on_path.push(folder);
-    }
+    let writable = scope.named_writable.iter().chain([&host.folder]);
+    let parts = writable.filter_map(|it| it.strip_prefix(top).ok());
+    let others = parts.map(|it| format!(":(top,exclude,literal){}", it.display()));
+    let others: Vec<_> = others.collect();
+    let quoted = |words: Vec<&str>| shlex::try_join(words).unwrap_or_default();
+    let text = WRAPPER.replacen("'@TOP@'", &quoted(vec![&top.to_string_lossy()]), 1).replacen(
+        "'@OTHERS@'",
+        &quoted(others.iter().map(String::as_str).collect()),
+        1,
+    );
+    let folder = Path::new(OWN_FOLDER).join("bin");
+    let path = ResolvedPath::as_it_stands(folder.join("git"), End::Missing);
+    found.grant(path, GrantKind::Made(text.into()), Reason::GitSettings);
+    found.first_on_path.push(folder);
     found
 }

@@ -12,10 +12,16 @@ pub fn rules(policy: &Policy, facts: &Facts) -> Result<Option<NetworkRules>> {
         return Ok(None);
     }
     let public = policy.network.as_ref().filter(|rule| rule.value == Network::Public);
-    let shared = policy.share_loopback.as_ref().filter(|rule| rule.value && policy.is_for_mac());
+    let on_a_mac = |switch: &Option<Rule<bool>>| {
+        switch
+            .as_ref()
+            .filter(|rule| rule.value && policy.is_for_mac())
+            .map(|rule| rule.origin.clone())
+    };
     let mut rules = NetworkRules {
         public: public.map(|rule| rule.origin.clone()),
-        shared_loopback: shared.map(|rule| rule.origin.clone()),
+        shared_loopback: on_a_mac(&policy.share_loopback),
+        system_trust: on_a_mac(&policy.system_trust),
         presets_turned_off: policy
             .presets
             .iter()
@@ -51,9 +57,12 @@ pub fn rules(policy: &Policy, facts: &Facts) -> Result<Option<NetworkRules>> {
     if let Some(found) = &facts.agent {
         let unneeded = found.agent.profile.unneeded_hosts.iter();
         rules.unneeded = unneeded.map(|host| host.parse()).collect::<Result<_>>()?;
-        rules.published.extend(
-            found.sign_in_port.map(|value| (value, Rule { value, origin: found.origin.clone() })),
-        );
+        let fixed = found.sign_in_port.filter(|port| *port != 0);
+        rules
+            .published
+            .extend(fixed.map(|value| (value, Rule { value, origin: found.origin.clone() })));
+        rules.any_listener =
+            (policy.is_for_mac() && facts.signs_in_at_any_port()).then(|| found.origin.clone());
     }
     check_ports(&rules, policy)?;
     Ok(Some(rules))
@@ -75,12 +84,5 @@ fn check_ports(rules: &NetworkRules, policy: &Policy) -> Result<()> {
             "on a Mac, --publish cannot lead one port to another; have the server listen on {on_host}"
         );
     }
-    // Seatbelt cannot keep a listener off the LAN.
-    let exposed = rules.published.values().any(|it| it.origin.is_asked_for())
-        && rules.shared_loopback.is_none();
-    ensure!(
-        !(exposed && policy.is_for_mac()),
-        "a Mac has no private loopback to publish from; use --share-loopback, which opens every local port"
-    );
     Ok(())
 }

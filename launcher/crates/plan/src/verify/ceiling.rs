@@ -71,6 +71,7 @@ fn network(policy: &Policy, facts: &Facts, plan: &Plan) -> Vec<Setting> {
         .chain(ports.copied().map(Setting::HostPort))
         .chain(published.flat_map(|port| port.to_string().parse()).map(Setting::Publish))
         .chain([Setting::Net(mode), Setting::ShareLoopback(rules.shared_loopback.is_some())])
+        .chain([Setting::SystemTrust(rules.system_trust.is_some())])
         .collect()
 }
 

@@ -229,6 +229,7 @@ pub struct Login {
 #[serde(deny_unknown_fields)]
 pub struct SignIn {
     pub word: String,
+    /// 0 if it takes any that is free.
     pub port: u16,
 }
 

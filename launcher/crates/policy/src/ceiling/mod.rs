@@ -142,6 +142,7 @@ impl Ceiling {
         // These would reach all that a list of hosts, or of ports, leaves out.
         let list = match setting {
             Setting::Net(Network::Public) => self.limit("allow-host"),
+            Setting::SystemTrust(true) => self.limit("allow-host"),
             Setting::ShareLoopback(true) => self.limit("host-port"),
             _ => None,
         };

@@ -146,6 +146,7 @@ mod tests {
             ("at-most.read = ['/a']", "-w /b", "-w /a/b"),
             ("at-most = { read = ['/a'], write = ['/b'] }", "-w /a", "-r /b"),
             ("at-most.allow-host = ['x.org']", "--net public", "--host-port 80"),
+            ("at-most.allow-host = ['x.org']", "--system-trust", "--gpu"),
             ("at-most.allow-host = ['x.org']", "--secret A=y.org", "--secret A=x.org"),
             ("at-most.allow-host = ['github.com']", "--github a/b", "--net none"),
             ("at-most = { allow-host = [], github = ['a/*'] }", "--github b/a", "--github a/b"),

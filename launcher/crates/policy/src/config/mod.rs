@@ -36,9 +36,10 @@ const LISTS: [&str; 14] = [
     "socket",
     "accept",
 ];
-const OTHERS: [&str; 12] = [
+const OTHERS: [&str; 13] = [
     "version",
     "share-loopback",
+    "system-trust",
     "gpu",
     "net",
     "git",
@@ -234,6 +235,7 @@ pub(crate) fn setting(key: &str, value: &DeValue) -> Result<Option<Setting>> {
         "publish" => Setting::Publish(number_or_text()?.parse()?),
         "socket" => Setting::Socket(path()?),
         "share-loopback" => Setting::ShareLoopback(switch()?),
+        "system-trust" => Setting::SystemTrust(switch()?),
         "net" => Setting::Net(choice::<Network>(key, text()?)?),
         "git" => Setting::Git(choice::<Git>(key, text()?)?),
         "snapshot" => Setting::Snapshot(switch()?),
@@ -297,6 +299,7 @@ pub fn render<'a>(settings: impl IntoIterator<Item = &'a Setting>) -> Result<Str
             }
             (
                 Setting::ShareLoopback(on)
+                | Setting::SystemTrust(on)
                 | Setting::Gpu(on)
                 | Setting::Sign(on)
                 | Setting::Snapshot(on)

@@ -57,6 +57,8 @@ struct ConfigFile {
     socket: Vec<Text>,
     /// On macOS, let the sandbox bind and connect to any port of this machine. Linux needs no such thing.
     share_loopback: bool,
+    /// On macOS, let programs verify certificates through the system, which can fetch URLs past the proxy.
+    system_trust: bool,
     /// Pass the graphics devices in.
     gpu: bool,
     /// How many processes and threads may exist at once.

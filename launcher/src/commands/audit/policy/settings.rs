@@ -56,6 +56,10 @@ pub fn check(setting: &Setting, rules: &Rules) -> Option<Check> {
             let registry = rules.hosts.allowed(Some(&preset.hosts.first()?.parse().ok()?));
             (Kind::Work, "Reach a registry allowed by", registry.map(reach))
         }
+        Setting::SystemTrust(_) => {
+            let why = "it counts only on a Mac, where network.trust-service shows what it opens";
+            (Kind::Work, "Verify a certificate under", Err(why.to_owned()))
+        }
         Setting::ShareLoopback(_) => {
             let why = "it counts only on a Mac, whose labs have no loopback of their own";
             (Kind::Work, "Use any local port under", Err(why.to_owned()))

@@ -79,8 +79,7 @@ const PLAIN: &str = "blackwall run bash script";
 /// Here the launcher does not lead its job, and its output is no terminal.
 const WRAPPED: &str = "bash -c 'trap : INT; blackwall run bash script | (trap \"\" INT; cat)'";
 
-#[test]
-fn ctrl_c_reaches_the_command_once() {
+pub fn ctrl_c_reaches_the_command_once() {
     for backend in BACKENDS {
         for line in [PLAIN, WRAPPED] {
             let mut screen = Screen::run(
@@ -95,8 +94,7 @@ fn ctrl_c_reaches_the_command_once() {
     }
 }
 
-#[test]
-fn ctrl_z_returns_the_prompt_and_fg_resumes() {
+pub fn ctrl_z_returns_the_prompt_and_fg_resumes() {
     for backend in BACKENDS {
         for line in [PLAIN, WRAPPED] {
             let mut screen =
@@ -111,8 +109,7 @@ fn ctrl_z_returns_the_prompt_and_fg_resumes() {
     }
 }
 
-#[test]
-fn a_command_that_stops_only_itself_returns_the_prompt() {
+pub fn a_command_that_stops_only_itself_returns_the_prompt() {
     for backend in BACKENDS {
         let mut screen = Screen::run(backend, PLAIN, "kill -STOP $$; echo resumed");
         assert!(!screen.expect("Stopped").contains("resumed"));
@@ -121,8 +118,7 @@ fn a_command_that_stops_only_itself_returns_the_prompt() {
     }
 }
 
-#[test]
-fn a_command_that_ignores_ctrl_z_in_a_pipeline_is_halted_all_the_same() {
+pub fn a_command_that_ignores_ctrl_z_in_a_pipeline_is_halted_all_the_same() {
     for backend in ["native", "bwrap"] {
         let script = "trap '' TSTP; exec 3<>pipe; echo ready; read -r word <&3; echo got $word";
         let mut screen = Screen::run(backend, &format!("mkfifo pipe; {PLAIN} | cat"), script);
@@ -135,8 +131,7 @@ fn a_command_that_ignores_ctrl_z_in_a_pipeline_is_halted_all_the_same() {
     }
 }
 
-#[test]
-fn a_sandbox_that_cannot_be_halted_keeps_the_terminal() {
+pub fn a_sandbox_that_cannot_be_halted_keeps_the_terminal() {
     let tracee = "import ctypes, signal; ctypes.CDLL(None).ptrace(0, 0, 0, 0); open('traced', 'w'); signal.pause()";
     let script = format!(
         "python3 -c \"{tracee}\" & until [ -e traced ]; do sleep 0.01; done; kill -$1 $$; echo resumed"
@@ -148,8 +143,7 @@ fn a_sandbox_that_cannot_be_halted_keeps_the_terminal() {
     }
 }
 
-#[test]
-fn a_background_command_that_reads_waits_for_fg() {
+pub fn a_background_command_that_reads_waits_for_fg() {
     for backend in BACKENDS {
         let mut screen =
             Screen::run(backend, &format!("set -b; {PLAIN} &"), "read -r word; echo got $word");
@@ -159,8 +153,7 @@ fn a_background_command_that_reads_waits_for_fg() {
     }
 }
 
-#[test]
-fn a_resize_reaches_the_command() {
+pub fn a_resize_reaches_the_command() {
     for backend in BACKENDS {
         for line in [PLAIN, WRAPPED] {
             let mut screen =
@@ -176,8 +169,7 @@ fn a_resize_reaches_the_command() {
     }
 }
 
-#[test]
-fn the_terminal_is_usable_after_a_death_in_raw_mode() {
+pub fn the_terminal_is_usable_after_a_death_in_raw_mode() {
     for backend in BACKENDS {
         let line = format!("sh -c '{PLAIN}; stty -a; read word; echo got $word'");
         let mut screen = Screen::run(backend, &line, "stty raw -echo; kill -KILL $$");
@@ -187,8 +179,7 @@ fn the_terminal_is_usable_after_a_death_in_raw_mode() {
     }
 }
 
-#[test]
-fn a_shell_shows_where_it_is_and_keeps_its_history() {
+pub fn a_shell_shows_where_it_is_and_keeps_its_history() {
     let mut screen = Screen::run("native", "SHELL=/bin/bash blackwall shell", "");
     screen.expect("[blackwall] ");
     screen.press("echo remember-$((6 * 7)); exit\n");
@@ -201,8 +192,7 @@ fn a_shell_shows_where_it_is_and_keeps_its_history() {
     screen.expect(PROMPT);
 }
 
-#[test]
-fn exec_opens_a_shell_with_a_terminal_of_its_own() {
+pub fn exec_opens_a_shell_with_a_terminal_of_its_own() {
     let start = "blackwall run sh script </dev/null & until [ -e ready ]; do sleep 0.05; done";
     let script =
         "echo the-same-$((6 * 7)) >/tmp/note; touch ready; while [ -e ready ]; do sleep 0.05; done";
@@ -225,8 +215,7 @@ fn exec_opens_a_shell_with_a_terminal_of_its_own() {
     screen.expect(PROMPT);
 }
 
-#[test]
-fn what_cannot_be_undone_and_what_a_sandbox_suggests_is_asked_about() {
+pub fn what_cannot_be_undone_and_what_a_sandbox_suggests_is_asked_about() {
     let mut screen = Screen::run(
         "native",
         &format!("blackwall run sh script; {BLACKWALL} clean --all --history"),
@@ -242,8 +231,7 @@ fn what_cannot_be_undone_and_what_a_sandbox_suggests_is_asked_about() {
     screen.expect("copy");
 }
 
-#[test]
-fn a_held_file_is_applied_only_if_it_is_confirmed_with_its_diff_in_sight() {
+pub fn a_held_file_is_applied_only_if_it_is_confirmed_with_its_diff_in_sight() {
     let script = r"printf 'first\033[2J\n' >.claude/a; printf 'hidden\0' >.claude/a2; echo second >.claude/b";
     let line = format!("{PLAIN} && {BLACKWALL} apply; echo has $(ls .claude).");
     let mut screen = Screen::run("native", &line, script);
@@ -255,8 +243,7 @@ fn a_held_file_is_applied_only_if_it_is_confirmed_with_its_diff_in_sight() {
     screen.expect("has b.");
 }
 
-#[test]
-fn a_diff_on_a_terminal_is_coloured_and_paged() {
+pub fn a_diff_on_a_terminal_is_coloured_and_paged() {
     let line =
         format!("blackwall --snapshot run bash script; PAGER='sed s/^/paged:/' {BLACKWALL} diff");
     Screen::run("native", &line, "echo new >file").expect("paged:\x1b[32m+new");

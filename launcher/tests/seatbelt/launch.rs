@@ -1,45 +1,27 @@
-//! The Mac's launcher. On Linux its `sandbox-exec` is a stand-in, so no wall is tested here.
+//! Starting and ending a run.
 
-use std::io::{BufRead, BufReader, Read, Write};
+use std::io::{Read, Write};
 use std::net::{TcpListener, TcpStream};
 use std::path::Path;
-use std::process::{Child, Command, Stdio};
 
 use assert_cmd::prelude::*;
 use predicates::prelude::*;
 use predicates::str::contains;
 
 use crate::support::{Scratch, eventually};
+use crate::{blackwall, confined, first_line};
 
-fn confined(scratch: &Scratch, flags: &[&str], script: &str) -> Command {
-    let mut command = scratch.command(scratch.install("seatbelt"));
-    command.args(flags).args(["-q", "run", "--", "sh", "-ec", script]);
-    command
-}
-
-/// Starts a script that prints a line, and then waits for its input to close.
-fn first_line(scratch: &Scratch, flags: &[&str], script: &str) -> (Child, String) {
-    let mut command = confined(scratch, flags, &format!("{script}; cat"));
-    let (mut child, mut line) =
-        (command.stdin(Stdio::piped()).stdout(Stdio::piped()).spawn().unwrap(), String::new());
-    BufReader::new(child.stdout.as_mut().unwrap()).read_line(&mut line).unwrap();
-    (child, line.trim().to_owned())
-}
-
-#[test]
-fn the_profile_is_printed_on_any_system() {
+pub fn the_profile_is_printed_on_any_system() {
     let scratch = Scratch::new();
     let text = scratch.printed(&["--backend", "seatbelt", "--print", "run", "--", "true"]);
     let rules: String = text.lines().filter(|line| !line.starts_with(';')).collect();
-    assert!(rules.starts_with("(version 1)(begin(deny default)"), "{rules}");
+    assert!(rules.starts_with("(version 1)(begin(deny default "), "{rules}");
     let project = scratch.project.to_str().unwrap();
     assert!(text.contains(&format!("={project}\n")) && !rules.contains(project));
     assert!(scratch.project_names().is_empty());
 }
 
-#[cfg(target_os = "linux")]
-#[test]
-fn nothing_runs_unless_the_profile_is_in_force() {
+pub fn nothing_runs_unless_the_profile_is_in_force() {
     let scratch = Scratch::new();
     scratch
         .confined(&["--backend", "seatbelt"], "touch ran")
@@ -51,14 +33,13 @@ fn nothing_runs_unless_the_profile_is_in_force() {
         (r#"while [ "$1" != -- ]; do shift; done; shift; exec "$@""#, "not in force"),
     ] {
         let mut command = confined(&scratch, &[], "touch ran");
-        scratch.write_program("../stand-in/sandbox-exec", stand_in);
+        scratch.write_program("../stand-ins/sandbox-exec", stand_in);
         command.assert().code(125).stderr(contains(said));
     }
     assert!(scratch.project_names().is_empty());
 }
 
-#[test]
-fn the_command_has_a_home_a_temporary_folder_and_an_environment_of_its_own() {
+pub fn the_command_has_a_home_a_temporary_folder_and_an_environment_of_its_own() {
     let scratch = Scratch::with_repository();
     scratch.write("library/file", "shared\n");
     scratch.write(".ssh/id_ed25519", "");
@@ -70,14 +51,17 @@ fn the_command_has_a_home_a_temporary_folder_and_an_environment_of_its_own() {
     }
     assert!(!scratch.home.join(".cargo").exists());
     assert_eq!(scratch.project_names(), [".git"]);
-    scratch.command(scratch.install("seatbelt")).args(["run", "no-such"]).assert().code(127);
+    blackwall(&scratch, &["run", "no-such"]).assert().code(127);
 }
 
-#[test]
-fn nothing_is_left_when_the_launcher_ends_or_is_killed() {
+pub fn nothing_is_left_when_the_launcher_ends_or_is_killed() {
     let scratch = Scratch::new();
     for kill in [false, true] {
-        let (mut launcher, home) = first_line(&scratch, &[], "sleep 600 & echo $HOME");
+        let (mut launcher, home) = first_line(
+            &scratch,
+            &[],
+            "python3 -c 'import os; os.setsid(); print(os.environ[\"HOME\"], flush=True); os.execvp(\"sleep\", [\"sleep\", \"600\"])' & :",
+        );
         let (input, mut output) = (launcher.stdin.take(), launcher.stdout.take().unwrap());
         assert!(Path::new(&home).exists());
         if kill {
@@ -92,8 +76,7 @@ fn nothing_is_left_when_the_launcher_ends_or_is_killed() {
     }
 }
 
-#[test]
-fn the_proxy_serves_only_who_has_this_launchs_secret() {
+pub fn the_proxy_serves_only_who_has_this_launchs_secret() {
     let (scratch, server) = (Scratch::new(), TcpListener::bind("127.0.0.1:0").unwrap());
     let port = server.local_addr().unwrap().port();
     let flags = ["--host-port", &port.to_string()];
@@ -130,8 +113,7 @@ fn the_proxy_serves_only_who_has_this_launchs_secret() {
     assert!(one.wait().unwrap().success() && other.wait().unwrap().success());
 }
 
-#[test]
-fn one_sign_in_serves_every_project_and_is_no_file_of_the_users() {
+pub fn one_sign_in_serves_every_project_and_is_no_file_of_the_users() {
     let scratch = Scratch::new();
     let login = r#"{"claudeAiOauth":{"accessToken":"a","refreshToken":"r","expiresAt":1}}"#;
     let file = r#""$CLAUDE_CONFIG_DIR/.credentials.json""#;
@@ -148,15 +130,55 @@ fn one_sign_in_serves_every_project_and_is_no_file_of_the_users() {
     assert!(!scratch.home.join(".claude").exists());
 }
 
-#[test]
-fn a_dev_server_needs_the_loopback_to_be_shared_which_can_be_saved() {
+pub fn what_a_mac_cannot_do_is_refused_by_name() {
+    let scratch = Scratch::with_repository();
+    for flag in [
+        "--draft",
+        "--sign",
+        "--gpu",
+        "--max-memory=1G",
+        "--max-processes=9",
+        "--time-limit=1h",
+        "--private=out",
+        "--publish=80:81",
+    ] {
+        let name = flag.split('=').next().unwrap();
+        confined(&scratch, &[flag], "touch ran")
+            .assert()
+            .code(125)
+            .stderr(contains(name.trim_start_matches('-')))
+            .stderr(contains("Mac"));
+    }
+    assert_eq!(scratch.project_names(), [".git"]);
+}
+
+pub fn a_bundle_holds_what_a_first_run_shows_and_no_secret() {
     let scratch = Scratch::new();
-    let print = ["--backend", "seatbelt", "--print", "--publish", "3000", "shell"];
-    scratch.blackwall(&print).assert().code(125).stderr(contains("--share-loopback"));
-    scratch.printed(&["allow", "--share-loopback"]);
+    scratch.write("project/.env", "hunter2");
     scratch
-        .blackwall(&print)
-        .assert()
-        .success()
-        .stdout(contains(r#"(local tcp "localhost:*")"#).and(contains("any port")));
+        .write(".config/blackwall/config.toml", "deny = ['.env']\nenv = ['SET=hunter2', 'PASSED']");
+    confined(&scratch, &[], "cat .env").assert().code(1);
+    scratch.write_program("../stand-ins/sandbox-exec", "echo unbound variable >&2; exit 65");
+    let doctor = || {
+        blackwall(&scratch, &["doctor", "--bundle", "../bundle.json"])
+            .env("PASSED", "hunter2")
+            .assert()
+    };
+    doctor().code(1);
+    let text = scratch.read("bundle.json");
+    let bundle: serde_json::Value = serde_json::from_str(&text).unwrap();
+    assert!(!text.contains("hunter2") && !text.contains(scratch.home.to_str().unwrap()));
+    assert!(
+        bundle["plan"].to_string().contains("(deny default") && bundle["doctor"]["works"] == false
+    );
+    assert!(
+        bundle["denials"].as_array().unwrap().iter().any(|it| it["target"] == "~/project/.env")
+    );
+    assert!(bundle["doctor"].to_string().contains("unbound variable"));
+    assert!(
+        bundle["audit"]["summary"]["error"].as_u64() > Some(100),
+        "{}",
+        bundle["audit"]["headline"]
+    );
+    doctor().code(2).stderr(contains("exists already"));
 }
