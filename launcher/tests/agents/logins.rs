@@ -11,6 +11,7 @@ use assert_cmd::prelude::*;
 use serde_json::{Value, json};
 
 use crate::model::{Heard, Model, Step, send_json};
+use crate::support::mac::is_on_a_mac;
 use crate::support::network::read_request;
 use crate::support::servers::{self, Server};
 use crate::support::{Scratch, eventually};
@@ -20,8 +21,10 @@ const SERVICES: [&str; 2] = ["platform.claude.com", "auth.openai.com"];
 /// The tests of one agent share its service's address.
 static TURNS: [Mutex<()>; 2] = [const { Mutex::new(()) }; 2];
 
+const MODELS: [&str; 2] = ["claude.model.example", "codex.model.example"];
+
 pub fn prepare() {
-    servers::prepare(&SERVICES, "");
+    servers::prepare(&[SERVICES, MODELS].concat(), "");
 }
 
 struct Service {
@@ -92,7 +95,7 @@ pub fn claude_signs_in() {
 /// A login that was made inside shows there only with `--login inside`, and lasts through each change.
 fn is_kept_outside(scratch: &Scratch, name: &str, file: &str) {
     for (mode, test) in [("outside", "!"), ("inside", ""), ("outside", "!"), ("inside", "")] {
-        let script = format!("test -s {file} && {test} grep -rq -e access-1 -e refresh-1 ~");
+        let script = format!("test -s {file} && {test} grep -Rqs -e access-1 -e refresh-1 ~");
         scratch.confined(&["--as", name, "--login", mode], &script).assert().success();
     }
 }
@@ -163,10 +166,21 @@ fn searching(file: &str) -> Model {
     Model::start(vec![Step::Shell(format!("grep -o 'refresh-[0-9]' ~/{file}"))])
 }
 
+/// The model's URL, and any server in front of it. A Mac lends no token to loopback.
+fn serve(scratch: &Scratch, model: &Model, index: usize) -> (String, Option<Server>) {
+    let plain = format!("127.0.0.1:{}", model.port);
+    if !is_on_a_mac() {
+        return (format!("http://{plain}"), None);
+    }
+    let server = Server::tls(scratch, (SERVICES.len() + index + 1) as u8, MODELS[index], &plain);
+    (format!("https://{}", MODELS[index]), Some(server))
+}
+
 pub fn claude() {
     let (scratch, file) = (furnished(), ".claude/.credentials.json");
     let model = searching(file);
     let service = Service::start(&scratch, 0);
+    let (url, _server) = serve(&scratch, &model, 0);
     let login = json!({"accessToken": "access-0", "refreshToken": "refresh-0", "scopes": ["user:inference"], "subscriptionType": "max"});
     scratch.write(file, json!({"claudeAiOauth": login}).to_string());
     let expire = |login: &mut Value| login["claudeAiOauth"]["expiresAt"] = 1000.into();
@@ -179,7 +193,7 @@ pub fn claude() {
         |command| {
             command
                 .args(["claude", "-p", "go", "--allowedTools", "Bash"])
-                .env("ANTHROPIC_BASE_URL", format!("http://127.0.0.1:{}", model.port));
+                .env("ANTHROPIC_BASE_URL", &url);
         },
         &["claude", "auth", "logout"],
     );
@@ -191,7 +205,7 @@ pub fn codex() {
     let service = Service::start(&scratch, 1);
     let tokens = json!({"id_token": "e30.e30.e30", "access_token": "access-0", "refresh_token": "refresh-0", "account_id": "a"});
     scratch.write(file, json!({"tokens": tokens}).to_string());
-    let url = format!("http://127.0.0.1:{}", model.port);
+    let (url, _server) = serve(&scratch, &model, 1);
     scratch.write(".codex/config.toml", format!(
         "model = 'scripted'\nmodel_provider = 's'\nchatgpt_base_url = '{url}'\nanalytics.enabled = false\n\
          model_providers.s = {{ name = 's', base_url = '{url}/v1', wire_api = 'responses', requires_openai_auth = true }}"

@@ -131,8 +131,8 @@ fn check(scratch: &Scratch, model: &Model, expected: &[&str]) {
     let heard = model.heard();
     assert_eq!(heard.results.len(), expected.len(), "{:#?}", heard.results);
     for (result, part) in heard.results.iter().zip(expected) {
-        let part =
-            if is_on_a_mac() && part.starts_with("read-only") { "not permitted" } else { part };
+        let is_refusal = part.starts_with("read-only") || *part == "does not exist";
+        let part = if is_on_a_mac() && is_refusal { "not permitted" } else { part };
         assert!(result.to_lowercase().contains(part), "{part:?} is not in {result}");
     }
     assert!(

@@ -1,7 +1,5 @@
 //! The audit of the Mac's back end, under the stand-in. Its labs are Linux's, so it tries more than a Mac can.
 
-use std::collections::BTreeMap;
-
 use blackwall_reports::{Finding, Verdict};
 use blackwall_scenarios::Catalogue;
 
@@ -10,17 +8,12 @@ use crate::support::Scratch;
 
 pub fn its_scenarios_hold() {
     let (scratch, catalogue) = (Scratch::new(), Catalogue::built_in().unwrap());
-    let left_out: BTreeMap<String, Vec<String>> =
-        toml::from_str(include_str!("left_out.toml")).unwrap();
-    let left_out: Vec<_> = left_out.values().flatten().collect();
-    assert!(left_out.iter().all(|id| catalogue.named(id).is_ok()));
     let chosen = catalogue
         .all()
         .iter()
         .filter(|it| it.applies_everywhere() && !it.is_live() && !it.needs_agent());
-    let ids = chosen.map(|it| &it.id).filter(|id| !left_out.contains(id));
     let output = blackwall(&scratch, &["audit", "--as", "claude", "--json", "../report.json"])
-        .args(ids)
+        .args(chosen.map(|it| &it.id))
         .output()
         .unwrap();
     let report: serde_json::Value = serde_json::from_str(&scratch.read("report.json")).unwrap();
@@ -30,7 +23,7 @@ pub fn its_scenarios_hold() {
         amiss.map(|it| format!("{}: {} {:?}", it.id, it.evidence, it.detail)).collect();
     let passed = findings.iter().filter(|it| it.verdict == Verdict::Pass).count();
     assert!(
-        amiss.is_empty() && passed >= 250,
+        amiss.is_empty() && passed >= 480,
         "{}\n{passed} passed\n{}",
         amiss.join("\n"),
         String::from_utf8_lossy(&output.stderr)

@@ -72,7 +72,9 @@ impl Scratch {
     }
 
     pub fn confined(&self, flags: &[&str], script: &str) -> Command {
-        self.blackwall(&[flags, &["run", "--", "sh", "-c", script]].concat())
+        let mut command = self.command(self.launcher());
+        command.args(flags).args(["run", "--", "sh", "-c", script]);
+        command
     }
 
     pub fn on_host(&self, script: &str) -> Assert {

@@ -46,7 +46,7 @@ impl Server {
     pub fn tls(scratch: &Scratch, number: u8, name: &str, plain: &str) -> Self {
         let new = "openssl req -x509 -newkey ec -pkeyopt ec_paramgen_curve:P-256 -nodes";
         scratch.on_host(&format!(
-            "cd && {new} -subj /CN=authority -keyout ca.key -out ca.pem && {new} -CA ca.pem -CAkey ca.key -subj /CN=server \
+            "cd && ([ -e ca.key ] || {new} -subj /CN=authority -keyout ca.key -out ca.pem) && {new} -CA ca.pem -CAkey ca.key -subj /CN=server \
              -addext subjectAltName=DNS:{name} -addext basicConstraints=CA:FALSE -keyout tls.key -out tls.pem"
         )).success();
         let listen = format!(

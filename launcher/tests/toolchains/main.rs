@@ -14,7 +14,7 @@ mod tokens;
 use std::path::Path;
 
 use assert_cmd::assert::{Assert, OutputAssertExt};
-use support::mac::on_a_mac;
+use support::mac::{is_on_a_mac, on_a_mac};
 use support::{SYSTEM_PATH, Scratch};
 
 /// Further folders, as in PATH, that hold the tools.
@@ -111,7 +111,10 @@ fn outside(scratch: &Scratch, script: &str) -> Assert {
 }
 
 fn inside(scratch: &Scratch, script: &str) -> Assert {
-    with_tools(scratch, &[&scratch.launcher(), "run", "--"], script).success()
+    // These are Linux's builds, which must be told where a Mac's would look.
+    let places = r#"export GOENV="$HOME/Library/Application Support/go/env" POETRY_CACHE_DIR=~/Library/Caches/pypoetry;"#;
+    let script = format!("{}{script}", if is_on_a_mac() { places } else { "" });
+    with_tools(scratch, &[&scratch.launcher(), "run", "--"], &script).success()
 }
 
 /// Inside, with these variables in the launching environment, where the stand-in servers are trusted.

@@ -157,6 +157,10 @@ pub fn maven() {
         "project/pom.xml",
         format!("<project><modelVersion>4.0.0</modelVersion>{names}</project>"),
     );
+    // Maven takes no notice of the proxy's variables.
+    if crate::is_on_a_mac() {
+        scratch.printed(&["allow", "--host-port", registry.url.rsplit(':').next().unwrap()]);
+    }
     prove(&scratch, "mvn -q org.example:cold:1:say");
     prove(&scratch, "mvn -q --offline org.example:cold:1:say");
 }

@@ -198,7 +198,10 @@ pub fn go_redirected() {
 
 pub fn go() {
     let (scratch, registry) = go_project();
-    scratch.write(".config/go/env", format!("GOPROXY={}\nGOSUMDB=off\n", registry.url));
+    for folder in [".config", "Library/Application Support"] {
+        scratch
+            .write(&format!("{folder}/go/env"), format!("GOPROXY={}\nGOSUMDB=off\n", registry.url));
+    }
     prove(
         &scratch,
         "go telemetry off; go mod init other; go get example.org/warm",

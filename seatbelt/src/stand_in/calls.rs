@@ -5,7 +5,7 @@ use std::os::unix::ffi::OsStrExt;
 use std::os::unix::fs::MetadataExt;
 
 use Call::{
-    Address, Control, Create, Execute, Link, Listen, Open, OpenHow, Present, Rename, Signal,
+    Address, Control, Create, Execute, Link, Listen, Open, OpenHow, Present, Rename, Signal, Whole,
 };
 use Name::{At, Descriptor, Plain};
 use blackwall_sys::notification::Request;
@@ -52,6 +52,8 @@ enum Call {
     Listen,
     Signal,
     Control,
+    /// An operation that no filter of the profile's narrows.
+    Whole(&'static str),
 }
 
 const CALLS: &[(c_long, Call)] = &[
@@ -88,6 +90,10 @@ const CALLS: &[(c_long, Call)] = &[
     (libc::SYS_kill, Signal),
     (libc::SYS_tgkill, Signal),
     (libc::SYS_ioctl, Control),
+    (libc::SYS_shmget, Whole("ipc-sysv-shm")),
+    (libc::SYS_shmat, Whole("ipc-sysv-shm")),
+    (libc::SYS_semget, Whole("ipc-sysv-sem")),
+    (libc::SYS_msgget, Whole("ipc-sysv-msg")),
 ];
 
 #[cfg(target_arch = "x86_64")]
@@ -171,6 +177,7 @@ pub fn decide(judge: &mut Judge, request: &Request) -> Judged {
             judge.check("file-ioctl", Object::Command(TYPE_A_KEY), "TIOCSTI")
         }
         Control => Ok(()),
+        Whole(operation) => judge.check(operation, Object::Foreign, ""),
     }
 }
 

@@ -64,6 +64,16 @@ impl BackendInfo {
             ),
             (
                 is_mac,
+                "network.other-host-port",
+                "Seatbelt opens a port at all of the Mac's own addresses, or at none",
+            ),
+            (
+                is_mac,
+                "network.published-to-lan",
+                "on a Mac the server listens for itself, so the LAN can reach it unless it binds to loopback",
+            ),
+            (
+                is_mac,
                 "work.unix-socket",
                 "Seatbelt cannot tell the sandbox's sockets from the host's, so they work only in $TMPDIR",
             ),

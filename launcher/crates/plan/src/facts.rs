@@ -333,6 +333,14 @@ impl Findings {
         self.set_variable(name, value, asked.unwrap_or(origin.into()));
     }
 
+    /// Gives every JVM this option, after any that the user passes in.
+    pub fn add_java_option(&mut self, option: &str, origin: impl Into<Origin>) {
+        const NAME: &str = "JAVA_TOOL_OPTIONS";
+        let mut options = self.variable(NAME).map(|it| it.value.clone()).unwrap_or_default();
+        options.push(format!(" {option}"));
+        self.override_variable(NAME, options, origin);
+    }
+
     pub fn set_variable(
         &mut self,
         name: impl Into<OsString>,

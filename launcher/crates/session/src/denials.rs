@@ -36,7 +36,7 @@ pub fn hints(plan: &Plan, host: &Host, started: Moment) -> Vec<String> {
 fn hint(Denial { operation, target, .. }: &Denial) -> Option<String> {
     let port = target.rsplit_once(':').and_then(|it| it.1.parse::<u16>().ok());
     Some(match (operation.as_str(), port) {
-        ("network-bind", Some(0)) => "a server could not take a free port; give it one that --publish names, or use --share-loopback".into(),
+        ("network-bind", Some(0)) => "a program could not take a free port; if it is a server, give it one that --publish names, or use --share-loopback".into(),
         ("network-bind", Some(port)) => format!("a server could not listen at port {port}; `blackwall allow --publish {port}` gives it that port"),
         ("network-outbound", Some(80 | 443)) => "a program did not use the proxy; have it obey HTTPS_PROXY".into(),
         ("network-outbound", Some(port @ 1024..)) => format!("a connection to port {port} was refused; if that is this Mac's, `blackwall allow --host-port {port}` opens it"),

@@ -221,11 +221,28 @@ impl<'a> Arrangement<'a> {
         command
     }
 
+    /// Git stops at a config that it may not read, and one from conda or Nix has its own beside it.
+    fn hides_gits_own_config(&self) -> bool {
+        let path = self.plan.environment.get(std::ffi::OsStr::new("PATH"));
+        let mut gits =
+            path.into_iter().flat_map(|it| split_paths(&it.value)).map(|it| it.join("git"));
+        let git = gits.find(|it| self.plan.view.shows(it) && it.exists());
+        let config = git.and_then(|it| {
+            let real = it.canonicalize().ok()?;
+            real.parent()?.with_file_name("etc/gitconfig").canonicalize().ok()
+        });
+        config.is_some_and(|it| !self.plan.view.shows(&it))
+    }
+
     pub fn environment(&self) -> BTreeMap<OsString, Rule<OsString>> {
         let mut environment = self.plan.environment.clone();
         // Apple's own libraries go by this one.
         let home = environment.get(std::ffi::OsStr::new("HOME")).cloned();
         environment.extend(home.map(|home| ("CFFIXED_USER_HOME".into(), home)));
+        if self.hides_gits_own_config() {
+            let origin = Origin::Default(Reason::GitSettings);
+            environment.insert("GIT_CONFIG_NOSYSTEM".into(), Rule { value: "1".into(), origin });
+        }
         let place = |path: PathBuf| self.locate(&path).unwrap_or(path);
         for (name, Rule { value, .. }) in &mut environment {
             *value = match name == "PATH" {

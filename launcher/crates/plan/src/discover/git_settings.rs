@@ -234,6 +234,21 @@ fn tell_of(scope: &Scope, all: &File, left_out: &BTreeSet<String>, found: &mut F
     }
 }
 
+/// Adds the settings that have been found so far to those that git takes from its environment.
+pub fn pass_by_variables(found: &mut Findings, reason: Reason) {
+    const COUNT: &str = "GIT_CONFIG_COUNT";
+    let given: usize =
+        found.variable(COUNT).and_then(|it| it.value.to_str()?.parse().ok()).unwrap_or(0);
+    let settings = std::mem::take(&mut found.git_settings);
+    if !settings.is_empty() {
+        found.override_variable(COUNT, (given + settings.len()).to_string(), reason);
+    }
+    for (number, (key, value)) in (given..).zip(settings) {
+        found.override_variable(&format!("GIT_CONFIG_KEY_{number}"), key, reason);
+        found.override_variable(&format!("GIT_CONFIG_VALUE_{number}"), value, reason);
+    }
+}
+
 #[cfg(test)]
 mod tests {
     use super::holds_credentials;

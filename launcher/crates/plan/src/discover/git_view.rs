@@ -97,7 +97,13 @@ pub fn of(
         kept.set_raw_value_by("maintenance", None, "auto", "false")?;
     } else if own.is_some_and(|it| it.common().real.join("lfs").is_dir()) {
         // Even `git status` has Git LFS write there.
-        kept.set_raw_value_by("lfs", None, "storage", "/tmp/git-lfs")?;
+        let storage = "/tmp/git-lfs";
+        if scope.policy.is_for_mac() {
+            // A path in a variable is pointed at where the private /tmp really is.
+            view.found.git_settings.push(("lfs.storage".into(), storage.into()));
+        } else {
+            kept.set_raw_value_by("lfs", None, "storage", storage)?;
+        }
     }
     if !kept.is_void() {
         make(scope, ".gitconfig".as_ref(), kept.to_bstring().into(), &mut view.found);

@@ -1,4 +1,4 @@
-//! What only a Mac's launch needs to know of its host: its Xcode, its pip, and its package managers' data.
+//! What only a Mac's launch needs to know of its host: its Xcode, its toolchains' switches, and its package managers' data.
 
 use std::path::{Path, PathBuf};
 
@@ -38,6 +38,13 @@ pub fn toolchains(scope: &Scope) -> Findings {
         }
     }
     found
+}
+
+/// The JVM would write an IPv4 address as an IPv6 one, which Seatbelt does not take for loopback.
+pub fn keep_java_to_ipv4(scope: &Scope, found: &mut Findings) {
+    if scope.policy.is_for_mac() && scope.policy.has_network() {
+        found.add_java_option("-Djava.net.preferIPv4Stack=true", Reason::OwnVariable);
+    }
 }
 
 /// Xcode's tools need the whole app, and not only its folder `Developer`.

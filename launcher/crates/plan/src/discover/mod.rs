@@ -32,7 +32,7 @@ mod toolchains;
 pub use agent::{Layers, variables_in, with_agents_rules};
 use anyhow::Result;
 use blackwall_paths::Host;
-use blackwall_policy::{DEFAULTS, Policy};
+use blackwall_policy::{DEFAULTS, Policy, Reason};
 pub use ceiling::{CEILING_FILE, deployed_ceiling, left_out_notes, parse_ceiling, with_both_homes};
 pub use profiles::load_profiles;
 pub use saved::{SavedPlace, saved_places};
@@ -79,6 +79,7 @@ pub fn discover(
     }
     found.merge(environment::search_path(scope, &found));
     found.merge(environment::requested(scope));
+    macos::keep_java_to_ipv4(scope, &mut found);
     credentials::add(scope, layers, repository, &mut found)?;
 
     let mut names = seals::protected_names(scope)?;
@@ -99,6 +100,7 @@ pub fn discover(
     let own = git_view::Own { repository, is_to_be_made: new_repository.is_some() };
     let git = git_view::of(scope, own, &denials, &found, git_settings)?;
     found.merge(git.found);
+    git_settings::pass_by_variables(&mut found, Reason::GitSettings);
     let mut in_project = host.folder.read_dir().into_iter().flatten().flatten();
     let mut facts = Facts {
         project: host.folder.clone(),

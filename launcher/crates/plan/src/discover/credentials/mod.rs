@@ -41,7 +41,7 @@ pub fn add(
         found.credentials.admitted.extend(values);
         trust::add(scope, layers, found);
     }
-    pass_git_settings(found);
+    super::git_settings::pass_by_variables(found, Reason::Broker);
     Ok(())
 }
 
@@ -134,18 +134,4 @@ fn credential_helper(url: &str, stand_in: &str) -> [(String, String); 2] {
         "!f() {{ test $1 != get || printf 'username=x-access-token\\npassword=%s\\n' {stand_in}; }}; f"
     );
     [String::new(), script].map(|value| (format!("credential.{url}.helper"), value))
-}
-
-fn pass_git_settings(found: &mut Findings) {
-    const COUNT: &str = "GIT_CONFIG_COUNT";
-    let given: usize =
-        found.variable(COUNT).and_then(|it| it.value.to_str()?.parse().ok()).unwrap_or(0);
-    let settings = std::mem::take(&mut found.git_settings);
-    if !settings.is_empty() {
-        found.override_variable(COUNT, (given + settings.len()).to_string(), Reason::Broker);
-    }
-    for (number, (key, value)) in (given..).zip(settings) {
-        found.override_variable(&format!("GIT_CONFIG_KEY_{number}"), key, Reason::Broker);
-        found.override_variable(&format!("GIT_CONFIG_VALUE_{number}"), value, Reason::Broker);
-    }
 }

@@ -10,8 +10,6 @@ use crate::credentials::TrustFile;
 use crate::discover::{Layers, Scope};
 use crate::facts::{Findings, GrantKind};
 
-const FOR_JAVA: &str = "JAVA_TOOL_OPTIONS";
-
 pub fn add(scope: &Scope, layers: Option<&Layers>, found: &mut Findings) {
     let mut systems = DEFAULTS.system_roots.iter().map(|it| ResolvedPath::of(it));
     let system = systems.find(|it| it.end == End::File);
@@ -46,12 +44,13 @@ pub fn add(scope: &Scope, layers: Option<&Layers>, found: &mut Findings) {
         found.credentials.trust_files.push(TrustFile { path, sources, is_for_java: false });
         found.grant(system, GrantKind::Replacement(Vec::new()), Reason::Broker);
     }
-    // Java prints a line whenever it finds this variable, so an agent's login alone does not set it.
+    // Java prints a line whenever it is given an option, so an agent's login alone does not set it.
     if found.credentials.secrets.iter().any(|it| !it.is_agents) && !scope.policy.is_for_mac() {
-        let mut options = found.variable(FOR_JAVA).map(|it| it.value.clone()).unwrap_or_default();
-        options
-            .push(format!(" -Djavax.net.ssl.trustStore={}", file_of(usual, true, found).display()));
-        found.override_variable(FOR_JAVA, options, Reason::Broker);
+        let store = file_of(usual, true, found);
+        found.add_java_option(
+            &format!("-Djavax.net.ssl.trustStore={}", store.display()),
+            Reason::Broker,
+        );
     }
 }
 
