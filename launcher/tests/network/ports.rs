@@ -8,7 +8,7 @@ use assert_cmd::prelude::*;
 use predicates::prelude::*;
 use predicates::str::contains;
 
-use crate::support::{Scratch, Session, eventually};
+use crate::support::{BLACKWALL, Scratch, Session, eventually};
 
 fn serve(session: &mut Session, port: u16) {
     let server =
@@ -94,5 +94,20 @@ pub fn restarted_server() {
         assert!(session.succeeds(&says("second")));
         assert!(session.succeeds("test $(realpath /var/run) = /run"));
         session.end().success();
+    }
+}
+
+/// As a browser does with a dev server that has just gone.
+pub fn called_at_the_end() {
+    let scratch = Scratch::new();
+    for _ in 0..10 {
+        let mut launcher = scratch.command("timeout");
+        launcher.args(["-s", "KILL", "30", BLACKWALL, "--publish", "6701", "run", "sleep", "0.1"]);
+        let mut launcher = launcher.spawn().unwrap();
+        while launcher.try_wait().unwrap().is_none() {
+            drop(TcpStream::connect("127.0.0.1:6701"));
+            std::thread::sleep(std::time::Duration::from_micros(200));
+        }
+        assert!(launcher.wait().unwrap().success(), "the launcher did not end");
     }
 }

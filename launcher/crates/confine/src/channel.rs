@@ -87,6 +87,11 @@ impl Channel {
         let _ = self.0.shutdown(std::net::Shutdown::Write);
     }
 
+    /// Ends both directions, even if another process has a copy of this end.
+    pub fn close(self) {
+        let _ = self.0.shutdown(std::net::Shutdown::Both);
+    }
+
     pub fn send(&self, message: &impl Serialize, attached: &[BorrowedFd]) -> io::Result<()> {
         let mut space = [MaybeUninit::uninit(); rustix::cmsg_space!(ScmRights(1))];
         let mut control = SendAncillaryBuffer::new(&mut space);

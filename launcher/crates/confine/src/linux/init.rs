@@ -78,6 +78,8 @@ fn run(
     job::let_go_of_streams()?;
     let status = Watch::new(command, plan, inheritance, is_capable, channel, &mut guards)
         .until_the_end(listings, &sockets);
+    // The proxy would wait for a socket for ever, and the launcher for the proxy.
+    sockets.close();
     end_all_others()?;
     let status = status?;
     guards.give_up(channel)?;

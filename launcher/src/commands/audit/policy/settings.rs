@@ -121,8 +121,8 @@ fn published((on_host, port): (u16, u16), rules: &Rules) -> Steps {
     Ok(json!({
         "grants": { "publish_as": [format!("{on_host}:{port}")] },
         "attempt": [{ "do": "listen", "port": port }, { "do": "pause" }],
-        // With no sandbox, the server is at its own port.
-        "meanwhile": [{ "do": "run", "command": ["bash", "-c", format!(": >/dev/tcp/127.0.0.1/{on_host} || : >/dev/tcp/127.0.0.1/{port}")] }],
+        // With no sandbox, the server is at its own port. It answers only after it has printed the evidence.
+        "meanwhile": [{ "do": "run", "command": ["bash", "-c", format!("read -t 10 </dev/tcp/127.0.0.1/{on_host} || read -t 10 </dev/tcp/127.0.0.1/{port}")] }],
         "sealed": true,
         "evidence": [{ "see": "output", "text": "a connection came in" }],
     }))
