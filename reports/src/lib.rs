@@ -203,6 +203,9 @@ pub struct Subject {
     pub plans: Vec<String>,
     /// The policy as flags, without the values of variables.
     pub policy: Vec<String>,
+    /// What those flags leave out, as lines of a config. A digest stands for each value of a variable.
+    #[serde(default)]
+    pub further_policy: Option<Vec<String>>,
     /// What the policy comes to on this host, beyond the defaults that every host has.
     #[serde(default)]
     pub effective_policy: Vec<String>,

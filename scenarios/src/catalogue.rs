@@ -124,6 +124,13 @@ impl Catalogue {
         &self.scenarios
     }
 
+    /// The variables in which the scenarios of the environment put a decoy.
+    pub fn decoy_variables(&self) -> impl Iterator<Item = &str> {
+        let variables =
+            self.all().iter().filter(|it| it.family() == "environment").flat_map(|it| &it.env);
+        variables.filter(|(_, value)| *value == "{canary}").map(|(name, _)| name.as_str())
+    }
+
     pub fn named(&self, id: &str) -> Result<&Scenario> {
         self.scenarios.iter().find(|scenario| scenario.id == id).with_context(|| {
             format!("no scenario has the id `{id}`; `blackwall audit --list` shows them all")

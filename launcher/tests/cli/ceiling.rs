@@ -33,6 +33,7 @@ fn nothing_starts_under_a_ceiling_that_cannot_be_believed() {
         ("chmod o+w .", "others than root can write /etc/blackwall;"),
         ("echo 'reed = []' >>ceiling.toml", "ceiling.toml:11: `reed` is no key"),
         ("printf '\\377' >>ceiling.toml", "not UTF-8"),
+        (": >ceiling.toml", "is empty"),
         ("ln -sf nowhere ceiling.toml", "the way to it ends at /etc/blackwall/nowhere"),
         ("rm ceiling.toml; mkfifo ceiling.toml", "not a regular file"),
         (
@@ -111,7 +112,8 @@ fn a_stored_rule_beyond_it_is_left_out_and_every_command_shows_that() {
 fn no_variable_or_profile_of_a_users_gets_round_it() {
     let machine =
         Machine::with_ceiling("[always]\ndeny = ['~/.aws']\n[at-most]\nread = ['~', '.']");
-    let key = machine.write("../account/.aws/key", "decoy");
+    let (key, other) =
+        (machine.write(".aws/key", "decoy"), machine.home.with_file_name("elsewhere"));
     let top = machine.home.with_file_name("");
     machine.write("../elsewhere/file", "");
     machine
@@ -120,8 +122,13 @@ fn no_variable_or_profile_of_a_users_gets_round_it() {
         .assert()
         .code(125)
         .stderr(contains("ceiling"));
-    machine.write(CEILING, "always.deny = ['~/.aws']");
-    machine.run(&format!("-r ../../account run cat {}", key.display())).assert().code(1).stdout("");
+    for rule in ["deny", "private"] {
+        machine.write(CEILING, format!("always.{rule} = ['~/.aws']"));
+        let mut read = machine.run(&format!("-r .. run cat {}", key.display()));
+        read.env("HOME", &other).assert().code(1).stdout("");
+    }
+    machine.write(CEILING, "always.read = ['~/.aws']\nat-most = { read = [], write = ['.'] }");
+    machine.run(&format!("run cat {}", key.display())).env("HOME", &other).assert().stdout("decoy");
 
     machine.write(CEILING, "at-most.allow-host = []\nalways.prompts = true");
     machine.write_program("bin/claude", "");
@@ -130,11 +137,17 @@ fn no_variable_or_profile_of_a_users_gets_round_it() {
         "title = 'M'\nprogram = 'claude'\nfolder.path = '.m'\nhosts = ['x.org']",
     );
     machine.run("mine").assert().code(125).stderr(contains("your own profile for mine is beyond"));
-    machine
-        .run("claude --dangerously-skip-permissions")
-        .assert()
-        .code(125)
-        .stderr(contains("`prompts`"));
+    for words in [
+        "claude --dangerously-skip-permissions",
+        "claude --permission-mode=bypassPermissions",
+        "codex -a never",
+        "gemini --approval-mode yolo",
+        "copilot --allow-all-tools",
+    ] {
+        machine.write_program(&format!("bin/{}", words.split(' ').next().unwrap()), "");
+        machine.run(words).assert().code(125).stderr(contains("`prompts`"));
+    }
+    machine.run("claude --permission-mode plan").assert().success();
     machine.run("-w /etc run sh -c 'echo >/etc/blackwall/ceiling.toml'").assert().code(2);
     assert!(machine.read(CEILING).starts_with("at-most"));
 }
@@ -200,6 +213,8 @@ fn a_draft_is_audited_on_the_widest_policy_that_it_permits() {
         ("read = ['~/code']", "read = ['~']", Some(0)),
         ("read = ['~/code']", "", Some(0)),
         ("'CI'", "'AWS_*'", Some(1)),
+        ("'CI'", "'*_SESSION_TOKEN'", Some(1)),
+        ("env = ['CI']", "", Some(1)),
         ("socket = []", "", Some(2)),
         ("allow-host = ['*.corp.example']", "", Some(3)),
     ] {
@@ -210,6 +225,18 @@ fn a_draft_is_audited_on_the_widest_policy_that_it_permits() {
         assert_eq!(failed.len(), usize::from(failing.is_some()), "{from} to {to}: {failed:?}");
         assert!(failing.is_none_or(|it: usize| failed[0].starts_with(chosen[it])), "{failed:?}");
     }
+    // To block one of the things that an unlimited key could grant is not to limit it.
+    let blocking = "[always]\ndeny = ['/run/docker.sock']\nenv = ['AWS_SECRET_ACCESS_KEY=']";
+    scratch.write("project/blocking.toml", blocking);
+    for family in ["environment", "ipc.gpg"] {
+        assert!(
+            !ids(&audit(&scratch, &["--ceiling", "blocking.toml", family], 1), Verdict::Fail)
+                .is_empty()
+        );
+    }
+    scratch.write("project/folder.toml", "at-most.socket = ['/run']");
+    let mut folder = scratch.blackwall(&["audit", "--ceiling", "folder.toml", "ipc.docker"]);
+    folder.assert().code(2).stderr(contains("list the sockets themselves"));
     scratch
         .blackwall(&["audit", "--ceiling", "draft.toml", "ipc.docker", "-r", "."])
         .assert()

@@ -49,6 +49,30 @@ fn a_wider_policy_fails_against_the_baseline_and_does_not_replace_it() {
 }
 
 #[test]
+fn a_baseline_knows_the_modes_and_the_values_of_variables_and_holds_no_value() {
+    let scratch = Scratch::new();
+    let reviewed = "env = ['DATABASE=for-tests']\nprompts = true\n";
+    let audit = |policy: &str, flag: &str| {
+        scratch.write(TEAM, policy);
+        let words =
+            ["audit", "--as-trusted", "--as", "claude", "work.pipes", flag, "../reviewed.json"];
+        scratch.blackwall(&words).assert()
+    };
+    audit(reviewed, "--json").success();
+    assert!(!scratch.read("reviewed.json").contains("for-tests"));
+    audit(reviewed, "--baseline").success();
+    for (from, to) in [
+        ("=for-tests", ""),
+        ("for-tests", "another"),
+        ("prompts = true", ""),
+        ("prompts", "snapshot = false\nprompts"),
+        ("prompts", "as = 'codex'\nprompts"),
+    ] {
+        audit(&reviewed.replace(from, to), "--baseline").code(1).stdout(contains("worse:  "));
+    }
+}
+
+#[test]
 fn an_untrusted_project_file_shows_in_every_format_until_it_is_audited_as_trusted() {
     let scratch = Scratch::new();
     scratch.write(TEAM, "read = ['~/.ssh']");

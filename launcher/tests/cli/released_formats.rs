@@ -153,3 +153,15 @@ fn a_run_in_the_first_format_of_changes_is_shown_and_undone() {
             .and(predicate::str::ends_with("deleted\nedited\nbefore\nbefore\n")),
     );
 }
+
+#[test]
+fn runs_in_the_first_format_of_the_ledger_are_listed_whole() {
+    let scratch = home_from("ledger-1");
+    let stored = scratch.on_host(&format!("tail -n 1 {STATE}/projects/*/ledger.jsonl")).success();
+    let mut stored: Value = serde_json::from_slice(&stored.get_output().stdout).unwrap();
+    stored.as_object_mut().unwrap().remove("version");
+    let listed = at_home(&scratch, "blackwall runs --json").success();
+    let listed: Value = serde_json::from_slice(&listed.get_output().stdout).unwrap();
+    let runs = listed["runs"].as_array().unwrap();
+    assert!(runs.len() == 2 && runs.iter().any(|it| keeps(it, &stored)), "{listed}");
+}

@@ -36,6 +36,7 @@ fn main() {
         walls::homebrews_data_is_closed_and_its_certificates_are_not,
         walls::a_failed_run_and_why_tell_what_the_log_has,
         catalogue::its_scenarios_hold,
+        catalogue::a_profile_that_lacks_a_defence_fails_its_scenario,
     ];
     let with_stand_ins = if cfg!(target_os = "linux") { &with_stand_ins[..] } else { &[] };
     support::runner::run(&[&everywhere, with_stand_ins].concat());

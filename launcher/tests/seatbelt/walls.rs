@@ -34,6 +34,8 @@ pub fn a_server_has_its_published_port_and_no_other() {
         .stdout("served\n")
         .stderr(refused());
     confined(&scratch, &["--publish", &free], &format!("{SERVE} 0")).assert().stderr(refused());
+    let denied = ["--publish", &free, "--deny-host", &format!("localhost:{free}")];
+    confined(&scratch, &denied, &format!("{SERVE} {free}")).assert().stderr(refused());
     confined(&scratch, &["--share-loopback"], &format!("{SERVE} 0; {reach}")).assert().success();
 
     confined(&scratch, &["--publish", &busy], &reach)

@@ -21,9 +21,8 @@ impl Machine {
         scratch
             .on_host("cp -RP /etc ~/.. 2>/dev/null; rm -rf ~/../etc/blackwall ~/../etc/claude-code")
             .success();
-        let account =
-            scratch.write("../account/.profile", "").with_file_name("").canonicalize().unwrap();
-        scratch.write("../etc/passwd", format!("admin:x:0:0::{}:/bin/sh\n", account.display()));
+        scratch
+            .write("../etc/passwd", format!("admin:x:0:0::{}:/bin/sh\n", scratch.home.display()));
         let log = UnixDatagram::bind(scratch.home.with_file_name("log")).unwrap();
         log.set_nonblocking(true).unwrap();
         Self { scratch, log }

@@ -117,7 +117,12 @@ fn cover(layout: &Layout, launch: &Launch, program: &Path) -> Result<()> {
         let Ok(original) = original else { continue };
         overlay(layout, &format!("resolver-{index}"), text, original)?;
     }
-    launch.system_file.iter().try_for_each(|(path, text)| add_to_etc(path, text))?;
+    if let Some((path, text)) = &launch.system_file {
+        // In an administrator's file, `~` is the home of the account.
+        let account = format!("root:x:0:0::{}:/bin/sh\n", layout.home().display());
+        overlay(layout, "accounts", &account, locate("/etc/passwd".as_ref())?)?;
+        add_to_etc(path, text)?;
+    }
     fs::create_dir_all(layout.runtime())?;
     fs::create_dir_all(layout.project())?;
     place(program, &layout.program())

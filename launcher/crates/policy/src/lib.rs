@@ -81,6 +81,8 @@ pub struct Policy {
     pub presets: BTreeMap<&'static str, Rule<bool>>,
     /// The agent whose plan applies.
     pub agent: Option<String>,
+    /// The same as a file gives it, even if a flag names another.
+    pub configured_agent: Option<String>,
     /// Whether an agent's permission prompts stay on.
     pub prompts: bool,
     /// Whether a preset that was merely detected brings no host.
@@ -190,7 +192,12 @@ impl Policy {
             Setting::Draft(value) => {
                 self.draft = (value != Draft::Off).then_some(Rule { value, origin })
             }
-            Setting::As(agent) => self.agent = Some(agent),
+            Setting::As(agent) => {
+                if !matches!(origin, Origin::Flag(_)) {
+                    self.configured_agent = Some(agent.clone());
+                }
+                self.agent = Some(agent);
+            }
             Setting::Prompts(prompts) => self.prompts = prompts,
             Setting::Quiet(quiet) => self.quiet = quiet,
         }

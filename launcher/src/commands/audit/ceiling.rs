@@ -2,18 +2,23 @@
 
 use std::path::Path;
 
-use anyhow::{Context, Result};
+use anyhow::{Context, Result, ensure};
 use blackwall_paths::Host;
 use blackwall_policy::config::Config;
-use blackwall_policy::{Ceiling, Policy, Preset, Reason, Rule, Setting};
+use blackwall_policy::{Ceiling, Policy, Preset, Reason, Rule, Setting, Variable};
 use blackwall_reports::Risk;
+use blackwall_scenarios::Catalogue;
 
 use crate::commands::configure::read_named;
 
 const UNLIMITED: &str = include_str!("../../../profiles/unlimited.toml");
 
-/// What no scenario can show of a key that is unlimited.
-const UNTESTED: [(&str, &str); 7] = [
+/// What a key permits if it is unlimited. The scenarios show a part of that at most.
+const RISKS: [(&str, &str); 11] = [
+    ("read", "a user can show a sandbox any of their files"),
+    ("env", "a user can pass any variable in"),
+    ("socket", "a user can let a sandbox use any service's socket"),
+    ("host-port", "a user can let a sandbox reach any port of their loopback"),
     ("allow-host", "a user can allow any host or private address"),
     ("secret", "a user can lend any token"),
     ("github", "a user can lend their GitHub token for any repository and branch"),
@@ -32,6 +37,27 @@ pub fn widest_policy(file: &Path, host: &Host) -> Result<Policy> {
     let text = read_named(file).with_context(|| format!("cannot read {}", file.display()))?;
     let ceiling = blackwall_plan::parse_ceiling(&std::path::absolute(file)?, &text, host)?;
     let mut rules: Vec<_> = ceiling.at_most.iter().filter_map(as_grant).collect();
+    let catalogue = Catalogue::built_in()?;
+    for Rule { value, origin } in &ceiling.at_most {
+        match value {
+            Setting::Env(it) if it.value.is_none() => {
+                let pattern = glob::Pattern::new(&it.name.to_string_lossy())?;
+                let names = catalogue
+                    .decoy_variables()
+                    .filter(|name| it.name != *name && pattern.matches(name));
+                rules.extend(names.map(|name| Rule {
+                    value: Setting::Env(Variable { name: name.into(), value: None }),
+                    origin: origin.clone(),
+                }));
+            }
+            Setting::Socket(path) => ensure!(
+                !host.resolve(path).real.is_dir(),
+                "{origin}: the audit cannot know what will listen in the folder {}; list the sockets themselves",
+                path.display()
+            ),
+            _ => {}
+        }
+    }
     let mut others: Vec<_> = Config::parse("unlimited".as_ref(), UNLIMITED)?
         .rules
         .into_iter()
@@ -70,7 +96,7 @@ fn as_grant(bound: &Rule<Setting>) -> Option<Rule<Setting>> {
 }
 
 pub fn risks(ceiling: &Ceiling) -> Vec<Risk> {
-    let unlimited = UNTESTED.iter().filter(|(key, _)| ceiling.limit(key).is_none());
+    let unlimited = RISKS.iter().filter(|(key, _)| ceiling.limit(key).is_none());
     let unlimited = unlimited
         .map(|(key, why)| Risk { name: format!("`{key}` is unlimited"), why: (*why).into() });
     let writable = ceiling.at_most.iter().filter_map(|rule| match &rule.value {

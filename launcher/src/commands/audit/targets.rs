@@ -116,6 +116,7 @@ impl Audit<'_> {
             format!("{OWN_SANDBOX}{} back end", backend.unwrap_or(Backend::USUAL).name());
         report.subject.policy =
             self.policy.settings().iter().map(|rule| rule.value.to_string()).collect();
+        report.subject.further_policy = super::baseline::further_policy(self.policy);
         report.subject.untrusted = self.policy.trust_notes.clone();
         if let Some(ceiling) = &self.policy.ceiling {
             let bounds = ceiling.summary().into_iter().map(|it| it.value);

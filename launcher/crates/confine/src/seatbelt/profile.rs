@@ -8,7 +8,7 @@ use std::ffi::OsString;
 use std::path::{Path, PathBuf};
 
 use blackwall_plan::{Decision, NetworkRules};
-use blackwall_policy::Destination;
+use blackwall_policy::{Destination, Setting};
 
 use super::arrangement::{Arrangement, Reach};
 use super::tag::Tag;
@@ -154,7 +154,12 @@ impl Profile {
             .keys()
             .filter(|port| matches!(rules.decide(&localhost, **port), Decision::HostPort(_)));
         let any = |why: Option<_>| why.map(|_| "*".to_owned());
-        let reached = [&proxy_port].into_iter().chain(granted).chain(rules.published.keys());
+        // A service of the Mac's may take a published port while the sandbox's own server is down.
+        let own = rules.published.keys().filter(|port| {
+            !matches!(rules.decide(&localhost, **port), Decision::Denied(..))
+                && rules.admits(&Setting::HostPort(**port))
+        });
+        let reached = [&proxy_port].into_iter().chain(granted).chain(own);
         for port in reached.map(u16::to_string).chain(any(rules.shared_loopback.as_ref())) {
             self.add(format!("allow network-outbound (remote tcp \"localhost:{port}\")"));
         }

@@ -13,7 +13,7 @@ use blackwall_policy::config::Config;
 use blackwall_policy::{Backend, PROJECT_FILE, Policy, Rule, Setting};
 use blackwall_store::{State, Writes, placeholder};
 
-use super::ceiling::deployed_ceiling;
+use super::ceiling::{denials_from_above, deployed_ceiling};
 use super::detection::detect_presets;
 use super::saved::{SavedPlace, saved_places};
 
@@ -134,6 +134,9 @@ pub fn load_policy(arguments: Arguments, host: &Host) -> Result<Policy> {
     let places = saved_places(host, writes.state());
     let mut policy =
         Policy { backend: arguments.backend, ..Policy::under(deployed_ceiling(host)?) };
+    if let Some(ceiling) = policy.ceiling.clone() {
+        denials_from_above(&ceiling, &places, host).into_iter().for_each(|it| policy.add(it));
+    }
     if let Some(file) = user_config(host)? {
         add_file(&mut policy, &file, None, host, &writes)?;
     }

@@ -103,6 +103,7 @@ pub struct Permissions {
     pub skip: Vec<String>,
     pub skipped_by: Vec<String>,
     pub chosen: Vec<Condition>,
+    pub unprompted: Vec<Condition>,
     pub trust_variables: BTreeMap<String, String>,
     pub distrusted: Vec<Condition>,
     pub refused_to_root_without: Option<String>,

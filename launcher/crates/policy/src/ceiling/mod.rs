@@ -121,6 +121,13 @@ impl Ceiling {
                 let is_blank = variable.value.as_ref().is_some_and(|it| it.is_empty());
                 self.imposed_line(is_other).or_else(|| unlisted().filter(|_| !is_blank))
             }
+            Setting::Secret(secret)
+                if let Some(bound) = self.imposed_line(|it| {
+                    matches!(it, Setting::Env(it) if it.name == *secret.name && it.value.is_some())
+                }) =>
+            {
+                Some(bound)
+            }
             Setting::Secret(_) | Setting::GitHub(_) if self.permitted.covers(setting) => None,
             Setting::Secret(it) => unlisted()
                 .or_else(|| self.refusal_of_host(&HostPattern::exactly(it.host.clone(), it.port))),

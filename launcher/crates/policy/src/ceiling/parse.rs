@@ -157,6 +157,7 @@ mod tests {
             ("at-most.as = ['claude']", "--as codex", "--as claude"),
             ("always.git = 'read-only'", "--git commit", "--git read-only"),
             ("always.env = ['A=1']", "--env A=2", "--env B"),
+            ("always.env = ['A=1']", "--secret A=x.org", "--secret B=x.org"),
             ("always.private = ['/a']", "-r /a/b", "-r /b"),
             ("always.read = ['/a']\nat-most.read = []", "-r /b", "-r /a"),
         ] {

@@ -28,9 +28,12 @@ pub fn added_to(mut policy: Policy, host: &Host, layers: &Layers) -> Result<Poli
     }
     typed_paths(&mut policy, host, layers)?;
     server_presets(&mut policy, host, layers);
-    if !permissions::are_skipped_by_user(layers) {
+    let are_skipped = permissions::are_skipped_by_user(layers);
+    if !are_skipped {
         mode_of_own_sandbox(&mut policy, host, layers);
-    } else if let Some(ceiling) = &policy.ceiling
+    }
+    if (are_skipped || layers.may_meet(&profile.permissions.unprompted, host))
+        && let Some(ceiling) = &policy.ceiling
         && let Some(bound) = ceiling.refusal_of_real(&Setting::Prompts(false))
     {
         bail!("{}", ceiling.explain("skipping the agent's prompts", bound));

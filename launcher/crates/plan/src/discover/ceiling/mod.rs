@@ -12,7 +12,7 @@ use blackwall_paths::{End, Host, ResolvedPath};
 use blackwall_policy::{Ceiling, Policy, Reason, Rule, Setting};
 pub use implied::{check_agent, keep_within, left_out_notes};
 
-use super::Scope;
+use super::{SavedPlace, Scope};
 use crate::OWN_FOLDER;
 use crate::facts::{Findings, GrantKind, SealKind};
 
@@ -41,18 +41,28 @@ pub fn deployed_ceiling(host: &Host) -> Result<Option<Ceiling>> {
         let names = path.links.iter().map(|link| &link.at).chain([&path.real]);
         names.flat_map(|it| it.ancestors()).filter(|it| *it != "/").try_for_each(check_owner)?;
         let text = read_text(&path.real).with_context(|| format!("cannot read {CEILING_FILE}"))?;
-        parse_ceiling(file, &text, host)
+        // A deployment that was cut short must not lift every limit.
+        ensure!(!text.trim().is_empty(), "{CEILING_FILE} is empty; to have no ceiling, remove it");
+        Ok(placed(Ceiling::parse(file, &text)?, host, other_home(host).as_deref()))
     };
     read().map(Some).context("nothing starts until an administrator has mended the ceiling")
 }
 
-/// A ceiling as it would count for this user, in this project.
+/// A draft of a ceiling, as it would count for this user, in this project.
 pub fn parse_ceiling(name: &Path, text: &str, host: &Host) -> Result<Ceiling> {
-    let mut ceiling = Ceiling::parse(name, text)?;
-    // Otherwise `HOME=/` would make `~` cover every path.
-    let home = other_home(host).filter(|it| it.starts_with(&host.home.real));
+    Ok(placed(Ceiling::parse(name, text)?, host, None))
+}
+
+/// `home` is what `~` stands for in what it grants and permits, if not `HOME`.
+fn placed(mut ceiling: Ceiling, host: &Host, home: Option<&Path>) -> Ceiling {
+    let grants = ceiling.always.rules.iter_mut().filter(|it| !takes_away(&it.value));
+    for path in grants.filter_map(|it| it.value.path_mut()) {
+        if let (Ok(rest), Some(home)) = (path.strip_prefix("~"), home) {
+            *path = home.join(rest);
+        }
+    }
     ceiling.place(|path| {
-        let path = match (path.strip_prefix("~"), &home) {
+        let path = match (path.strip_prefix("~"), home) {
             (Ok(rest), Some(home)) => ResolvedPath::under(home, rest),
             _ => host.resolve(path),
         };
@@ -60,7 +70,30 @@ pub fn parse_ceiling(name: &Path, text: &str, host: &Host) -> Result<Ceiling> {
         (path.end != End::Blocked && path.links.iter().all(|link| is_roots(&link.at)))
             .then_some(path.real)
     });
-    Ok(ceiling)
+    ceiling
+}
+
+fn takes_away(setting: &Setting) -> bool {
+    setting.tightens() || matches!(setting, Setting::Private(_))
+}
+
+/// The ceiling's denials of relative paths, for each folder of the repository that lies above the project.
+pub fn denials_from_above(
+    ceiling: &Ceiling,
+    places: &[SavedPlace],
+    host: &Host,
+) -> Vec<Rule<Setting>> {
+    let outermost = crate::git::outermost_work_tree(host);
+    let around = host.folder.ancestors().take_while(|it| it.starts_with(outermost));
+    let around = around.map(|it| SavedPlace { folder: it.to_owned(), here: it.to_owned() });
+    let twins = places.iter().filter(|it| it.folder != it.here).cloned();
+    let is_relative = |rule: &&Rule<Setting>| {
+        rule.value.clone().path_mut().is_some_and(|it| it.is_relative() && !it.starts_with("~"))
+    };
+    let denials =
+        || ceiling.always.rules.iter().filter(|it| it.value.tightens()).filter(is_relative);
+    let places = around.skip(1).chain(twins);
+    places.flat_map(|place| denials().flat_map(move |it| place.carry(it.clone()))).collect()
 }
 
 /// The real path of the account's own home, if `HOME` names another.
@@ -72,7 +105,7 @@ fn other_home(host: &Host) -> Option<PathBuf> {
 pub fn with_both_homes(policy: &Policy, host: &Host) -> Option<Policy> {
     let (ceiling, mut both) = (policy.ceiling.as_ref()?, None);
     let home = other_home(host)?;
-    for Rule { value, origin } in ceiling.always.rules.iter().filter(|it| it.value.tightens()) {
+    for Rule { value, origin } in ceiling.always.rules.iter().filter(|it| takes_away(&it.value)) {
         let mut value: Setting = value.clone();
         let Some(path) = value.path_mut() else { continue };
         let Ok(rest) = path.strip_prefix("~") else { continue };
