@@ -88,6 +88,7 @@ impl Channel {
     }
 
     /// Ends both directions, even if another process has a copy of this end.
+    #[cfg(target_os = "linux")]
     pub fn close(self) {
         let _ = self.0.shutdown(std::net::Shutdown::Both);
     }
