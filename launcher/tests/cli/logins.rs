@@ -50,6 +50,26 @@ fn a_key_that_was_saved_inside_moves_outside_and_back() {
 }
 
 #[test]
+fn a_key_that_was_saved_inside_is_forgotten_at_sign_out() {
+    const KEY: &str = "sk-a-key-that-was-typed-inside";
+    let file = "~/.claude/.claude.json";
+    for next in ["inside", "outside"] {
+        let scratch = Scratch::new();
+        let record = || scratch.project_state().join("claude.own-keys");
+        run(
+            &scratch,
+            "claude",
+            "outside",
+            &format!(r#"echo '{{"primaryApiKey":"{KEY}"}}' >{file}"#),
+        );
+        run(&scratch, "claude", "outside", &format!("echo {{}} >{file}"));
+        assert!(record().exists());
+        run(&scratch, "claude", next, &format!("! grep primaryApiKey {file}"));
+        assert!(!record().exists());
+    }
+}
+
+#[test]
 fn a_key_for_another_provider_that_was_saved_inside_lasts() {
     let (scratch, file) = (Scratch::new(), "~/.local/share/opencode/auth.json");
     scratch.write(&file[2..], r#"{"anthropic":{"key":"the-users-own-key"}}"#);

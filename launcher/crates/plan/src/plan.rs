@@ -9,7 +9,7 @@ use blackwall_policy::agent::profile::Folder;
 use blackwall_policy::agent::{Profile, settings};
 use blackwall_policy::{Backend, Ceiling, Excess, Origin, Resource, Rule};
 use blackwall_store::placeholder::Shape;
-use blackwall_store::{Digest, State};
+use blackwall_store::{AgentRecord, Digest, State};
 use serde::{Serialize, Serializer};
 use serde_json::Value;
 
@@ -266,6 +266,20 @@ pub struct Output {
 impl Agent {
     pub fn users_dialogs(&self) -> Value {
         self.host_dialogs.as_deref().and_then(settings::read_dialogs).unwrap_or_default().into()
+    }
+
+    /// The API keys that were typed inside and are kept outside, until the agent signs out.
+    pub fn own_keys(&self) -> Option<Value> {
+        let own = settings::read_dialogs(&AgentRecord::OwnKeys.beside(&self.private))?;
+        (!self.has_dropped_its_keys()).then(|| own.into())
+    }
+
+    /// Whether its private file of dialogs holds neither a key nor a stand-in, as after signing out.
+    pub fn has_dropped_its_keys(&self) -> bool {
+        let path = self.profile.dialogs.as_ref().map(|it| self.private.join(&it.file));
+        path.and_then(|it| settings::read_dialogs(&it)).map(Value::Object).is_some_and(|file| {
+            self.profile.key_pointers("dialogs:").all(|pointer| file.pointer(pointer).is_none())
+        })
     }
 
     pub fn host_history(&self) -> Option<&Path> {

@@ -11,7 +11,7 @@ use blackwall_policy::agent::settings::{overlay, read_dialogs};
 use blackwall_store::AgentRecord;
 use serde_json::{Value, json};
 
-use super::text_of;
+use super::{if_present, text_of};
 
 fn private(agent: &Agent) -> Option<(PathBuf, Value)> {
     let path = agent.private.join(&agent.profile.dialogs.as_ref()?.file);
@@ -39,13 +39,21 @@ pub fn keep(agent: &Agent) -> Result<()> {
     Ok(())
 }
 
+pub fn forget_if_signed_out(agent: &Agent) -> Result<()> {
+    let record = AgentRecord::OwnKeys.beside(&agent.private);
+    if record.exists() && agent.has_dropped_its_keys() {
+        if_present(std::fs::remove_file(record))?;
+    }
+    Ok(())
+}
+
 /// For a launch whose login is inside.
 pub fn give_back(agent: &Agent) -> Result<()> {
-    let record = AgentRecord::OwnKeys.beside(&agent.private);
-    if let Some((own, (path, mut private))) = read_dialogs(&record).zip(private(agent)) {
-        overlay(&mut private, own.into());
+    forget_if_signed_out(agent)?;
+    if let Some((own, (path, mut private))) = agent.own_keys().zip(private(agent)) {
+        overlay(&mut private, own);
         save(&path, &text_of(&private), 0o600)?;
-        std::fs::remove_file(record)?;
+        std::fs::remove_file(AgentRecord::OwnKeys.beside(&agent.private))?;
     }
     Ok(())
 }

@@ -28,41 +28,81 @@ pub fn put_in(
     let turn = File::open(agent.private.parent().unwrap_or(&agent.private))?;
     turn.lock()?;
     folder.remove_unless_file(name)?;
-    let (shared, marker) = (AgentRecord::Login.beside(&agent.private), &login.marker);
-    let split = |file| split(file, &login.layout.shown);
-    let (path, was_copied) = (agent.private.join(name), shared.try_exists()?);
-    let mut made_inside = Map::new();
-    if was_copied {
-        if let Some(users) = login.users.as_deref().and_then(BrokeredLogin::read) {
-            made_inside = without(split(BrokeredLogin::read(&path)).1, &users);
-        }
-        // It may have been refreshed inside, or the user may have signed out since.
-        match agent.host_login {
-            Some(_) => login::share(agent, &Credentials::default(), Moment::AfterStart)?,
-            None => folder.remove(name)?,
-        }
-    }
+    let (shared, path) = (AgentRecord::Login.beside(&agent.private), agent.private.join(name));
+    let made_inside =
+        shared.try_exists()?.then(|| settle_copy(agent, login, name, folder)).transpose()?;
     let before = BrokeredLogin::read(&path);
-    let (shown, rest) = split(before.clone());
-    let users = split(login.users.as_deref().and_then(BrokeredLogin::read)).0;
+    let (shown, rest) = split(before.clone(), &login.layout.shown);
+    update_own_login(agent, login, credentials, &shown, &path)?;
+
+    let parked = AgentRecord::OtherLogins.beside(&agent.private);
+    let mut others = BrokeredLogin::read(&parked).unwrap_or(Map::new().into());
+    overlay(&mut others, made_inside.unwrap_or(rest).into());
+    let mut after = split(Some(others), &login.layout.shown).1;
+    let account = credentials.conceal(&text_of(&concealed_account(login, shown)));
+    after.extend(serde_json::from_slice::<Map<_, _>>(&account)?);
+    // A release that knows no stand-ins finds no record then, and so never takes one for a refreshed token.
+    if_present(fs::remove_file(shared))?;
+    if after.is_empty() {
+        folder.remove(name)?;
+    } else if before.as_ref().and_then(Value::as_object) != Some(&after) {
+        save_in(folder, name, &text_of(&after.into()))?;
+    }
+    if_present(fs::remove_file(parked))?;
+    let state = if login.is_for_sign_in || !login.is_signed_in { OPEN } else { CLOSED };
+    if if_present(fs::read(&login.marker))?.as_deref() != Some(state) {
+        save(&login.marker, state, 0o600)?;
+    }
+    Ok(turn.unlock()?)
+}
+
+/// Ends the sharing of a real login that an earlier launch copied in. Returns the other logins, such as
+/// those to MCP servers, that were added to the copy.
+fn settle_copy(
+    agent: &Agent,
+    login: &BrokeredLogin,
+    name: &Path,
+    folder: &Tree,
+) -> Result<Map<String, Value>> {
+    let others = split(BrokeredLogin::read(&agent.private.join(name)), &login.layout.shown).1;
+    let users = login.users.as_deref().and_then(BrokeredLogin::read);
+    let made_inside = users.map(|users| without(others, &users)).unwrap_or_default();
+    // It may have been refreshed inside, or the user may have signed out since.
+    match agent.host_login {
+        Some(_) => login::share(agent, &Credentials::default(), Moment::AfterStart)?,
+        None => folder.remove(name)?,
+    }
+    Ok(made_inside)
+}
+
+/// Saves outside what the agent has signed in with, or forgets it if the agent has signed out. `shown` is
+/// the account in the private file, which is at `path`.
+fn update_own_login(
+    agent: &Agent,
+    login: &BrokeredLogin,
+    credentials: &Credentials,
+    shown: &Value,
+    path: &Path,
+) -> Result<()> {
+    let users = users_account(login);
     let (own_tokens, users_tokens) =
-        (real_tokens(&shown, login, credentials), real_tokens(&users, login, credentials));
+        (real_tokens(shown, login, credentials), real_tokens(&users, login, credentials));
     let is_believed = BrokeredLogin::is_believed(&agent.private);
+    own_keys::forget_if_signed_out(agent)?;
     if is_believed {
         own_keys::keep(agent)?;
     }
     if is_believed && own_tokens.iter().any(|it| !users_tokens.contains(it)) {
-        blackwall_store::store(&login.own, &text_of(&shown))?;
-    } else if !path.exists() && marker.exists() && !agent.adopts_login {
-        // The agent has signed out.
+        blackwall_store::store(&login.own, &text_of(shown))?;
+    } else if !path.exists() && login.marker.exists() && !agent.adopts_login {
         if_present(fs::remove_file(&login.own))?;
     }
-    let parked = AgentRecord::OtherLogins.beside(&agent.private);
-    let mut all = BrokeredLogin::read(&parked).unwrap_or(Map::new().into());
-    overlay(&mut all, if was_copied { made_inside } else { rest }.into());
-    let mut rest = split(Some(all)).1;
-    let own = BrokeredLogin::read(&login.own);
-    let mut wanted = match own {
+    Ok(())
+}
+
+/// The account that counts now, with stand-ins for its tokens.
+fn concealed_account(login: &BrokeredLogin, shown: Value) -> Value {
+    let mut account = match BrokeredLogin::read(&login.own) {
         // The agent knows more of its account than the broker was told.
         Some(own)
             if shown.pointer(&login.layout.access).is_some_and(|it| *it == *login.access)
@@ -70,24 +110,15 @@ pub fn put_in(
         {
             shown
         }
-        Some(own) => split(Some(own)).0,
-        None => users,
+        Some(own) => split(Some(own), &login.layout.shown).0,
+        None => users_account(login),
     };
-    login.conceal(&mut wanted);
-    rest.extend(serde_json::from_slice::<Map<_, _>>(&credentials.conceal(&text_of(&wanted)))?);
-    // A release that knows no stand-ins finds no record then, and so never takes one for a refreshed token.
-    if_present(fs::remove_file(shared))?;
-    if rest.is_empty() {
-        folder.remove(name)?;
-    } else if before.as_ref().and_then(Value::as_object) != Some(&rest) {
-        save_in(folder, name, &text_of(&rest.into()))?;
-    }
-    if_present(fs::remove_file(parked))?;
-    let state = if login.is_for_sign_in || !login.is_signed_in { OPEN } else { CLOSED };
-    if if_present(fs::read(marker))?.as_deref() != Some(state) {
-        save(marker, state, 0o600)?;
-    }
-    Ok(turn.unlock()?)
+    login.conceal(&mut account);
+    account
+}
+
+fn users_account(login: &BrokeredLogin) -> Value {
+    split(login.users.as_deref().and_then(BrokeredLogin::read), &login.layout.shown).0
 }
 
 /// For a launch whose login is inside, after one whose login was not.

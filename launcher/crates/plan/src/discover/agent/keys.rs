@@ -166,9 +166,8 @@ fn dialogs(layers: &Layers, agent: &Agent) -> Vec<Value> {
     let has_oauth = agent.profile.login.iter().any(|it| it.oauth.is_some());
     let private = agent.profile.dialogs.iter().map(|it| agent.private.join(&it.file));
     let private = private.filter(|_| has_oauth && BrokeredLogin::is_believed(&agent.private));
-    let others = private.chain([AgentRecord::OwnKeys.beside(&agent.private)]);
-    let others = others.filter_map(|it| read_dialogs(&it)).map(Value::Object);
-    [layers.trusted.dialogs.clone()].into_iter().chain(others).collect()
+    let private = private.filter_map(|it| read_dialogs(&it)).map(Value::Object);
+    [layers.trusted.dialogs.clone()].into_iter().chain(private).chain(agent.own_keys()).collect()
 }
 
 fn logins(layers: &Layers, agent: &Agent) -> Vec<Value> {
