@@ -31,7 +31,16 @@ pub const SYSTEM_PATH: &str = "/usr/local/bin:/usr/bin:/bin";
 pub struct Scratch {
     pub home: PathBuf,
     pub project: PathBuf,
-    _folder: tempfile::TempDir,
+    folder: tempfile::TempDir,
+}
+
+impl Drop for Scratch {
+    /// Overlays and some package caches leave folders that their owner must open before removing them.
+    fn drop(&mut self) {
+        if fs::remove_dir_all(self.folder.path()).is_err() {
+            drop(Command::new("chmod").args(["-R", "u+rwX"]).arg(self.folder.path()).output());
+        }
+    }
 }
 
 impl Scratch {
@@ -42,7 +51,7 @@ impl Scratch {
         let home = folder.path().canonicalize().unwrap().join("home");
         let project = home.join("project");
         fs::create_dir_all(&project).unwrap();
-        Self { home, project, _folder: folder }
+        Self { home, project, folder }
     }
 
     pub fn with_repository() -> Self {
