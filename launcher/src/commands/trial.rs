@@ -134,7 +134,7 @@ fn launch_with(state: &State, real: &Plan, host: &Host, argument: &str) -> Resul
         drafted.layers = Draft::enter(&state.folder().real, "trial")?.layers(&drafted.tops)?;
     }
 
-    let mut sandbox = Sandbox::start(&plan, host)?;
+    let mut sandbox = Sandbox::start(&plan, host, &mut Vec::new())?;
     let ending = sandbox.wait(Vec::new(), &mut ());
     sandbox.finish();
     let status = ending?.status;

@@ -36,6 +36,7 @@ fn main() {
         ("a_saved_port_that_is_busy_is_a_warning", ports::saved_and_busy),
         ("ports_open_and_close_in_a_running_sandbox", ports::allowed_meanwhile),
         ("a_missing_port_is_hinted_at", ports::hints),
+        ("a_port_that_is_taken_back_is_free_for_the_host", ports::freed),
         ("a_launch_ends_though_its_port_is_being_called", ports::called_at_the_end),
         ("a_socket_outlives_its_servers_restart", ports::restarted_server),
         ("a_whole_https_url_is_fetched_and_its_server_checked", forwarding::whole_https_url),

@@ -43,6 +43,19 @@ pub fn saved_and_busy() {
     first.end().success();
 }
 
+pub fn freed() {
+    for backend in ["native", "bwrap"] {
+        let scratch = Scratch::new();
+        scratch.printed(&["allow", "--publish", "8190"]);
+        let session = Session::start(&scratch, &["--backend", backend, "--snapshot"]);
+        let is_free = || TcpListener::bind("127.0.0.1:8190").is_ok();
+        assert!(!is_free());
+        scratch.printed(&["allow", "--remove", "--publish", "8190"]);
+        eventually("the port was free", is_free);
+        session.end().success();
+    }
+}
+
 pub fn allowed_meanwhile() {
     let (scratch, _on_host) =
         (Scratch::new(), [8185, 8186].map(|it| TcpListener::bind(("127.0.0.1", it)).unwrap()));
@@ -108,6 +121,6 @@ pub fn called_at_the_end() {
             drop(TcpStream::connect("127.0.0.1:6701"));
             std::thread::sleep(std::time::Duration::from_micros(200));
         }
-        assert!(launcher.wait().unwrap().success(), "the launcher did not end");
+        assert!(launcher.wait().unwrap().success(), "the launch failed, or did not end");
     }
 }

@@ -26,7 +26,7 @@ use blackwall_plan::{Access, Plan};
 use blackwall_store::placeholder::{self, Shape};
 use job::Inheritance;
 pub use limits::BackendInfo;
-pub use supervisor::{Ending, Observer, Sandbox};
+pub use supervisor::{Ending, Listeners, Observer, Sandbox};
 
 /// Acts as a back end's helper if this process was started under the name of one.
 pub fn act_as_helper() -> Option<ExitCode> {
@@ -77,16 +77,17 @@ fn refuse_folders_as_streams() -> Result<()> {
 }
 
 impl Sandbox {
-    /// Starts the sandbox. The process must have no threads yet.
+    /// Starts the sandbox. The process must have no threads yet. It keeps `listeners`, of which the
+    /// sandbox's first process gets no copy.
     #[cfg_attr(not(target_os = "linux"), expect(unused_variables))]
-    pub fn start(plan: &Plan, host: &Host) -> Result<Self> {
+    pub fn start(plan: &Plan, host: &Host, listeners: &mut Listeners) -> Result<Self> {
         refuse_folders_as_streams()?;
         #[cfg_attr(not(target_os = "linux"), expect(unused_mut))]
         let mut inheritance = Inheritance::take(terminal::Terminal::controlling())?;
         let started = match plan.is_for_mac() {
             true => seatbelt::start(plan, &inheritance)?,
             #[cfg(target_os = "linux")]
-            false => linux::start(plan, host, &mut inheritance)?,
+            false => linux::start(plan, host, &mut inheritance, listeners)?,
             #[cfg(not(target_os = "linux"))]
             false => anyhow::bail!("that back end needs Linux; drop --backend"),
         };

@@ -21,14 +21,17 @@ use super::terminal::Terminal;
 
 const TICK: Timespec = Timespec { tv_sec: 1, tv_nsec: 0 };
 
+/// Sockets for the proxy that were made outside. A fork of the launcher must close its copies, or a port
+/// stays taken after the launcher has given it up.
+pub type Listeners = Vec<(ListenerKind, OwnedFd)>;
+
 /// What a back end hands over once its first process has begun.
 pub(super) struct Started {
     pub first: Pid,
     pub channel: Channel,
     pub info: BackendInfo,
     pub handle: Option<SandboxHandle>,
-    /// Sockets for the proxy that were made outside.
-    pub listeners: Vec<(ListenerKind, OwnedFd)>,
+    pub listeners: Listeners,
     /// The locks on placeholders that were made outside.
     pub locks: Vec<OwnedFd>,
     #[cfg(target_os = "linux")]
@@ -161,11 +164,7 @@ impl Sandbox {
 
     /// Waits until no process of the sandbox is left. The observer gets each of `listeners`, and of the
     /// sandbox's own, once it is first needed.
-    pub fn wait(
-        &mut self,
-        listeners: Vec<(ListenerKind, OwnedFd)>,
-        observer: &mut impl Observer,
-    ) -> Result<Ending> {
+    pub fn wait(&mut self, listeners: Listeners, observer: &mut impl Observer) -> Result<Ending> {
         self.started.listeners.extend(listeners);
         loop {
             // The channel is looked at first and served last, so its end leaves no connection unseen.

@@ -163,7 +163,7 @@ impl<'a> Session<'a> {
         // Otherwise the record is made while the command starts, and so costs the launch nothing.
         let mut record =
             if record::goes_to_syslog(&self.plan) { self.begin_record()? } else { None };
-        let mut sandbox = Sandbox::start(&self.plan, self.host)
+        let mut sandbox = Sandbox::start(&self.plan, self.host, &mut listeners)
             .inspect_err(|_| record.iter_mut().for_each(|it| it.end(None, Default::default())))?;
         self.recording.iter_mut().for_each(Recording::sandbox_has_started);
         let project = open_folder(&self.plan.project);

@@ -1,15 +1,14 @@
 //! The ports inside that the host can reach.
 
-use std::os::fd::OwnedFd;
-
 use anyhow::{Result, bail};
+use blackwall_confine::Listeners;
 use blackwall_messages::{say, some_of};
 use blackwall_plan::Plan;
 use blackwall_policy::{Origin, Rule};
 use blackwall_proxy::{ListenerKind, check_unused, listen_on_host};
 
 /// Listens at each published port. A file's rule serves many launches at once, so its port may be busy.
-pub fn listen(plan: &mut Plan) -> Result<Vec<(ListenerKind, OwnedFd)>> {
+pub fn listen(plan: &mut Plan) -> Result<Listeners> {
     let (mut listeners, mut busy) = (Vec::new(), Vec::new());
     let is_for_mac = plan.is_for_mac();
     let other =

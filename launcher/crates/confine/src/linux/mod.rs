@@ -40,9 +40,14 @@ use obstacle::Obstacle;
 
 use super::BackendInfo;
 use super::job::Inheritance;
-use super::supervisor::Started;
+use super::supervisor::{Listeners, Started};
 
-pub(super) fn start(plan: &Plan, host: &Host, inheritance: &mut Inheritance) -> Result<Started> {
+pub(super) fn start(
+    plan: &Plan,
+    host: &Host,
+    inheritance: &mut Inheritance,
+    listeners: &mut Listeners,
+) -> Result<Started> {
     let mut groups = Groups::default();
     for (&resource, Rule { value, origin }) in &plan.limits {
         let own = &mut inheritance.limits;
@@ -57,18 +62,23 @@ pub(super) fn start(plan: &Plan, host: &Host, inheritance: &mut Inheritance) -> 
         }
     }
     groups.join()?;
-    let started = start_either(plan, host, inheritance);
+    let started = start_either(plan, host, inheritance, listeners);
     let is_bwrap = started.as_ref().is_ok_and(|it| it.info.backend == Backend::Bwrap);
     groups.leave(1 + u64::from(is_bwrap))?;
     Ok(Started { groups, ..started? })
 }
 
-fn start_either(plan: &Plan, host: &Host, inheritance: &Inheritance) -> Result<Started> {
+fn start_either(
+    plan: &Plan,
+    host: &Host,
+    inheritance: &Inheritance,
+    listeners: &mut Listeners,
+) -> Result<Started> {
     let sockets = sockets::bound_on_host()?;
     if plan.backend == Some(Backend::Bwrap) {
         return bwrap::start(plan, host, inheritance, &sockets);
     }
-    let refusal = match native::start(plan, inheritance, &sockets) {
+    let refusal = match native::start(plan, inheritance, &sockets, listeners) {
         Ok(started) => return Ok(started),
         Err(refusal) if refusal.is::<OtherCause>() => {
             return Err(refusal.downcast::<OtherCause>()?.0);

@@ -14,7 +14,7 @@ use super::init::{self, Mounts};
 use super::{afresh, network};
 use crate::channel::Channel;
 use crate::job::{Inheritance, explain_fork, fail};
-use crate::supervisor::{Started, await_beginning};
+use crate::supervisor::{Listeners, Started, await_beginning};
 
 /// A failure that has nothing to do with namespaces.
 #[derive(Debug)]
@@ -31,6 +31,7 @@ pub fn start(
     plan: &Plan,
     inheritance: &Inheritance,
     host_sockets: &BTreeSet<PathBuf>,
+    listeners: &mut Listeners,
 ) -> Result<Started> {
     let (uid, gid) = (process::geteuid(), process::getegid());
     let other = |error| anyhow::Error::msg(OtherCause(error));
@@ -50,6 +51,7 @@ pub fn start(
     });
     let Some(first) = forked? else {
         drop((channel, asking));
+        listeners.clear();
         // A launcher that died before this call shows as a closed channel.
         let entered = process::set_parent_process_death_signal(Some(Signal::KILL))
             .map_err(Into::into)
