@@ -244,6 +244,16 @@ fn a_draft_is_audited_on_the_widest_policy_that_it_permits() {
 }
 
 #[test]
+fn a_draft_may_permit_the_usual_folders() {
+    let scratch = Scratch::new();
+    scratch
+        .write("project/draft.toml", "[at-most]\nwrite = ['~/code']\nread = ['~/.cargo/registry']");
+    let words =
+        ["--ceiling", "draft.toml", "work.warm-cache", "process.message-control-characters"];
+    assert_eq!(ids(&audit(&scratch, &words, 0), Verdict::Pass).len(), 2);
+}
+
+#[test]
 fn a_ceiling_is_made_from_managed_settings() {
     let machine = Machine::new();
     let managed = r#"{"permissions": {"disableBypassPermissionsMode": "disable", "deny": ["Read(~/.aws/**)"]},

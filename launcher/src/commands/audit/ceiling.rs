@@ -1,6 +1,6 @@
 //! `audit --ceiling`: the widest policy that a draft of a ceiling permits.
 
-use std::path::Path;
+use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result, ensure};
 use blackwall_paths::Host;
@@ -76,10 +76,18 @@ pub fn widest_policy(file: &Path, host: &Host) -> Result<Policy> {
     let mut policy = Policy::under(Some(ceiling));
     rules.into_iter().for_each(|rule| policy.add(rule));
     // A `read` in a writable folder would only take away.
-    let writable: Vec<_> =
-        policy.write.iter().map(|it| it.value.clone()).chain([".".into()]).collect();
+    let granted = policy.write.iter().map(|it| it.value.clone()).chain([".".into()]);
+    let writable: Vec<_> = granted.chain(warm_caches(&policy, host)).collect();
     policy.read.retain(|it| !writable.iter().any(|above| it.value.starts_with(above)));
     Ok(policy)
+}
+
+/// The package caches that a sandbox sees whole and can write over, where they lie in a lab.
+fn warm_caches(policy: &Policy, host: &Host) -> Vec<PathBuf> {
+    let bare = Host::new(Default::default(), host.folder.clone(), &host.home.real);
+    let caches =
+        Preset::all().iter().filter(|it| policy.uses(it)).flat_map(|it| it.caches.values());
+    caches.filter(|it| it.warm).filter_map(|it| it.at.on(&bare, policy.is_for_mac())).collect()
 }
 
 /// A rule that takes all that a bound gives. The strict modes are in every policy already.
