@@ -1,7 +1,8 @@
 //! Every command in the manual is run, page by page and in order, on a machine with no network.
 //!
-//! The agents are stand-ins. An audit gets a filter and a search one case, unless `BLACKWALL_TEST_WHOLE` is
-//! set. `manual.toml` lists the commands that end with another status than 0, and those that are not run.
+//! The agents are stand-ins. An audit gets a filter and a search one case, unless `BLACKWALL_TEST_WHOLE` names
+//! a build to run them whole. `manual.toml` lists the commands that end with another status than 0, and those
+//! that are not run.
 
 use std::path::Path;
 
@@ -83,10 +84,9 @@ fn follow(name: &str, page: &str, expected: &Expected) -> Vec<String> {
         return Vec::new();
     }
     let machine = Machine::new();
-    let shortening =
-        if std::env::var_os("BLACKWALL_TEST_WHOLE").is_some() { "" } else { SHORTENING };
-    machine
-        .write_program("../tools/blackwall", &format!("{shortening}\nexec {BLACKWALL:?} \"$@\""));
+    let (shortening, program) =
+        std::env::var("BLACKWALL_TEST_WHOLE").map_or((SHORTENING, BLACKWALL.into()), |it| ("", it));
+    machine.write_program("../tools/blackwall", &format!("{shortening}\nexec {program:?} \"$@\""));
     let tools = machine.home.with_file_name("tools");
     let own_setup = expected.setup_for.get(name).map_or("", String::as_str);
     let mut script = format!(
