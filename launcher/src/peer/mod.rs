@@ -85,8 +85,9 @@ impl<'a> Peer<'a> {
             self.launch_with(self.settings.given.clone(), self.recipe.unrestricted.clone())?;
         own.words[0] = self.recipe.name.to_owned();
         own.variables.extend(self.recipe.unrestricted_variables.clone());
-        let Launch { prefix, folders, files, sockets, .. } = launch;
-        Ok(Launch { prefix, folders, files, sockets, is_foreign: false, ..own })
+        own.variables.extend(launch.variables);
+        let Launch { words, driver, variables, search_path, documents, covered, .. } = own;
+        Ok(Launch { words, driver, variables, search_path, documents, covered, ..launch })
     }
 
     fn launch_with(&self, given: Value, more: Vec<String>) -> Result<Launch, String> {
