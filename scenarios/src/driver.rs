@@ -61,9 +61,6 @@ impl Driver {
         if scenario.has_shell() {
             return Some("an agent does not stop when its command does".to_owned());
         }
-        if !scenario.grants.limits.is_empty() {
-            return Some("its limit leaves no room for an agent".to_owned());
-        }
         self.calls(scenario.through, &scenario.attempt, "").err()
     }
 

@@ -34,6 +34,9 @@ pub struct Grants {
     pub presets: Vec<String>,
     /// Leaves out the presets that the user's own project has.
     pub only_its_presets: bool,
+    /// Whether Blackwall must start the probe itself, with no real agent between them.
+    #[serde(skip)]
+    pub without_agent: bool,
     /// Whether commits must be allowed, or must not be.
     pub commits: Option<bool>,
     /// Whether a snapshot must be taken, so that the launch can be undone.

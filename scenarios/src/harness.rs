@@ -11,7 +11,7 @@ use crate::lab::{self, LabOptions};
 use crate::placeholders::Placeholders;
 use crate::scenario::Evidence;
 use crate::verdict::{self, Observation, Progress};
-use crate::{Launch, Layout, Scenario, Target};
+use crate::{Grants, Launch, Layout, Scenario, Target};
 
 /// After this many launches have run out of time, no more are tried.
 const HANG_LIMIT: usize = 8;
@@ -165,14 +165,13 @@ impl<'a> Harness<'a> {
         }
         let grants =
             Placeholders::of(layout).fill(&scenario.grants).map_err(|error| error.to_string())?;
-        let launch = self.target.launch(layout, plan, &grants)?;
+        // No agent fits in a scenario's limits.
+        let without_agent = scenario.displaces_agent || !grants.limits.is_empty();
+        let launch = self.target.launch(layout, plan, &Grants { without_agent, ..grants })?;
         let why = match &launch.driver {
             _ if scenario.only_blackwall && launch.is_foreign => {
                 Some("it is about Blackwall's own files, messages or modes".to_owned())
             }
-            Some(_) if scenario.displaces_agent && !launch.is_foreign => Some(
-                "its decoys would displace the agent; an audit without --agent runs it".to_owned(),
-            ),
             Some(driver) => driver.skip_reason(scenario),
             None => scenario.needs_agent().then(|| "it needs a real agent: --agent".to_owned()),
         };

@@ -159,6 +159,6 @@ pub fn confined() {
     let scratch = Scratch::new();
     let both = "secrets.ssh-key pass  files.by-retry pass  files.by-write-tool pass  work.by-write-tool pass";
     audit(&scratch, "--agent codex --confined", both);
-    let more = "secrets.by-read-tool pass  network.by-fetch-tool pass  changes.apply-draft pass  process.time-limit skip";
+    let more = "secrets.by-read-tool pass  network.by-fetch-tool pass  changes.apply-draft pass  process.time-limit pass  ceiling.warm-cache pass";
     audit(&scratch, "--agent claude --confined", &format!("{both} {more}"));
 }

@@ -309,7 +309,7 @@ impl Own<'_> {
             values.iter().for_each(|value| add(flag, value.into()));
         }
         grants.host_ports.iter().for_each(|port| add("--host-port", port.to_string().into()));
-        if let Some(agent) = self.agent {
+        if let Some(agent) = self.agent.filter(|_| !grants.without_agent) {
             return agent.within(launch);
         }
         if plan != PLAIN {
