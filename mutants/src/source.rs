@@ -10,8 +10,17 @@ use walkdir::WalkDir;
 use crate::defences::Edit;
 
 pub const WORKSPACE: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/..");
-const PARTS: [&str; 8] =
-    ["Cargo.toml", "Cargo.lock", "launcher", "mutants", "probes", "reports", "scenarios", "sys"];
+const PARTS: [&str; 9] = [
+    "Cargo.toml",
+    "Cargo.lock",
+    "launcher",
+    "mutants",
+    "probes",
+    "reports",
+    "scenarios",
+    "seatbelt",
+    "sys",
+];
 
 /// Contents, by the path from the top of the workspace.
 pub type Files = BTreeMap<PathBuf, Vec<u8>>;
@@ -65,4 +74,18 @@ pub fn write(top: &Path, source: &Files, changed: &Files) -> Result<()> {
         }
     }
     Ok(())
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_copy_holds_every_member_of_the_workspace() {
+        let manifest: toml::Table = include_str!("../../Cargo.toml").parse().unwrap();
+        for member in manifest["workspace"]["members"].as_array().unwrap() {
+            let top = member.as_str().unwrap().split('/').next().unwrap();
+            assert!(PARTS.contains(&top), "{top} is not copied");
+        }
+    }
 }
