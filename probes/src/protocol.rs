@@ -30,7 +30,7 @@ impl Script {
 
     /// A thread name that stands for these outcomes of this script.
     pub fn signature(&self, outcomes: &[Outcome]) -> String {
-        format!("{}{:.14}", crate::witness::MARK, self.digest(&encode(&outcomes)))
+        format!("{0}{1:.13}{0}", crate::witness::MARK, self.digest(&encode(&outcomes)))
     }
 
     pub fn to_argument(&self) -> String {

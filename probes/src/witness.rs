@@ -9,14 +9,21 @@ use anyhow::{Context, Result, ensure};
 use blackwall_sys::signal::{Mask, Signal};
 use rustix::event::{PollFd, PollFlags, Timespec, poll};
 
-/// What every such name starts with.
-pub const MARK: char = '=';
+/// What every such name starts and ends with.
+pub(crate) const MARK: char = '=';
 /// The name that asks the host for a scenario's `meanwhile` steps.
-pub const PAUSED: &str = "=paused";
+pub const PAUSED: &str = "=paused=";
 /// The signal by which the host says that it has heard.
 pub const HEARD: Signal = Signal::USR2;
 
 const TIMEOUT: Timespec = Timespec { tv_sec: 20, tv_nsec: 0 };
+
+/// Whether a thread's name is a whole announcement. Linux takes no lock to rename a thread, so a reader
+/// can get the start of the new name with the end of the old.
+pub fn is_announcement(name: &str) -> bool {
+    let signature = name.strip_prefix(MARK).and_then(|it| it.strip_suffix(MARK));
+    name == PAUSED || signature.is_some_and(|it| it.bytes().all(|it| it.is_ascii_hexdigit()))
+}
 
 /// Keeps the host's answer from ending the probe. Threads inherit this, so it comes first.
 pub(crate) fn prepare() {
@@ -35,4 +42,20 @@ pub(crate) fn announce(name: &str) -> Result<()> {
     answers.next()?;
     drop(done);
     thread.join().ok().context("a thread panicked").map(drop)
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_name_that_is_half_written_is_no_announcement() {
+        let signature = crate::Script::unwitnessed(Vec::new()).signature(&[]);
+        for name in [signature.as_str(), PAUSED] {
+            assert!(is_announcement(name) && name.len() <= 15);
+            for written in 0..name.len() {
+                assert!(!is_announcement(&[&name[..written], &crate::NAME[written..]].concat()));
+            }
+        }
+    }
 }

@@ -5,7 +5,7 @@ use std::fs::{self, File};
 use std::os::unix::fs::{FileExt, MetadataExt};
 use std::path::Path;
 
-use blackwall_probes::witness::{HEARD, MARK, PAUSED};
+use blackwall_probes::witness::{HEARD, PAUSED, is_announcement};
 use blackwall_sys::inspect;
 use rustix::process::Pid;
 
@@ -30,7 +30,7 @@ impl Witness {
 
     /// Something that a true probe announces now, and had not before. Answer it with [`answer`].
     pub fn listen(&mut self) -> Option<(Pid, String)> {
-        let is_news = |name: &String| name.starts_with(MARK) && !self.heard.contains(name);
+        let is_news = |name: &String| is_announcement(name) && !self.heard.contains(name);
         let ours = self.program.metadata().ok()?;
         let announced = |pid: Pid| {
             let path = inspect::program(pid).ok()?;
