@@ -89,8 +89,9 @@ fn follow(name: &str, page: &str, expected: &Expected) -> Vec<String> {
     machine.write_program("../tools/blackwall", &format!("{shortening}\nexec {program:?} \"$@\""));
     let tools = machine.home.with_file_name("tools");
     let own_setup = expected.setup_for.get(name).map_or("", String::as_str);
+    // For root, bubblewrap's own /proc has parts masked, and no sandbox can then mount another.
     let mut script = format!(
-        "set -e\n[ \"$(ip -o link | wc -l)\" = 1 ]\n{}\n{own_setup}\nset +e\n",
+        "set -e\nmount -t proc proc /proc\n[ \"$(ip -o link | wc -l)\" = 1 ]\n{}\n{own_setup}\nset +e\n",
         expected.setup
     );
     for (number, command) in commands.iter().enumerate() {
@@ -107,16 +108,7 @@ fn follow(name: &str, page: &str, expected: &Expected) -> Vec<String> {
             &format!("PATH={path}\n{{\n{user}{command}\n}} >~/../said-{number} 2>&1\necho $?\n");
     }
     let output = machine
-        .start(&[
-            "--unshare-net",
-            "--unshare-pid",
-            "--as-pid-1",
-            "--proc",
-            "/proc",
-            "bash",
-            "-c",
-            &script,
-        ])
+        .start(&["--unshare-net", "--unshare-pid", "--as-pid-1", "bash", "-c", &script])
         .output()
         .unwrap();
     let statuses: Vec<u8> =
