@@ -37,9 +37,7 @@ pub struct Scratch {
 impl Drop for Scratch {
     /// Overlays and some package caches leave folders that their owner must open before removing them.
     fn drop(&mut self) {
-        if fs::remove_dir_all(self.folder.path()).is_err() {
-            drop(Command::new("chmod").args(["-R", "u+rwX"]).arg(self.folder.path()).output());
-        }
+        drop(blackwall_paths::files::remove_all(self.folder.path()));
     }
 }
 
