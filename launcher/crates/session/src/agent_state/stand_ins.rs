@@ -33,13 +33,14 @@ pub fn put_in(
         shared.try_exists()?.then(|| settle_copy(agent, login, name, folder)).transpose()?;
     let before = BrokeredLogin::read(&path);
     let (shown, rest) = split(before.clone(), &login.layout.shown);
-    update_own_login(agent, login, credentials, &shown, &path)?;
+    let users = split(login.users.as_deref().and_then(BrokeredLogin::read), &login.layout.shown).0;
+    update_own_login(agent, login, credentials, &shown, &users, &path)?;
 
     let parked = AgentRecord::OtherLogins.beside(&agent.private);
     let mut others = BrokeredLogin::read(&parked).unwrap_or(Map::new().into());
     overlay(&mut others, made_inside.unwrap_or(rest).into());
     let mut after = split(Some(others), &login.layout.shown).1;
-    let account = credentials.conceal(&text_of(&concealed_account(login, shown)));
+    let account = credentials.conceal(&text_of(&concealed_account(login, shown, users)));
     after.extend(serde_json::from_slice::<Map<_, _>>(&account)?);
     // A release that knows no stand-ins finds no record then, and so never takes one for a refreshed token.
     if_present(fs::remove_file(shared))?;
@@ -82,11 +83,11 @@ fn update_own_login(
     login: &BrokeredLogin,
     credentials: &Credentials,
     shown: &Value,
+    users: &Value,
     path: &Path,
 ) -> Result<()> {
-    let users = users_account(login);
     let (own_tokens, users_tokens) =
-        (real_tokens(shown, login, credentials), real_tokens(&users, login, credentials));
+        (real_tokens(shown, login, credentials), real_tokens(users, login, credentials));
     let is_believed = BrokeredLogin::is_believed(&agent.private);
     own_keys::forget_if_signed_out(agent)?;
     if is_believed {
@@ -101,7 +102,7 @@ fn update_own_login(
 }
 
 /// The account that counts now, with stand-ins for its tokens.
-fn concealed_account(login: &BrokeredLogin, shown: Value) -> Value {
+fn concealed_account(login: &BrokeredLogin, shown: Value, users: Value) -> Value {
     let mut account = match BrokeredLogin::read(&login.own) {
         // The agent knows more of its account than the broker was told.
         Some(own)
@@ -111,14 +112,10 @@ fn concealed_account(login: &BrokeredLogin, shown: Value) -> Value {
             shown
         }
         Some(own) => split(Some(own), &login.layout.shown).0,
-        None => users_account(login),
+        None => users,
     };
     login.conceal(&mut account);
     account
-}
-
-fn users_account(login: &BrokeredLogin) -> Value {
-    split(login.users.as_deref().and_then(BrokeredLogin::read), &login.layout.shown).0
 }
 
 /// For a launch whose login is inside, after one whose login was not.
