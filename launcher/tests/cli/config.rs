@@ -4,7 +4,7 @@ use assert_cmd::prelude::*;
 use predicates::prelude::*;
 use predicates::str::contains;
 
-use crate::support::{BLACKWALL, Scratch, Session, eventually};
+use crate::support::{BLACKWALL, Scratch, Session};
 
 const USER: &str = ".config/blackwall/config.toml";
 const PROJECT: &str = "project/.blackwall.toml";
@@ -207,11 +207,7 @@ fn clean_removes_caches_and_leftovers_and_history_only_if_asked() {
             .succeeds("mkdir -p ~/go/pkg/mod/a && chmod 500 ~/go/pkg/mod && touch ~/.codex/talk")
     );
     assert!(scratch.printed(&["clean"]).contains("a sandbox is using it"));
-    session.child.kill().unwrap();
-    session.end();
-    eventually("the sandbox was gone", || {
-        !scratch.printed(&["clean", "--print"]).contains("keeping")
-    });
+    session.kill();
     let shown = scratch.printed(&["clean", "--print"]);
     assert!(
         contains("would remove").and(contains(".envrc")).and(contains("(caches)")).eval(&shown),

@@ -70,9 +70,7 @@ fn a_denied_file_is_not_committed_as_empty_by_name_either() {
 #[test]
 fn the_users_own_skipped_files_stay_so_and_a_killed_launch_leaves_no_mark() {
     let scratch = with_secrets("git update-index --skip-worktree vault/token");
-    let mut session = Session::start(&scratch, &committing());
-    session.child.kill().unwrap();
-    session.end().failure();
+    Session::start(&scratch, &committing()).kill();
     scratch.confined(&[], "true").assert().success();
     scratch.on_host("git ls-files -t | grep ^S").stdout("S vault/token\n");
     assert!(!scratch.read("project/.git/info/exclude").contains("Blackwall"));

@@ -159,8 +159,7 @@ fn a_killed_draft_can_be_applied() {
     let scratch = committed();
     let mut session = Session::start(&scratch, &["--draft"]);
     assert!(session.succeeds("echo more >>a"));
-    session.child.kill().unwrap();
-    session.end().failure();
+    session.kill();
     command(&scratch, "apply").success();
     assert_eq!(scratch.read("project/a"), "a\nmore\n");
 }

@@ -63,8 +63,7 @@ fn held_changes_outlast_a_kill_and_are_dropped_or_refused_one_by_one() {
     let scratch = Scratch::new();
     let mut session = Session::start(&scratch, &[]);
     assert!(session.succeeds("cd .claude && echo a >a && echo b >b && echo c >c"));
-    session.child.kill().unwrap();
-    session.end().failure();
+    session.kill();
     command(&scratch, "discard .claude/a").success().stderr(contains("1 file"));
     scratch.write("project/.claude/b", "mine\n");
     command(&scratch, "apply .claude").code(1).stderr(contains("changed on both sides"));

@@ -68,11 +68,10 @@ fn a_plain_run_is_on_record_even_if_it_is_killed_and_leaves_undo_to_the_one_befo
     let scratch = Scratch::new();
     scratch.confined(&["--snapshot"], "touch made").assert().success();
     scratch.confined(&[], "true").assert().success();
-    let mut session = Session::start(&scratch, &["--allow-host", "example.org"]);
+    let session = Session::start(&scratch, &["--allow-host", "example.org"]);
     crate::support::eventually("its start was recorded", || runs(&scratch).len() == 3);
     assert_eq!(runs(&scratch)[2]["running"], true);
-    session.child.kill().unwrap();
-    session.end();
+    session.kill();
     let all = runs(&scratch);
     let field = |name: &str| Value::from_iter(all.iter().map(|it| it[name].clone()));
     assert_eq!((field("id"), field("status")), (json!([1, null, null]), json!([0, 0, null])));

@@ -13,12 +13,11 @@ const CONFINEMENT: &str = "grep -E '^(Cap|NoNew|Seccomp:|[UG]id)' /proc/self/sta
 fn status_lists_what_runs_and_not_what_was_killed() {
     let scratch = Scratch::new();
     scratch.blackwall(&["status"]).assert().success().stdout("").stderr(contains("no sandbox"));
-    let (first, mut second) = (Session::start(&scratch, &[]), Session::start(&scratch, &[]));
+    let (first, second) = (Session::start(&scratch, &[]), Session::start(&scratch, &[]));
     assert_eq!(scratch.printed(&["status"]).matches("/project").count(), 2);
     let choice = contains(format!("--id {}", first.child.id()));
     scratch.blackwall(&["exec", "true"]).assert().code(125).stderr(choice);
-    second.child.kill().unwrap();
-    second.end().failure();
+    second.kill();
     let status: serde_json::Value =
         serde_json::from_str(&scratch.printed(&["status", "--json"])).unwrap();
     assert_eq!(status["sandboxes"].as_array().unwrap().len(), 1);

@@ -137,8 +137,7 @@ fn a_killed_run_is_undone_and_what_the_user_did_since_is_left() {
     assert!(session.succeeds("rm -r src .env && echo changed >tool"));
     command(&scratch, "diff .env").success().stdout(contains("-KEY=1"));
     command(&scratch, "undo").code(2).stderr(contains("still going"));
-    session.child.kill().unwrap();
-    session.end().failure();
+    session.kill();
     // The clock of files' times must have moved on since the death.
     eventually("the clock moved on", || {
         scratch.write("project/mine", "mine");

@@ -175,6 +175,12 @@ impl Session {
         status == "0\n"
     }
 
+    /// Sends the launcher SIGKILL, and returns once nothing of the run is left.
+    pub fn kill(mut self) {
+        kernel::kill_launcher(&mut self.child);
+        self.end().failure();
+    }
+
     pub fn end(self) -> Assert {
         self.child.wait_with_output().unwrap().assert()
     }

@@ -1,10 +1,13 @@
-//! Namespaces for a test program itself.
+//! What only Linux can do for a test program, such as giving it namespaces.
 
 use std::net::IpAddr;
 use std::path::Path;
+use std::process::Child;
 
 use blackwall_sys::namespaces::{self, Namespaces};
 use blackwall_sys::netlink;
+use rustix::event::{PollFd, PollFlags, Timespec, poll};
+use rustix::process::{Pid, PidfdFlags, pidfd_open};
 
 /// Goes on as an ordinary user, in a network that is checked to have no way out.
 pub fn leave() {
@@ -44,4 +47,20 @@ pub fn mount(source: Option<&Path>, path: &str) {
         }
     }
     .unwrap();
+}
+
+/// Kills a launcher, and waits for its children. Those die after it, and hold its locks until then.
+pub fn kill_launcher(launcher: &mut Child) {
+    let id = launcher.id();
+    let listed = std::fs::read_to_string(format!("/proc/{id}/task/{id}/children")).unwrap();
+    let watch =
+        |it: &str| pidfd_open(Pid::from_raw(it.parse().unwrap())?, PidfdFlags::empty()).ok();
+    let children: Vec<_> = listed.split_whitespace().filter_map(watch).collect();
+    assert!(!children.is_empty(), "the launcher has no sandbox");
+    launcher.kill().unwrap();
+    for child in &children {
+        super::eventually("the sandbox died", || {
+            poll(&mut [PollFd::new(child, PollFlags::IN)], Some(&Timespec::default())) == Ok(1)
+        });
+    }
 }

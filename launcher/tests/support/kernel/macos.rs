@@ -13,3 +13,7 @@ pub fn route_home(_network: std::net::IpAddr, _prefix: u8) {
 pub fn mount(_source: Option<&std::path::Path>, _path: &str) {
     panic!("{WHY}");
 }
+
+pub fn kill_launcher(launcher: &mut std::process::Child) {
+    launcher.kill().unwrap();
+}
