@@ -66,7 +66,11 @@ fn a_cache_is_warm_kept_for_one_project_and_safe_for_two_sandboxes() {
 #[test]
 fn a_mirror_is_followed_from_each_of_the_users_files_as_people_save_them() {
     let scratch = Scratch::new();
-    scratch.write(".npmrc", "\u{feff}; ours\r\n@team:registry = \"https://NPM.example/\"\r\n");
+    scratch.write(
+        ".npmrc",
+        "\u{feff}; ours\r\nemail=me\r\n  @team:registry = \"https://NPM.example/\"\r\n",
+    );
+    scratch.write(".pip/pip.conf", "[global]\rindex-url: https://colon.example/\r");
     scratch.write(
         ".config/pip/pip.conf",
         "[global]\nextra_index_url =\n    https://a.example/\n    https://b.example:8443/\n",
@@ -79,6 +83,7 @@ fn a_mirror_is_followed_from_each_of_the_users_files_as_people_save_them() {
     let plan = scratch.printed(&["--node", "--python", "--rust", "--go", "--print", "shell"]);
     for host in [
         "npm.example:443",
+        "colon.example:443",
         "a.example:443",
         "b.example:8443",
         "crates.example:443",

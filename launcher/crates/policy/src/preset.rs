@@ -95,6 +95,8 @@ pub struct Settings {
 pub enum Format {
     Toml,
     Ini,
+    /// As Python reads INI: an indented line goes on with the value above it.
+    Pip,
     Properties,
     Yaml,
     Xml,

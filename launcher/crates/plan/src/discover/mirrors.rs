@@ -122,7 +122,8 @@ impl Filter<'_, '_> {
                     .transpose()?
                     .unwrap_or_default())
             }
-            Format::Ini => self.ini(text, &['='], true),
+            Format::Ini => self.ini(text, &['='], false),
+            Format::Pip => self.ini(text, &['=', ':'], true),
             Format::Properties => self.ini(text, &['=', ':'], false),
             Format::Yaml => {
                 let whole: Option<BTreeMap<String, Option<Value>>> = serde_norway::from_str(text)?;
@@ -164,9 +165,11 @@ impl Filter<'_, '_> {
         let mut dialect = IniDefault::default();
         (dialect.default_section, dialect.delimiters) = (String::new(), delimiters.to_vec());
         (dialect.case_sensitive, dialect.multiline) = (true, multiline);
+        // To npm, pip and Java a bare CR ends a line too. The next line may hold a token.
+        let text = text.replace("\r\n", "\n").replace('\r', "\n");
         let mut kept = String::new();
         for (section, mut keys) in
-            Ini::new_from_defaults(dialect).read(text.to_owned()).map_err(anyhow::Error::msg)?
+            Ini::new_from_defaults(dialect).read(text).map_err(anyhow::Error::msg)?
         {
             if !section.is_empty() {
                 kept += &format!("[{section}]\n");
