@@ -34,8 +34,6 @@ pub fn home_stays(scratch: &Scratch, work: impl FnOnce()) {
     work();
     inside(scratch, "! grep -rqs the-token ~");
     assert_eq!(home(), before);
-    // Go leaves its modules read-only.
-    scratch.on_host("chmod -R u+rwX ~").success();
 }
 
 pub fn publish_crates(scratch: &Scratch, registry: &Registry) {

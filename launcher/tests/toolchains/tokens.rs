@@ -52,7 +52,6 @@ pub fn clients() {
         .stdout(contains("not this sandbox's"))
         .stderr(contains("the broker did not pass a request on to api.example:443"));
     assert!(scratch.printed(&["log"]).contains("GET /page"));
-    scratch.on_host("chmod -R u+rwX ~").success();
 }
 
 pub fn chained() {
