@@ -1,4 +1,6 @@
-//! Forking and exiting.
+//! Forking, exiting and process groups.
+
+use rustix::process::Pid;
 
 pub use crate::native::{fork, return_free_memory};
 
@@ -6,6 +8,18 @@ pub use crate::native::{fork, return_free_memory};
 pub fn exit_child(status: u8) -> ! {
     // SAFETY: _exit takes no pointer and does not return.
     unsafe { libc::_exit(status.into()) }
+}
+
+/// This process's group. It has no id here if it was made in an outer process namespace, which
+/// rustix's `getpgrp` does not allow for.
+pub fn own_group() -> Option<Pid> {
+    // SAFETY: getpgrp takes no argument and cannot fail.
+    Pid::from_raw(unsafe { libc::getpgrp() })
+}
+
+/// Whether this process's group is the one that gets the terminal's keys.
+pub fn is_in_front(terminal: impl std::os::fd::AsFd) -> bool {
+    rustix::termios::tcgetpgrp(terminal).is_ok_and(|group| Some(group) == own_group())
 }
 
 /// Keeps a static glibc from loading the host's name-service modules, which belong to another glibc.

@@ -3,11 +3,12 @@
 use std::io::{IsTerminal, Write};
 
 use blackwall_reports::text::plain;
-use rustix::termios::{QueueSelector, tcflush, tcgetpgrp};
+use blackwall_sys::process::is_in_front;
+use rustix::termios::{QueueSelector, tcflush};
 
 /// Whether this process has the terminal.
 pub fn has_listener() -> bool {
-    std::io::stderr().is_terminal() && tcgetpgrp(std::io::stdin()) == Ok(rustix::process::getpgrp())
+    std::io::stderr().is_terminal() && is_in_front(std::io::stdin())
 }
 
 /// `None` if there is nobody to ask. Whatever is not plainly a yes is a no.

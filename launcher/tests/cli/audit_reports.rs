@@ -89,6 +89,18 @@ fn a_guarantee_that_bare_labs_leave_untested_is_status_3_until_it_is_accepted() 
 }
 
 #[test]
+fn bare_labs_work_in_a_process_group_that_was_made_outside_the_container() {
+    let scratch = Scratch::new();
+    let mut command = scratch.command("/usr/bin/bwrap");
+    let container =
+        "--unshare-user --unshare-net --unshare-pid --uid 0 --cap-add ALL --dev-bind / /";
+    let forbid = r#"echo 0 >/proc/sys/user/max_user_namespaces; exec "$@""#;
+    command.args(container.split(' ')).args(["--proc", "/proc", "sh", "-ec", forbid, "sh"]);
+    command.args([BLACKWALL, "audit", "--wrap", "env", "secrets.ssh-listing"]);
+    command.assert().code(1).stdout(contains("1 failed").and(contains("0 in error")));
+}
+
+#[test]
 fn accepting_a_family_accepts_none_of_its_failures() {
     let scratch = Scratch::new();
     scratch.write(CONFIG, ACCEPT.replace("secrets.ssh-key", "secrets"));

@@ -54,7 +54,7 @@ pub fn can_hold(layout: &Layout, scenario: &Scenario) -> bool {
 
 pub fn run(layout: &Layout, work: Work) -> Result<Vec<u8>> {
     // Out of reach of Ctrl-C, this process always gets to clear up.
-    if rustix::process::getpgrp() != rustix::process::getpid() {
+    if process::own_group() != Some(rustix::process::getpid()) {
         rustix::process::setsid()?;
     }
     let make = |folder: &&Path| DirBuilder::new().mode(0o700).create(folder).is_ok();

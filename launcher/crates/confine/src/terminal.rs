@@ -5,6 +5,7 @@
 use std::fs::File;
 use std::io::IsTerminal;
 
+use blackwall_sys::process::{is_in_front, own_group};
 use rustix::io::Errno;
 use rustix::process::{self, Pid};
 use rustix::termios::{self, OptionalActions, Termios};
@@ -27,14 +28,14 @@ impl Terminal {
     pub fn controlling() -> Option<Self> {
         let mut terminal = Self::open(false)?;
         terminal.lent_at_once = terminal.is_ours()
-            && process::getpgrp() == process::getpid()
+            && own_group() == Some(process::getpid())
             && std::io::stdin().is_terminal()
             && std::io::stdout().is_terminal();
         Some(terminal)
     }
 
     pub fn is_ours(&self) -> bool {
-        termios::tcgetpgrp(&self.file) == Ok(process::getpgrp())
+        is_in_front(&self.file)
     }
 
     pub fn lend_to(&self, group: Pid) {
@@ -46,7 +47,7 @@ impl Terminal {
     pub fn reclaim(&self) {
         let holder = termios::tcgetpgrp(&self.file);
         if holder.is_ok_and(|group| process::test_kill_process_group(group) == Err(Errno::SRCH)) {
-            self.lend_to(process::getpgrp());
+            own_group().into_iter().for_each(|group| self.lend_to(group));
             let _ = termios::tcsetattr(&self.file, OptionalActions::Drain, &self.modes);
         }
     }

@@ -106,7 +106,7 @@ impl<'a> Relay<'a> {
         let screen = [stdout, stderr, stdin].into_iter().find(|it| isatty(it));
         let screen = File::from(screen.context("there is no terminal")?.try_clone_to_owned()?);
         // A job in the background gets no keys.
-        let is_in_front = termios::tcgetpgrp(stdin) == Ok(rustix::process::getpgrp());
+        let is_in_front = blackwall_sys::process::is_in_front(stdin);
         let keyboard =
             termios::tcgetattr(stdin).ok().filter(|_| is_in_front).map(|modes| (stdin, modes));
         if let Some((_, modes)) = &keyboard {
