@@ -1,6 +1,6 @@
 //! Every command in the manual is run, page by page and in order, on a machine with no network.
 //!
-//! The agents are stand-ins. An audit gets a filter and a search one case, unless `BLACKWALL_TEST_WHOLE` names
+//! The agents are stand-ins. An audit gets a filter and a search one fixed case, unless `BLACKWALL_TEST_WHOLE` names
 //! a build to run them whole. `manual.toml` lists the commands that end with another status than 0, and those
 //! that are not run.
 
@@ -32,9 +32,9 @@ struct Exception {
     needs_agents: bool,
 }
 
-/// It stands first on `PATH`.
+/// It stands first on `PATH`. Some cases rightly refuse to start, and a search of only such a one is in error.
 const SHORTENING: &str = r#"case " $* " in
-    *" --explore "*) set -- "$@" --cases 1 ;;
+    *" --explore "*) set -- "$@" --seed 1 --cases 1 ;;
     *" secrets"* | *" policy "* | *" --list "* | *" --explain "*) ;;
     *" audit "*) set -- "$@" secrets.ssh-key ;;
 esac"#;
