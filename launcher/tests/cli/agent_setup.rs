@@ -203,6 +203,9 @@ fn a_proxy_and_a_ca_in_the_settings_are_used_by_blackwall() {
     start(&scratch, "claude", &[], "")
         .code(125)
         .stderr(contains("cannot use the proxy in HTTPS_PROXY"));
+    scratch.write(".codex/.env", "export https_proxy=socks5://127.0.0.1:9\r\nA=b\r\n");
+    start(&scratch, "codex", &[], "").code(125).stderr(contains("the proxy in https_proxy"));
+    start(&scratch, "--net none codex", &[], "tr -d '\\r\\n' <~/.codex/.env").stdout("A=b");
     let script = r#"cat ~/ca.pem && while [ "$1" != --settings ]; do shift; done && echo "$2""#;
     let given =
         start(&scratch, "--net none claude", &[], script).success().get_output().stdout.clone();

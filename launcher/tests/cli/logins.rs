@@ -27,6 +27,25 @@ fn a_login_to_an_mcp_server_that_was_made_inside_lasts() {
 }
 
 #[test]
+fn a_key_that_cannot_be_found_is_not_claimed_to_stay_outside() {
+    for (agent, file, text, cause) in [
+        ("claude", ".claude/settings.json", &b"{broken"[..], "a settings file that cannot be read"),
+        (
+            "claude",
+            ".claude/settings.json",
+            br#"{"env":{"ANTHROPIC_CUSTOM_HEADERS":"X-AUTH: a"}}"#,
+            "ANTHROPIC_CUSTOM_HEADERS",
+        ),
+        ("codex", ".codex/.env", b"# cl\xe9\nOPENAI_API_KEY=a", "not UTF-8"),
+    ] {
+        let scratch = Scratch::new();
+        scratch.write(file, text);
+        let mut launch = scratch.confined(&["--as", agent, "--login", "outside"], "true");
+        launch.assert().code(125).stderr(contains(cause));
+    }
+}
+
+#[test]
 fn a_key_that_was_saved_inside_moves_outside_and_back() {
     const KEY: &str = "sk-a-key-that-was-typed-inside";
     for (agent, file, field) in [

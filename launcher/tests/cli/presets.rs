@@ -1,6 +1,7 @@
 //! Detecting presets, their caches, and toolchains as version managers lay them out.
 
 use assert_cmd::prelude::*;
+use predicates::prelude::*;
 use predicates::str::contains;
 
 use crate::support::{SYSTEM_PATH, Scratch, Session};
@@ -90,6 +91,55 @@ fn a_mirror_is_followed_from_each_of_the_users_files_as_people_save_them() {
         "go.example:443",
     ] {
         assert!(plan.contains(host), "{host} is not in {plan}");
+    }
+}
+
+#[test]
+fn harmless_settings_arrive_as_their_tools_read_them() {
+    let scratch = Scratch::new();
+    let cargo = "[build]\nrustflags = [\"-L/opt/ssl@3/lib\"]\n\n[registries.a]\nindex = \"ssh://git@a.example/i\"\n";
+    scratch.write(".cargo/config.toml", cargo);
+    scratch.write(
+        ".npmrc",
+        "ignore-scripts\nfund = false ; mine\nregistry=\"https://me:a;b@m.example/\"\n",
+    );
+    scratch.write(
+        ".gradle/gradle.properties",
+        "org.gradle.caching true\norg.gradle.daemon = fal\\\nse\n",
+    );
+    scratch.write(".config/go/env", "GOFLAGS=-tags=\"a\"\n");
+    let inside = |file: &str| {
+        let flags = ["--rust", "--node", "--jvm", "--go"];
+        scratch.confined(&flags, &format!("cat ~/{file}")).assert().success()
+    };
+    inside(".cargo/config.toml").stdout(cargo);
+    inside(".npmrc")
+        .stdout(contains("ignore-scripts=true\nfund=false\n").and(contains("@m.example/\n")));
+    inside(".gradle/gradle.properties")
+        .stdout("org.gradle.caching=true\norg.gradle.daemon=false\n");
+    inside(".config/go/env").stdout("GOFLAGS=-tags=\"a\"\n");
+}
+
+#[test]
+fn what_is_left_out_is_named_and_its_secret_is_not() {
+    let scratch = Scratch::new();
+    scratch.write(
+        ".npmrc",
+        "_authToken:decoy==\n@a:registry=https://${HOST}/\nregistry=https://decoy/a@m.example/",
+    );
+    scratch.write(".yarnrc.yml", "npmAuthToken:decoy\n");
+    scratch.write(".gradle/gradle.properties", "repoToken decoy==\nother=a\\\n  decoy==\n");
+    let mut launch = scratch.confined(&["--node", "--jvm", "--python"], "true");
+    let mut told = launch.env("PIP_INDEX_URL", "https://me:a,decoy@m.example/").assert().success();
+    for part in [
+        "_authToken",
+        "@a in ~/.npmrc names a variable",
+        "registry in ~/.npmrc is left out",
+        "line 1 is not a setting in YAML",
+        "other, repoToken",
+        "$PIP_INDEX_URL is left out",
+    ] {
+        told = told.stderr(contains(part).and(contains("decoy").not()));
     }
 }
 

@@ -13,6 +13,7 @@ use gix_config::{File, Source};
 
 use super::Scope;
 use super::toolchains::links_in;
+use super::urls::holds_credentials;
 use crate::facts::Findings;
 use crate::git::{Repository, config};
 
@@ -167,14 +168,6 @@ fn listed_keys(scope: &Scope, all: &File) -> Result<(File, BTreeSet<String>)> {
         }
     }
     Ok((kept, left_out))
-}
-
-/// Whether a URL in the text has a password or a query, or on the web a user, who may be a token.
-fn holds_credentials(text: &str) -> bool {
-    text.split_whitespace().filter_map(|word| word.split_once("://")).any(|(scheme, rest)| {
-        let user = rest.split('/').next().and_then(|it| it.rsplit_once('@')).map(|it| it.0);
-        rest.contains('?') || user.is_some_and(|it| it.contains(':') || !scheme.ends_with("ssh"))
-    })
 }
 
 /// If a filter fails and is not required, git stores the raw content. Inside, one fails more easily.

@@ -15,6 +15,7 @@ use xmltree::{Element, XMLNode};
 use super::Scope;
 use super::credentials::registries::Tokens;
 use super::presets::{locate, made_file};
+use super::urls::{holds_credentials, without_credentials};
 use crate::facts::Findings;
 use crate::network::service_at;
 
@@ -26,7 +27,10 @@ pub fn of(scope: &Scope, preset: &Preset, origin: &Origin) -> Findings {
         let Some(value) = scope.host.variable(name).and_then(|value| value.to_str()) else {
             continue;
         };
-        let (value, urls) = without_credentials(value, tokens.as_mut());
+        let Some((value, urls)) = cleaned(value, tokens.as_mut()) else {
+            found.notes.push(unclear(&format!("${name}")));
+            continue;
+        };
         found.set_variable(name, value, origin.clone());
         found.hosts.extend(hosts(&urls, &format!("${name}")));
     }
@@ -42,6 +46,8 @@ pub fn of(scope: &Scope, preset: &Preset, origin: &Origin) -> Findings {
             tokens,
             mirrors: Vec::new(),
             left_out: BTreeSet::new(),
+            unclear: BTreeSet::new(),
+            with_variables: BTreeSet::new(),
         };
         match file.read_text().map_err(Into::into).and_then(|text| filter.file(&text)) {
             Ok(text) => {
@@ -49,6 +55,14 @@ pub fn of(scope: &Scope, preset: &Preset, origin: &Origin) -> Findings {
             }
             Err(error) => found.notes.push(format!("{} is left out: {error:#}", path.display())),
         }
+        let place = |key| format!("{key} in {}", scope.host.short(&path));
+        found.notes.extend(filter.unclear.iter().map(|key| unclear(&place(key))));
+        found.once.extend(filter.with_variables.iter().map(|key| {
+            format!(
+                "{} names a variable; pass that with --env, and allow the mirror's host",
+                place(key)
+            )
+        }));
         if !filter.left_out.is_empty() {
             found.once.push(format!(
                 "these settings in {} do not carry over, since they may hold secrets: {}",
@@ -68,34 +82,36 @@ fn hosts(urls: &[Url], source: &str) -> Vec<Rule<HostPattern>> {
     patterns.map(|value| Rule { value, origin: origin.clone() }).collect()
 }
 
-/// The text with no user, password or query in any of its URLs, and those URLs. With `tokens`, a stand-in
-/// takes the place of the first two.
-fn without_credentials(text: &str, mut tokens: Option<&mut Tokens>) -> (String, Vec<Url>) {
-    let is_separator = |it: char| it == ',' || it == '|' || it.is_whitespace();
-    let (mut clean, mut urls) = (String::new(), Vec::new());
-    for piece in text.split_inclusive(is_separator) {
-        let word = piece.trim_end_matches(is_separator);
-        let start = ["https://", "http://"]
-            .iter()
-            .filter_map(|it| word.to_ascii_lowercase().find(it))
-            .min();
-        match start.map(|start| (start, Url::parse(&word[start..]))) {
-            Some((start, Ok(mut url))) => {
-                let secret = url.authority().contains('@') || url.query().is_some();
-                let real = url.clone();
-                let _ = (url.set_username(""), url.set_password(None), url.set_query(None));
-                tokens.iter_mut().for_each(|it| it.in_url(&real, &mut url));
-                // Tools name their caches after the URL, so it is not respelt needlessly.
-                clean += &if secret { format!("{}{url}", &word[..start]) } else { word.to_owned() };
-                urls.push(url);
-            }
-            // What is no URL, and may be a part of a password, is dropped.
-            _ if word.contains('@') || word.contains("://") && !word.starts_with("file:") => {}
-            _ => clean += word,
-        }
-        clean += &piece[word.len()..];
-    }
-    (clean, urls)
+/// With `tokens`, a stand-in takes the place of a user and a password.
+fn cleaned(text: &str, mut tokens: Option<&mut Tokens>) -> Option<(String, Vec<Url>)> {
+    without_credentials(text, |real, url| tokens.iter_mut().for_each(|it| it.in_url(real, url)))
+}
+
+/// It is said at every launch, since the tool may now fetch from a public registry.
+fn unclear(mirror: &str) -> String {
+    format!(
+        "{mirror} is left out, since a password could not be told from the rest of it; give only URLs there, and percent-encode the password"
+    )
+}
+
+/// As much of a key as is safe to print. A line with the wrong delimiter has its value in its key.
+fn printable(key: &str) -> String {
+    // Of a key such as `//registry.example/path/:_authToken`, only the end is told.
+    let end = key.find(":_").or(key.rfind(':').filter(|_| key.starts_with("//")));
+    let rest = key[end.unwrap_or(0)..].trim_start_matches(':');
+    rest.split(|it: char| it.is_whitespace() || ":/".contains(it)).next().unwrap_or_default().into()
+}
+
+/// The value of a line, without its comment and its quotes. A `;` or `#` within a word starts no comment.
+fn plain_value(value: &str) -> String {
+    let uncommented = |line: &'_ str| {
+        let mut marks = line.match_indices([';', '#']).map(|it| it.0);
+        let end = marks.find(|at| line[..*at].chars().last().is_none_or(char::is_whitespace));
+        line[..end.unwrap_or(line.len())].trim().to_owned()
+    };
+    let value = value.trim().lines().map(uncommented).collect::<Vec<_>>().join(" ");
+    let unquoted = ['"', '\''].iter().find_map(|it| value.strip_prefix(*it)?.strip_suffix(*it));
+    unquoted.unwrap_or(&value).into()
 }
 
 struct Filter<'a, 'b> {
@@ -103,13 +119,16 @@ struct Filter<'a, 'b> {
     path: &'a Path,
     tokens: Option<&'a mut Tokens<'b>>,
     mirrors: Vec<Url>,
-    /// The names of the keys.
+    /// The names of the keys that may hold secrets, of ambiguous mirrors, and of mirrors that are not filled in.
     left_out: BTreeSet<String>,
+    unclear: BTreeSet<String>,
+    with_variables: BTreeSet<String>,
 }
 
 impl Filter<'_, '_> {
     fn file(&mut self, text: &str) -> Result<String> {
-        let text = text.trim_start_matches('\u{feff}');
+        // To these tools a bare CR ends a line too. The next line may hold a token.
+        let text = &text.trim_start_matches('\u{feff}').replace("\r\n", "\n").replace('\r', "\n");
         match self.settings.format {
             Format::Toml => {
                 let mut whole =
@@ -124,9 +143,18 @@ impl Filter<'_, '_> {
             }
             Format::Ini => self.ini(text, &['='], false),
             Format::Pip => self.ini(text, &['=', ':'], true),
-            Format::Properties => self.ini(text, &['=', ':'], false),
+            Format::Properties => {
+                self.ini(&text.replace("\\\n", ""), &['=', ':', ' ', '\t'], false)
+            }
             Format::Yaml => {
-                let whole: Option<BTreeMap<String, Option<Value>>> = serde_norway::from_str(text)?;
+                let whole: Option<BTreeMap<String, Option<Value>>> = serde_norway::from_str(text)
+                    .map_err(|error| {
+                    // Its own message may quote a token.
+                    anyhow!(
+                        "line {} is not a setting in YAML",
+                        error.location().map_or(1, |it| it.line())
+                    )
+                })?;
                 let given =
                     whole.into_iter().flatten().filter_map(|(key, value)| Some((key, value?)));
                 let kept = self.value("", Value::Table(given.collect()));
@@ -165,25 +193,23 @@ impl Filter<'_, '_> {
         let mut dialect = IniDefault::default();
         (dialect.default_section, dialect.delimiters) = (String::new(), delimiters.to_vec());
         (dialect.case_sensitive, dialect.multiline) = (true, multiline);
-        // To npm, pip and Java a bare CR ends a line too. The next line may hold a token.
-        let text = text.replace("\r\n", "\n").replace('\r', "\n");
+        dialect.enable_inline_comments = false;
         let mut kept = String::new();
-        for (section, mut keys) in
-            Ini::new_from_defaults(dialect).read(text).map_err(anyhow::Error::msg)?
-        {
+        let sections = Ini::new_from_defaults(dialect).read(text.into());
+        for (section, keys) in sections.map_err(anyhow::Error::msg)? {
             if !section.is_empty() {
                 kept += &format!("[{section}]\n");
             }
+            // A key that stands alone is true. Where a space ends a key, another delimiter may follow.
+            let spare = if delimiters.contains(&' ') { delimiters } else { &[] };
+            let plain = |(key, value): (String, Option<String>)| {
+                (key, plain_value(value.as_deref().unwrap_or("true").trim_start_matches(spare)))
+            };
+            let mut keys: Vec<_> = keys.into_iter().map(plain).collect();
             if let Some(tokens) = self.tokens.as_mut().filter(|_| section.is_empty()) {
-                let unquoted = |(key, value): (&String, &Option<String>)| {
-                    (
-                        key.clone(),
-                        value.as_deref().unwrap_or_default().trim_matches(['"', '\'']).to_owned(),
-                    )
-                };
-                let mut rest = keys.iter().map(unquoted).collect();
+                let mut rest = keys.iter().cloned().collect();
                 kept += &tokens.of_npm(&mut rest);
-                keys.retain(|key, _| rest.contains_key(key));
+                keys.retain(|(key, _)| rest.contains_key(key));
             }
             for (key, value) in keys {
                 // Pip reads an underscore as a dash.
@@ -192,10 +218,8 @@ impl Filter<'_, '_> {
                 } else {
                     format!("{section}.{}", key.replace('_', "-"))
                 };
-                if let Some(Value::String(value)) = value
-                    .and_then(|value| self.value(&name, value.trim_matches(['"', '\'']).into()))
-                {
-                    kept += &format!("{key}={}\n", value.replace('\n', " "));
+                if let Some(Value::String(value)) = self.value(&name, value.into()) {
+                    kept += &format!("{key}={value}\n");
                 }
             }
         }
@@ -214,7 +238,11 @@ impl Filter<'_, '_> {
                 )
             })
         };
+        let is_secret = |it: &Value| it.as_str().is_some_and(holds_credentials);
+        let is_mirror = among(&self.settings.mirrors);
         match value {
+            // Cargo and Bundler name some settings after a URL.
+            _ if holds_credentials(name) => self.leave_out(name),
             Value::Table(table) => {
                 let keep = |(key, value): (String, Value)| {
                     let value =
@@ -225,50 +253,35 @@ impl Filter<'_, '_> {
                     .filter(|kept| !kept.is_empty())
                     .map(Value::Table)
             }
+            // A command with one word less would be another command.
+            Value::Array(items) if !is_mirror && items.iter().any(is_secret) => {
+                self.leave_out(name)
+            }
             Value::Array(items) => {
                 let kept: Vec<_> =
                     items.into_iter().filter_map(|item| self.value(name, item)).collect();
                 (!kept.is_empty()).then_some(kept.into())
             }
-            Value::String(text) if among(&self.settings.mirrors) => {
-                let (text, urls) = without_credentials(&text, self.tokens.as_deref_mut());
-                self.mirrors.extend(urls);
-                Some(text.into())
-            }
-            Value::String(text) if among(&self.settings.keep) => {
-                Some(without_credentials(&text, None).0.into())
-            }
+            Value::String(text) if is_mirror => self.mirror(name, &text),
+            value if is_secret(&value) => self.leave_out(name),
             value if among(&self.settings.keep) => Some(value),
-            value => {
-                // Of a key such as `//registry.example/path/:_authToken`, only the end is told.
-                let key = name.rsplit_once('/').map_or(name, |it| it.1.trim_start_matches(':'));
-                let is_boilerplate = value.as_str() == Some("") || key == "schemaLocation";
-                self.left_out.extend((!is_boilerplate).then(|| key.to_owned()));
-                None
-            }
+            value if value.as_str() == Some("") || name.ends_with("schemaLocation") => None,
+            _ => self.leave_out(name),
         }
     }
-}
 
-#[cfg(test)]
-mod tests {
-    use super::*;
+    fn mirror(&mut self, name: &str, text: &str) -> Option<Value> {
+        let Some((text, urls)) = cleaned(text, self.tokens.as_deref_mut()) else {
+            self.unclear.insert(printable(name));
+            return None;
+        };
+        self.with_variables.extend(text.contains("${").then(|| printable(name)));
+        self.mirrors.extend(urls);
+        Some(text.into())
+    }
 
-    #[test]
-    fn no_spelling_of_a_mirror_keeps_its_password() {
-        for (text, clean) in [
-            ("sparse+https://me:secret@m.example/index/", "sparse+https://m.example/index/"),
-            (
-                "https://secret@a.example,HTTP://b.example?token=secret|direct",
-                "https://a.example/,http://b.example/|direct",
-            ),
-            (
-                "ours=https://m.example/simple file:///srv",
-                "ours=https://m.example/simple file:///srv",
-            ),
-            ("https://me:sec,ret@m.example", ","),
-        ] {
-            assert_eq!(without_credentials(text, None).0, clean);
-        }
+    fn leave_out(&mut self, name: &str) -> Option<Value> {
+        self.left_out.insert(printable(name));
+        None
     }
 }

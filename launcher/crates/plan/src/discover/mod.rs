@@ -28,6 +28,7 @@ mod seals;
 mod sources;
 mod subfolder;
 mod toolchains;
+mod urls;
 
 pub use agent::{Layers, variables_in, with_agents_rules};
 use anyhow::Result;

@@ -45,7 +45,7 @@ pub fn prepare(agent: &Agent, credentials: &Credentials, folder: &Tree) -> Resul
         let known = record.files.entry(file.name.display().to_string()).or_default();
         known.note_changes(agent, &file.name, private.as_deref());
         let wanted = known
-            .merge(file, credentials)
+            .merge(agent, file, credentials)
             .with_context(|| format!("cannot copy {}", file.name.display()))?;
         updates.extend((wanted != private || wanted.is_none()).then_some((&file.name, wanted)));
     }
@@ -65,6 +65,29 @@ fn parse_table(name: &Path, contents: &[u8]) -> Option<Value> {
     let parsed = parse(name, str::from_utf8(contents).ok()?).ok()?;
     // A file with only comments in it has no value.
     if parsed.is_null() { Some(Map::new().into()) } else { parsed.is_object().then_some(parsed) }
+}
+
+/// The text with stand-ins for its tokens, and with no proxy's password. It keeps its layout unless
+/// it has such a password, or spells a token with escapes.
+fn without_secrets(agent: &Agent, name: &Path, text: &[u8], credentials: &Credentials) -> Vec<u8> {
+    let text = credentials.conceal(text);
+    let rewritten = || {
+        let mut settings = parse_table(name, &text)?;
+        let before = render(name, &settings).ok()?;
+        let variables =
+            agent.profile.settings.variables.as_ref().and_then(|it| settings.get_mut(it));
+        for (name, value) in variables.and_then(Value::as_object_mut).into_iter().flatten() {
+            // No such proxy can be reached from inside. The launch names Blackwall's own.
+            if name.to_lowercase().ends_with("_proxy")
+                && value.as_str().is_some_and(|it| it.contains('@'))
+            {
+                *value = "".into();
+            }
+        }
+        let after = credentials.conceal(render(name, &settings).ok()?.as_bytes());
+        (after != before.as_bytes()).then_some(after)
+    };
+    rewritten().unwrap_or(text)
 }
 
 impl FileRecord {
@@ -87,11 +110,16 @@ impl FileRecord {
     }
 
     /// What the private file is to hold. With no change, that is the user's very text, apart from its tokens.
-    fn merge(&mut self, file: &Copied, credentials: &Credentials) -> Result<Option<Vec<u8>>> {
+    fn merge(
+        &mut self,
+        agent: &Agent,
+        file: &Copied,
+        credentials: &Credentials,
+    ) -> Result<Option<Vec<u8>>> {
         let read = |source: &Path| if_present(read_real(source, SETTINGS_LIMIT));
         let text =
             file.source.as_deref().filter(|it| it.is_file()).map(read).transpose()?.flatten();
-        let text = text.map(|it| credentials.conceal(&it));
+        let text = text.map(|it| without_secrets(agent, &file.name, &it, credentials));
         self.written = parse_table(&file.name, text.as_deref().unwrap_or_default());
         // The agent will complain of a broken file as it does outside, and the changes wait.
         let Some(merged) = &mut self.written else { return Ok(text) };

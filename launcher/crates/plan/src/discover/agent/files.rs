@@ -16,7 +16,7 @@ pub enum Fault {
     /// The agent may well be able to read it.
     Unreadable(String),
     /// The agent will say so too.
-    Syntax(String),
+    Syntax(String, LayerKind),
 }
 
 pub struct Reader<'a> {
@@ -46,9 +46,12 @@ impl Reader<'_> {
         let shown = name.display();
         let text = text.map_err(|error| Fault::Unreadable(format!("cannot read {shown}: {error}")));
         let syntax = |error| {
-            Fault::Syntax(format!(
-                "cannot read {shown}, so no host that it names is allowed, and prompts stay on: {error:#}"
-            ))
+            Fault::Syntax(
+                format!(
+                    "cannot read {shown}, so no host that it names is allowed, and prompts stay on: {error:#}"
+                ),
+                kind,
+            )
         };
         let value = text.and_then(|it| settings::parse(&name, &it).map_err(syntax));
         let value = value.map_err(|fault| self.faults.push(fault)).ok()?;

@@ -1,6 +1,5 @@
 //! An agent's own tokens: finding each, and the paths to which the broker may add it.
 
-use std::collections::BTreeMap;
 use std::path::Path;
 
 use anyhow::{Result, ensure};
@@ -11,7 +10,9 @@ use blackwall_store::AgentRecord;
 use serde_json::Value;
 use url::Url;
 
-use super::layers::Layers;
+use super::dot_env::{self, DotEnv};
+use super::files::Fault;
+use super::layers::{LayerKind, Layers};
 use super::services::variable_in;
 use crate::credentials::token::{self, is_lasting_stand_in};
 use crate::credentials::{
@@ -21,9 +22,6 @@ use crate::discover::Scope;
 use crate::facts::{Findings, SharedFile};
 use crate::{Access, Agent};
 
-/// In the agent's folder, it sets variables.
-const DOT_ENV: &str = ".env";
-
 struct Search<'a> {
     scope: &'a Scope<'a>,
     layers: &'a Layers,
@@ -31,13 +29,14 @@ struct Search<'a> {
     logins: Vec<Value>,
     /// The same for the file in which the agent remembers its dialogs.
     dialogs: Vec<Value>,
-    dot_env: BTreeMap<String, String>,
+    dot_env: &'a DotEnv,
 }
 
 pub fn keep_outside(
     scope: &Scope,
     layers: &Layers,
     agent: &Agent,
+    dot_env: &DotEnv,
     shared: &mut [SharedFile],
     found: &mut Findings,
 ) -> Result<()> {
@@ -50,11 +49,8 @@ pub fn keep_outside(
         .map(|keys| dig(&layers.trusted.dialogs, keys, &scope.host.folder));
     found.credentials.admitted.extend(followed.flat_map(strings_in).map(Token::new));
     let texts = with_texts(scope, shared, found);
-    let dot_env = texts.iter().find(|it| it.0.name == *DOT_ENV).map_or("", |it| &it.1);
     let search = Search {
-        dot_env: dotenvy::from_read_iter(dot_env.trim_start_matches('\u{feff}').as_bytes())
-            .flatten()
-            .collect(),
+        dot_env,
         logins: logins(layers, agent),
         dialogs: dialogs(layers, agent),
         scope,
@@ -98,6 +94,12 @@ pub fn keep_outside(
         }
     };
     found.credentials.inside.extend(reasons.iter().map(|it| inside(&it.say)));
+    if layers.faults.iter().any(|it| matches!(it, Fault::Syntax(_, LayerKind::File))) {
+        let why =
+            inside("a settings file that cannot be read is copied in, with any key that it holds");
+        found.notes.push(why.clone());
+        found.credentials.inside.push(why);
+    }
     match (&credentials.login, layers.trusted.login.as_object()) {
         (Some(login), Some(users))
             if users.iter().any(|(key, it)| {
@@ -148,9 +150,13 @@ fn with_texts<'a>(
     shared: &'a mut [SharedFile],
     found: &mut Findings,
 ) -> Vec<(&'a mut SharedFile, String)> {
-    let may_hold_one = |it: &Path| it == DOT_ENV || it.extension().is_some_and(|it| it == "toml");
+    let may_hold_one =
+        |it: &Path| it == dot_env::NAME || it.extension().is_some_and(|it| it == "toml");
     let with_text = |file: &'a mut SharedFile| {
-        let text = scope.users_settings(file.source.as_ref()?, found)?.read_text().ok()?;
+        let text = match (&file.source, &file.blank) {
+            (None, Access::File(copy)) => String::from_utf8(copy.clone()).ok()?,
+            (source, _) => scope.users_settings(source.as_ref()?, found)?.read_text().ok()?,
+        };
         Some((file, text))
     };
     shared.iter_mut().filter(|it| may_hold_one(&it.name)).filter_map(with_text).collect()
@@ -281,10 +287,8 @@ impl Search<'_> {
     /// The launching environment, the settings and the agent's own file may each set it.
     fn variable(&self, name: &str) -> Vec<&str> {
         let launching = self.scope.host.variable(name).and_then(|it| it.to_str());
-        [launching, self.layers.trusted.variable(name), self.dot_env.get(name).map(String::as_str)]
-            .into_iter()
-            .flatten()
-            .collect()
+        let others = [launching, self.layers.trusted.variable(name)].into_iter().flatten();
+        others.chain(self.dot_env.values(name)).collect()
     }
 
     fn values<'a>(&'a self, source: &str, table: &'a Value) -> Vec<Token> {

@@ -2,6 +2,7 @@
 
 mod command;
 mod context;
+mod dot_env;
 mod files;
 mod folder;
 mod hooks;
@@ -65,7 +66,9 @@ pub fn discover(
         scope.pass_variable(name, origin.clone(), found);
     }
     let mut shared = folder::shared(scope, profile, &needed.paths, found);
-    keys::keep_outside(scope, layers, &agent, &mut shared, found)?;
+    let dot_env = dot_env::DotEnv::take(scope, &mut shared, found)?;
+    agent.proxy_variables.extend(dot_env.proxies());
+    keys::keep_outside(scope, layers, &agent, &dot_env, &mut shared, found)?;
     let in_parts = profile.shared.iter().filter_map(|name| name.strip_suffix("/*"));
     let in_parts = in_parts.map(|name| scope.host.resolve(&profile.host_path(scope.host, name)));
     let in_parts = in_parts.filter(|it| check_implied_path(it, &scope.writes).is_ok());

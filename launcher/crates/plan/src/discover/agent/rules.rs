@@ -23,7 +23,7 @@ pub fn added_to(mut policy: Policy, host: &Host, layers: &Layers) -> Result<Poli
     for fault in &layers.faults {
         match fault {
             Fault::Unreadable(why) => bail!("{why}"),
-            Fault::Syntax(note) => policy.notes.push(note.clone()),
+            Fault::Syntax(note, _) => policy.notes.push(note.clone()),
         }
     }
     typed_paths(&mut policy, host, layers)?;
