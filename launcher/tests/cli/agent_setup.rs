@@ -203,9 +203,12 @@ fn a_proxy_and_a_ca_in_the_settings_are_used_by_blackwall() {
     start(&scratch, "claude", &[], "")
         .code(125)
         .stderr(contains("cannot use the proxy in HTTPS_PROXY"));
-    scratch.write(".codex/.env", "export https_proxy=socks5://127.0.0.1:9\r\nA=b\r\n");
+    scratch.write(".codex/.env", "A=socks5\r\nhttps_proxy=z:1\r\nexport https_proxy=${A}://127.0.0.1:9\r\nFTP_PROXY=me:pw@z\r\n");
     start(&scratch, "codex", &[], "").code(125).stderr(contains("the proxy in https_proxy"));
-    start(&scratch, "--net none codex", &[], "tr -d '\\r\\n' <~/.codex/.env").stdout("A=b");
+    start(&scratch, "--net none codex", &[], "tr -d '\\r\\n' <~/.codex/.env").stdout("A=socks5");
+    scratch.write(".codex/.env", "HTTPS_PROXY=\n");
+    let mut launch = scratch.confined(&["--as", "codex"], "true");
+    launch.env("HTTPS_PROXY", "socks5://127.0.0.1:9").assert().code(125);
     let script = r#"cat ~/ca.pem && while [ "$1" != --settings ]; do shift; done && echo "$2""#;
     let given =
         start(&scratch, "--net none claude", &[], script).success().get_output().stdout.clone();

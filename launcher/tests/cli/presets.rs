@@ -105,7 +105,7 @@ fn harmless_settings_arrive_as_their_tools_read_them() {
     );
     scratch.write(
         ".gradle/gradle.properties",
-        "org.gradle.caching true\norg.gradle.daemon = fal\\\nse\n",
+        "# C:\\\norg.gradle.caching true\norg.gradle.daemon = fal\\\nse\n",
     );
     scratch.write(".config/go/env", "GOFLAGS=-tags=\"a\"\n");
     let inside = |file: &str| {

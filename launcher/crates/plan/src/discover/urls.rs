@@ -16,7 +16,11 @@ pub fn without_credentials(
     let is_clear = |word: &str| match start_of_web_url(word) {
         Some(start) => Url::parse(&word[start..]).is_ok() && !has_stray_at_sign(&word[start..]),
         None if word.contains("://") => !holds_credentials(word),
-        None => word.starts_with('/') || ["direct", "off"].contains(&word),
+        // It may be the end of a password or of a query, or a setting that was indented by mistake.
+        None => {
+            !word.contains(['@', '=']) && !word.ends_with(':') && !text.contains('?')
+                || word == "direct"
+        }
     };
     if words().all(|it| start_of_web_url(it).is_none()) {
         return (!holds_credentials(text)).then(|| (text.into(), Vec::new()));
@@ -48,15 +52,20 @@ pub fn without_credentials(
     Some((clean, urls))
 }
 
-/// Whether the text has a password, or a URL with a query, or on the web with a user, who may be a token.
+/// Whether the text has a password, or a URL with a query that names no git revision, or on the web with
+/// a user, who may be a token.
 pub fn holds_credentials(text: &str) -> bool {
+    let is_revision = |query: &str| {
+        ["branch=", "rev=", "tag="].iter().any(|it| query.starts_with(it)) && !query.contains('&')
+    };
     text.split_whitespace().any(|word| match word.split_once("://") {
         Some((scheme, rest)) => {
-            let user = rest.split('/').next().and_then(|it| it.rsplit_once('@')).map(|it| it.0);
-            let url = format!("any://{rest}");
-            let is_cut_short =
-                Url::parse(&url) == Err(ParseError::InvalidPort) && text.contains('@');
-            rest.contains('?')
+            let (authority, url) =
+                (rest.split('/').next().unwrap_or(rest), format!("any://{rest}"));
+            let user = authority.rsplit_once('@').map(|it| it.0);
+            let is_cut_short = Url::parse(&url) == Err(ParseError::InvalidPort)
+                && text.split_once(authority).is_some_and(|it| it.1.contains('@'));
+            rest.split_once('?').is_some_and(|it| !is_revision(it.1))
                 || user.is_some_and(|it| it.contains(':') || !scheme.ends_with("ssh"))
                 || !scheme.ends_with("file") && (is_cut_short || has_stray_at_sign(&url))
         }
@@ -79,7 +88,12 @@ fn has_stray_at_sign(url: &str) -> bool {
     let is_named = host.contains('.') || host.starts_with("localhost");
     tail.match_indices('@').any(|(at, _)| {
         let (before, after) = (&tail[..at], tail[at..].split('/').next().unwrap_or_default());
-        !is_named || before.contains(['?', '#']) || !before.ends_with('/') && after.contains('.')
+        let (is_scope, is_no_host) = (before.ends_with('/'), !after.contains('.'));
+        let is_usual = match is_named {
+            true => is_scope || is_no_host,
+            false => is_no_host && (is_scope || before.contains("/_packaging/")),
+        };
+        !is_usual || before.contains(['?', '#'])
     })
 }
 
@@ -121,12 +135,23 @@ mod tests {
             assert!(holds_credentials(text) && clean(text).is_none(), "{text}");
         }
         assert_eq!(clean("https://m.example/simple\npassword = secret"), None);
+        assert_eq!(clean("https://m.example/?token=a,secret"), None);
+    }
+
+    #[test]
+    fn only_a_query_that_names_a_revision_is_harmless() {
+        let holds = |query| holds_credentials(&format!("git+https://m.example/r?{query}"));
+        assert_eq!(["branch=main", "rev=1&key=a", "key=a"].map(holds), [false, true, true]);
     }
 
     #[test]
     fn what_holds_no_credentials_stays_as_it_is() {
         for text in [
-            "ours=https://M.example file:///srv/a@1.2 /srv",
+            "ours=https://M.example file:///srv/a@1.2 ./wheels",
+            "proxy.example,https://m.example/My Project/,direct",
+            "http://nexus:8081/repository/@ours/",
+            "http://tfs:8080/all/_packaging/feed@Release/pypi/",
+            "ssh://git@m.example:me/",
             "https://m.example/npm/@my.scope/",
             "https://pkgs.example/_packaging/feed@Local/npm/",
             "ssh://git@m.example/index.git",

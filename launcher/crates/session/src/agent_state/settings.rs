@@ -45,7 +45,7 @@ pub fn prepare(agent: &Agent, credentials: &Credentials, folder: &Tree) -> Resul
         let known = record.files.entry(file.name.display().to_string()).or_default();
         known.note_changes(agent, &file.name, private.as_deref());
         let wanted = known
-            .merge(agent, file, credentials)
+            .merge(file, credentials)
             .with_context(|| format!("cannot copy {}", file.name.display()))?;
         updates.extend((wanted != private || wanted.is_none()).then_some((&file.name, wanted)));
     }
@@ -69,25 +69,27 @@ fn parse_table(name: &Path, contents: &[u8]) -> Option<Value> {
 
 /// The text with stand-ins for its tokens, and with no proxy's password. It keeps its layout unless
 /// it has such a password, or spells a token with escapes.
-fn without_secrets(agent: &Agent, name: &Path, text: &[u8], credentials: &Credentials) -> Vec<u8> {
+fn without_secrets(name: &Path, text: &[u8], credentials: &Credentials) -> Vec<u8> {
     let text = credentials.conceal(text);
     let rewritten = || {
         let mut settings = parse_table(name, &text)?;
         let before = render(name, &settings).ok()?;
-        let variables =
-            agent.profile.settings.variables.as_ref().and_then(|it| settings.get_mut(it));
-        for (name, value) in variables.and_then(Value::as_object_mut).into_iter().flatten() {
-            // No such proxy can be reached from inside. The launch names Blackwall's own.
-            if name.to_lowercase().ends_with("_proxy")
-                && value.as_str().is_some_and(|it| it.contains('@'))
-            {
-                *value = "".into();
-            }
-        }
+        remove_proxy_passwords(&mut settings);
         let after = credentials.conceal(render(name, &settings).ok()?.as_bytes());
         (after != before.as_bytes()).then_some(after)
     };
     rewritten().unwrap_or(text)
+}
+
+/// No such proxy can be reached from inside, so nothing there needs its password.
+fn remove_proxy_passwords(settings: &mut Value) {
+    for (name, value) in settings.as_object_mut().into_iter().flatten() {
+        let url = value.as_str().filter(|_| name.to_lowercase().ends_with("proxy"));
+        match url.and_then(|it| it.rsplit_once('@')) {
+            Some((_, place)) => *value = format!("http://{place}").into(),
+            None => remove_proxy_passwords(value),
+        }
+    }
 }
 
 impl FileRecord {
@@ -110,16 +112,11 @@ impl FileRecord {
     }
 
     /// What the private file is to hold. With no change, that is the user's very text, apart from its tokens.
-    fn merge(
-        &mut self,
-        agent: &Agent,
-        file: &Copied,
-        credentials: &Credentials,
-    ) -> Result<Option<Vec<u8>>> {
+    fn merge(&mut self, file: &Copied, credentials: &Credentials) -> Result<Option<Vec<u8>>> {
         let read = |source: &Path| if_present(read_real(source, SETTINGS_LIMIT));
         let text =
             file.source.as_deref().filter(|it| it.is_file()).map(read).transpose()?.flatten();
-        let text = text.map(|it| without_secrets(agent, &file.name, &it, credentials));
+        let text = text.map(|it| without_secrets(&file.name, &it, credentials));
         self.written = parse_table(&file.name, text.as_deref().unwrap_or_default());
         // The agent will complain of a broken file as it does outside, and the changes wait.
         let Some(merged) = &mut self.written else { return Ok(text) };

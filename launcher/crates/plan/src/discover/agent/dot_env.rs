@@ -1,6 +1,6 @@
 //! The `.env` file in an agent's folder, from which the agent sets variables as it starts.
 
-use std::collections::BTreeSet;
+use std::collections::{BTreeMap, BTreeSet};
 use std::ffi::OsString;
 
 use anyhow::{Context, Result};
@@ -12,9 +12,9 @@ use crate::facts::{Findings, SharedFile};
 
 pub const NAME: &str = ".env";
 
-/// Every value that the file gives a variable, whichever of them the agent ends up with.
+/// Every value that the file gives a variable. The last is the likeliest to be the one that counts.
 #[derive(Default)]
-pub struct DotEnv(BTreeSet<(String, String)>);
+pub struct DotEnv(Vec<(String, String)>);
 
 impl DotEnv {
     /// Reads it, and takes out of the sandbox's copy each proxy, which would lead past Blackwall's, and
@@ -29,7 +29,10 @@ impl DotEnv {
         let lines = || text.split_inclusive(['\n', '\r']);
         let is_kept = |line: &&str| match line.trim_start().starts_with('#') {
             true => !line.contains('='),
-            false => !assignment(line).is_some_and(|it| is_about_proxy(&it.0.into())),
+            false => !assignment(line).is_some_and(|(name, value)| {
+                name.to_lowercase().ends_with("proxy") && value.contains('@')
+                    || is_about_proxy(&name.into())
+            }),
         };
         let copy: String = lines().filter(is_kept).collect();
         if copy != text {
@@ -37,16 +40,17 @@ impl DotEnv {
         }
         // The agents differ in what they make of a line with a stray quote, and of the lines after it.
         let whole = dotenvy::from_read_iter(text.as_bytes()).flatten();
-        Ok(Self(whole.chain(lines().filter_map(assignment)).collect()))
+        Ok(Self(lines().filter_map(assignment).chain(whole).collect()))
     }
 
-    pub fn values(&self, name: &str) -> Vec<&str> {
+    pub fn values(&self, name: &str) -> BTreeSet<&str> {
         self.0.iter().filter(|it| it.0 == name).map(|it| &*it.1).collect()
     }
 
     pub fn proxies(&self) -> impl Iterator<Item = (OsString, OsString)> {
-        let all = self.0.iter().map(|(name, value)| (name.into(), value.into()));
-        all.filter(|(name, _)| is_about_proxy(name))
+        let last: BTreeMap<OsString, OsString> =
+            self.0.iter().map(|(name, value)| (name.into(), value.into())).collect();
+        last.into_iter().filter(|(name, value)| is_about_proxy(name) && !value.is_empty())
     }
 }
 

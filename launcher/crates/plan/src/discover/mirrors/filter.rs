@@ -1,132 +1,32 @@
-//! The user's own settings for a package manager: its mirrors carry over, and its tokens do not.
+//! The copy of a settings file, with only its mirrors and the keys that its preset lists.
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::path::Path;
 
 use anyhow::{Result, anyhow};
-use blackwall_messages::some_of;
 use blackwall_policy::preset::{Format, Settings};
-use blackwall_policy::{HostPattern, Origin, Preset, Rule};
 use configparser::ini::{Ini, IniDefault};
 use toml::Value;
 use url::Url;
 use xmltree::{Element, XMLNode};
 
-use super::Scope;
-use super::credentials::registries::Tokens;
-use super::presets::{locate, made_file};
-use super::urls::{holds_credentials, without_credentials};
-use crate::facts::Findings;
-use crate::network::service_at;
+use super::lines::{joined_lines, plain_value};
+use crate::discover::credentials::registries::Tokens;
+use crate::discover::urls::{holds_credentials, without_credentials};
 
-pub fn of(scope: &Scope, preset: &Preset, origin: &Origin) -> Findings {
-    let mut found = Findings::default();
-    let is_brokering = preset.brokers_tokens && scope.policy.has_network();
-    let mut tokens = is_brokering.then(|| Tokens { scope, origin, found: Findings::default() });
-    for name in &preset.mirror_variables {
-        let Some(value) = scope.host.variable(name).and_then(|value| value.to_str()) else {
-            continue;
-        };
-        let Some((value, urls)) = cleaned(value, tokens.as_mut()) else {
-            found.notes.push(unclear(&format!("${name}")));
-            continue;
-        };
-        found.set_variable(name, value, origin.clone());
-        found.hosts.extend(hosts(&urls, &format!("${name}")));
-    }
-    for settings in &preset.settings {
-        let Some(path) = locate(scope, &settings.from) else { continue };
-        let Some(file) = scope.users_settings(&path, &mut found) else { continue };
-        let inside = settings.to.as_ref().and_then(|place| locate(scope, place));
-        // Where the user shows the file itself, its tokens are inside.
-        let tokens = tokens.as_mut().filter(|_| !scope.is_granted_by_name(&file.resolved().real));
-        let mut filter = Filter {
-            settings,
-            path: &path,
-            tokens,
-            mirrors: Vec::new(),
-            left_out: BTreeSet::new(),
-            unclear: BTreeSet::new(),
-            with_variables: BTreeSet::new(),
-        };
-        match file.read_text().map_err(Into::into).and_then(|text| filter.file(&text)) {
-            Ok(text) => {
-                found.merge(made_file(scope, inside.as_ref().unwrap_or(&path), text, origin))
-            }
-            Err(error) => found.notes.push(format!("{} is left out: {error:#}", path.display())),
-        }
-        let place = |key| format!("{key} in {}", scope.host.short(&path));
-        found.notes.extend(filter.unclear.iter().map(|key| unclear(&place(key))));
-        found.once.extend(filter.with_variables.iter().map(|key| {
-            format!(
-                "{} names a variable; pass that with --env, and allow the mirror's host",
-                place(key)
-            )
-        }));
-        if !filter.left_out.is_empty() {
-            found.once.push(format!(
-                "these settings in {} do not carry over, since they may hold secrets: {}",
-                scope.host.short(&path),
-                some_of(&filter.left_out)
-            ));
-        }
-        found.hosts.extend(hosts(&filter.mirrors, &scope.host.short(&file.resolved().real)));
-    }
-    tokens.into_iter().for_each(|it| found.merge(it.found));
-    found
-}
-
-fn hosts(urls: &[Url], source: &str) -> Vec<Rule<HostPattern>> {
-    let origin = Origin::Profile(format!("a mirror in {source}"));
-    let patterns = urls.iter().filter_map(|url| service_at(url.as_str()));
-    patterns.map(|value| Rule { value, origin: origin.clone() }).collect()
-}
-
-/// With `tokens`, a stand-in takes the place of a user and a password.
-fn cleaned(text: &str, mut tokens: Option<&mut Tokens>) -> Option<(String, Vec<Url>)> {
-    without_credentials(text, |real, url| tokens.iter_mut().for_each(|it| it.in_url(real, url)))
-}
-
-/// It is said at every launch, since the tool may now fetch from a public registry.
-fn unclear(mirror: &str) -> String {
-    format!(
-        "{mirror} is left out, since a password could not be told from the rest of it; give only URLs there, and percent-encode the password"
-    )
-}
-
-/// As much of a key as is safe to print. A line with the wrong delimiter has its value in its key.
-fn printable(key: &str) -> String {
-    // Of a key such as `//registry.example/path/:_authToken`, only the end is told.
-    let end = key.find(":_").or(key.rfind(':').filter(|_| key.starts_with("//")));
-    let rest = key[end.unwrap_or(0)..].trim_start_matches(':');
-    rest.split(|it: char| it.is_whitespace() || ":/".contains(it)).next().unwrap_or_default().into()
-}
-
-/// The value of a line, without its comment and its quotes. A `;` or `#` within a word starts no comment.
-fn plain_value(value: &str) -> String {
-    let uncommented = |line: &'_ str| {
-        let mut marks = line.match_indices([';', '#']).map(|it| it.0);
-        let end = marks.find(|at| line[..*at].chars().last().is_none_or(char::is_whitespace));
-        line[..end.unwrap_or(line.len())].trim().to_owned()
-    };
-    let value = value.trim().lines().map(uncommented).collect::<Vec<_>>().join(" ");
-    let unquoted = ['"', '\''].iter().find_map(|it| value.strip_prefix(*it)?.strip_suffix(*it));
-    unquoted.unwrap_or(&value).into()
-}
-
-struct Filter<'a, 'b> {
-    settings: &'a Settings,
-    path: &'a Path,
-    tokens: Option<&'a mut Tokens<'b>>,
-    mirrors: Vec<Url>,
+pub struct Filter<'a, 'b> {
+    pub settings: &'a Settings,
+    pub path: &'a Path,
+    pub tokens: Option<&'a mut Tokens<'b>>,
+    pub mirrors: Vec<Url>,
     /// The names of the keys that may hold secrets, of ambiguous mirrors, and of mirrors that are not filled in.
-    left_out: BTreeSet<String>,
-    unclear: BTreeSet<String>,
-    with_variables: BTreeSet<String>,
+    pub left_out: BTreeSet<String>,
+    pub unclear: BTreeSet<String>,
+    pub with_variables: BTreeSet<String>,
 }
 
 impl Filter<'_, '_> {
-    fn file(&mut self, text: &str) -> Result<String> {
+    pub fn file(&mut self, text: &str) -> Result<String> {
         // To these tools a bare CR ends a line too. The next line may hold a token.
         let text = &text.trim_start_matches('\u{feff}').replace("\r\n", "\n").replace('\r', "\n");
         match self.settings.format {
@@ -143,9 +43,7 @@ impl Filter<'_, '_> {
             }
             Format::Ini => self.ini(text, &['='], false),
             Format::Pip => self.ini(text, &['=', ':'], true),
-            Format::Properties => {
-                self.ini(&text.replace("\\\n", ""), &['=', ':', ' ', '\t'], false)
-            }
+            Format::Properties => self.ini(&joined_lines(text), &['=', ':', ' ', '\t'], false),
             Format::Yaml => {
                 let whole: Option<BTreeMap<String, Option<Value>>> = serde_norway::from_str(text)
                     .map_err(|error| {
@@ -284,4 +182,20 @@ impl Filter<'_, '_> {
         self.left_out.insert(printable(name));
         None
     }
+}
+
+/// With `tokens`, a stand-in takes the place of a user and a password.
+pub fn cleaned(text: &str, mut tokens: Option<&mut Tokens>) -> Option<(String, Vec<Url>)> {
+    without_credentials(text, |real, url| tokens.iter_mut().for_each(|it| it.in_url(real, url)))
+}
+
+/// As much of a key as is safe to print. A line with the wrong delimiter has its value in its key.
+fn printable(key: &str) -> String {
+    // Of a key such as `//registry.example/path/:_authToken`, only the end is told.
+    let end = key.find(":_").or(key.rfind(':').filter(|_| key.starts_with("//")));
+    if end.is_none() && key.contains("//") && !key.contains(' ') && !holds_credentials(key) {
+        return key.into();
+    }
+    let rest = key[end.unwrap_or(0)..].trim_start_matches(':');
+    rest.split(|it: char| it.is_whitespace() || ":/".contains(it)).next().unwrap_or_default().into()
 }
