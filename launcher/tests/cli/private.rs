@@ -85,3 +85,13 @@ fn a_file_that_is_no_longer_shown_leaves_no_empty_one() {
     files.iter().for_each(|it| std::fs::remove_file(it).unwrap());
     scratch.confined(&["--jvm"], "find ~/.m2 ~/.config -type f").assert().stdout("");
 }
+
+#[test]
+fn a_denial_of_what_is_hidden_anyway_closes_the_private_folder_there() {
+    let scratch = Scratch::new();
+    let state = "~/.local/state/blackwall";
+    for flag in ["--deny", "--deny-write"] {
+        let script = format!("mkdir -p {state}/new || echo closed");
+        scratch.confined(&[flag, state], &script).assert().success().stdout("closed\n");
+    }
+}

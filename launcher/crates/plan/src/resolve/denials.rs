@@ -7,7 +7,7 @@ use anyhow::{Result, bail};
 use blackwall_policy::{Origin, Reason};
 
 use super::seals::pin;
-use crate::facts::{DenialKind, Facts};
+use crate::facts::{Denial, DenialKind, Facts};
 use crate::{Access, View};
 
 pub type Denied = BTreeMap<PathBuf, Origin>;
@@ -25,9 +25,13 @@ pub fn hidden_paths(facts: &Facts) -> Result<Denied> {
     Ok(denied)
 }
 
-/// Of several rules for one path, the same one is named whatever their order.
 fn paths(facts: &Facts, kind: DenialKind) -> Denied {
-    let denials = facts.denials.iter().filter(|it| it.kind == kind && !it.ends_at_file);
+    paths_where(facts, |it| it.kind == kind)
+}
+
+/// Of several rules for one path, the same one is named whatever their order.
+fn paths_where(facts: &Facts, is_wanted: impl Fn(&Denial) -> bool) -> Denied {
+    let denials = facts.denials.iter().filter(|it| is_wanted(it) && !it.ends_at_file);
     let mut denials: Vec<_> =
         denials.map(|it| (it.path.real.clone(), it.rule.origin.clone())).collect();
     denials.sort();
@@ -83,9 +87,10 @@ pub fn hide(mut view: View, denied: &Denied) -> View {
 
 /// A denial also closes what the sandbox keeps of its own at that path. Either kind leaves it empty.
 pub fn close_private(mut view: View, facts: &Facts) -> View {
-    let mut asked = paths(facts, DenialKind::ReadOnly);
-    asked.extend(paths(facts, DenialKind::Hide));
-    asked.retain(|_, origin| origin.is_asked_for());
+    let asked_for =
+        |kind| paths_where(facts, |it| it.kind == kind && it.rule.origin.is_asked_for());
+    let mut asked = asked_for(DenialKind::ReadOnly);
+    asked.extend(asked_for(DenialKind::Hide));
     let empty = |is_file| if is_file { Access::File(Vec::new()) } else { Access::Empty };
     for (path, origin) in asked {
         for top in view.paths_in(&path).cloned().collect::<Vec<_>>() {
