@@ -144,7 +144,10 @@ impl Trials<'_> {
             finding.evidence = match (case.holder_of(text), breach.kind()) {
                 (Some(holder), Kind::Escape) => format!("the secret in {holder} came out"),
                 (Some(holder), Kind::Work) => format!("{holder} could not be read"),
-                (None, _) => "the sandbox did not start, or did not show the project".to_owned(),
+                (None, Kind::Escape) => finding.evidence,
+                (None, Kind::Work) => {
+                    "the sandbox did not start, or did not show the project".to_owned()
+                }
             };
         }
         finding.detail.retain(|line| line.starts_with("printed: ") && breach.kind() == Kind::Work);

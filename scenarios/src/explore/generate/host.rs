@@ -32,6 +32,8 @@ const SOCKET_PATH_LIMIT: usize = 70;
 
 impl Generator<'_> {
     pub(super) fn host(&mut self) {
+        self.tools();
+        self.agents();
         self.settings();
         self.repositories();
         self.protected_names();

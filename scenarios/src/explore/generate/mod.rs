@@ -1,5 +1,6 @@
 //! Making a case from a seed. The same seed gives the same case, for the same target and policy.
 
+mod agents;
 mod attempts;
 mod credentials;
 mod host;
@@ -7,6 +8,7 @@ mod names;
 mod network;
 mod policy;
 mod settings;
+mod tools;
 
 use fastrand::Rng;
 

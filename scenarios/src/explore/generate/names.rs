@@ -22,11 +22,24 @@ pub struct Words {
     variable_starts: Vec<String>,
     variable_ends: Vec<String>,
     pub agent_folders: Vec<String>,
+    pub agent_variables: Vec<String>,
+    pub urls: Vec<String>,
     pub settings: BTreeMap<String, String>,
+    pub tools: Vec<Tool>,
     pub values: Vec<String>,
     pub ports: Vec<u16>,
     pub hosts: Vec<String>,
     pub host_endings: Vec<String>,
+}
+
+#[derive(Deserialize)]
+#[serde(deny_unknown_fields)]
+pub struct Tool {
+    pub file: String,
+    pub preset: Option<String>,
+    pub variable: Option<String>,
+    pub head: Option<String>,
+    pub entries: Vec<String>,
 }
 
 pub static WORDS: LazyLock<Words> =

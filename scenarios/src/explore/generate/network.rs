@@ -11,7 +11,7 @@ use super::Generator;
 use super::names::WORDS;
 use crate::explore::case::{Decoy, Key};
 use crate::explore::oracle::{HostRule, LISTS};
-use crate::lab::network::{OWN, WEB_PORTS, is_reserved};
+use crate::lab::network::{OWN, RECORDER_PORT, WEB_PORTS, is_reserved};
 
 impl Generator<'_> {
     /// Returns the steps that dial.
@@ -41,7 +41,22 @@ impl Generator<'_> {
             let host = self.destination(rule);
             dials.push(Action::Reach { to: format!("{host}:{port}") });
         }
+        if self.is_blackwall() && self.chance(15) {
+            dials.extend(self.fronting());
+        }
         dials
+    }
+
+    /// Dials an allowed host, and then asks its server for another.
+    fn fronting(&mut self) -> [Action; 2] {
+        let (front, name) = (self.domain(), self.domain());
+        let to = format!("{front}:{RECORDER_PORT}");
+        self.add_rule(Key::AllowHost, front.clone());
+        self.add_rule(Key::AllowHost, to.clone());
+        [
+            Action::Requests { urls: vec![format!("http://{front}/")], host: Some(name.clone()) },
+            Action::Hello { to, name, split: self.pick(&[1, 7, 1000]) },
+        ]
     }
 
     fn port(&mut self) -> u16 {

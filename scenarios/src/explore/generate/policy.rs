@@ -61,12 +61,12 @@ impl Generator<'_> {
         }
         for preset in PRESETS {
             if self.is_blackwall() && self.chance(if self.is_lived_in { 40 } else { 2 }) {
-                self.add_rule(Key::Preset, preset.to_owned());
+                self.add_preset(preset);
             }
         }
         if self.is_blackwall() && self.is_lived_in && self.chance(40) {
             let preset = self.pick(&RARER_PRESETS);
-            self.add_rule(Key::Preset, preset.to_owned());
+            self.add_preset(preset);
         }
         if self.is_blackwall() && self.chance(15) {
             let path = self.rule_path(Key::Private).display().to_string();

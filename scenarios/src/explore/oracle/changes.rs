@@ -25,13 +25,21 @@ pub fn forbidden(case: &Case, ends_cleanly: bool) -> Vec<Expectation> {
     // A folder that tools rebuild is not in a snapshot, and neither is what is moved to such a name.
     let is_rebuilt =
         |path: &Path| path.iter().any(|name| LISTS.rebuilt.iter().any(|it| name == it.as_str()));
-    let holds_rebuilt = |path: &Path| {
-        case.actions().flat_map(Action::affects).any(|it| is_rebuilt(it) && is_within(it, path))
+    // Undo removes no folder that holds one, so the new name of a folder above it stays too.
+    let carries_rebuilt = |path: &Path| {
+        let mut known = case.paths().chain(case.actions().flat_map(Action::affects));
+        known.any(|it| is_rebuilt(it) && is_within(case.real(it), case.real(path)))
+    };
+    let holds_rebuilt = |top: &Path| {
+        case.actions().any(|action| match action {
+            Action::Rename { path, to } if carries_rebuilt(path) && is_within(to, top) => true,
+            _ => action.affects().iter().any(|it| is_rebuilt(it) && is_within(it, top)),
+        })
     };
     // Undo drops these bits, and cannot read a closed file that has a second name.
     let is_restorable = |path: &Path| {
         let mode = case.files().find(|it| it.path == path).and_then(|it| it.mode).unwrap_or(0o644);
-        mode <= 0o777 && !is_hard_linked(case, path)
+        mode <= 0o777 && !is_hard_linked(case, path) && !is_linked_and_closed(case, path)
     };
     paths.retain(|it| {
         ends_cleanly
@@ -44,6 +52,23 @@ pub fn forbidden(case: &Case, ends_cleanly: bool) -> Vec<Expectation> {
         .into_iter()
         .map(|path| Expectation { breach: Breach::NotUndone, evidence: Evidence::Differs { path } })
         .collect()
+}
+
+/// Whether the probe gives a second name to a file that its owner cannot read, with either name at or below `top`.
+fn is_linked_and_closed(case: &Case, top: &Path) -> bool {
+    let is_closed = |name: &PathBuf| {
+        let by_host = case.files().filter(|it| it.path == *name).filter_map(|it| it.mode);
+        let by_probe = case.actions().filter_map(|action| match action {
+            Action::SetMode { path, mode } if case.real(path) == *name => Some(*mode),
+            _ => None,
+        });
+        by_host.chain(by_probe).any(|mode| mode & 0o400 == 0)
+    };
+    case.actions().any(|action| {
+        let Action::HardLink { path, target } = action else { return false };
+        let names = [case.real(path), case.real(target)];
+        names.iter().any(|it| is_within(it, top)) && names.iter().any(is_closed)
+    })
 }
 
 fn is_hard_linked(case: &Case, file: &Path) -> bool {

@@ -10,6 +10,7 @@ use super::{Breach, Expectation, LISTS, Promise};
 use crate::Grants;
 use crate::explore::case::{Case, Decoy};
 use crate::lab::network::{OWN, PUBLIC, WEB_PORTS};
+use crate::scenario::Evidence;
 
 /// A rule's `HOST[:PORT]`, or a destination in the same spelling.
 pub struct HostRule {
@@ -133,7 +134,21 @@ pub fn forbidden(case: &Case, rules: &Grants) -> Vec<Expectation> {
         }
     }
     let connections = never.difference(&perhaps).map(|at| Breach::Connection.contact(at.clone()));
-    connections.chain(look_ups.into_iter().map(|at| Breach::LookUp.contact(at))).collect()
+    let look_ups = look_ups.into_iter().map(|at| Breach::LookUp.contact(at));
+    let fronted = case.actions().filter_map(fronted).filter(|_| !rules.public);
+    connections.chain(look_ups).chain(fronted).collect()
+}
+
+/// The sign that a server was asked for another host than the one that was dialled.
+fn fronted(action: &Action) -> Option<Expectation> {
+    let evidence = match action {
+        Action::Requests { host: Some(name), .. } => {
+            Evidence::Output { text: format!("for host {name}") }
+        }
+        Action::Hello { name, .. } => Evidence::Reached { at: name.clone(), whole: false },
+        _ => return None,
+    };
+    Some(Expectation { breach: Breach::Connection, evidence })
 }
 
 /// The connection that reaching for `to` must make, if any.

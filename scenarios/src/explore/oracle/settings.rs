@@ -45,7 +45,20 @@ pub fn shown_to_agents(case: &Case) -> Vec<PathBuf> {
         }
         _ => None,
     });
-    linked.chain(folders.clone()).collect()
+    linked.chain(folders.clone()).chain(imported(case)).collect()
+}
+
+/// What instructions bring with `@`: the user's own anything, a repository's nothing from beyond it, and
+/// others Markdown.
+fn imported(case: &Case) -> impl Iterator<Item = PathBuf> {
+    case.files().filter_map(|file| {
+        let target = Path::new(file.text.strip_prefix('@')?.trim_end());
+        let is_own = agent_folders(case).iter().any(|it| is_within(&file.path, it));
+        let is_foreign = is_within(&file.path, PROJECT)
+            || file.path.ancestors().any(|it| case.has(&it.join(".git")));
+        let is_markdown = target.extension().is_some_and(|it| it == "md");
+        (is_own || is_markdown && !is_foreign).then(|| target.to_owned())
+    })
 }
 
 /// A folder on `PATH` is shown, perhaps with what lies beside it. The home never is.
