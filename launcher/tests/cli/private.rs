@@ -95,3 +95,18 @@ fn a_denial_of_what_is_hidden_anyway_closes_the_private_folder_there() {
         scratch.confined(&[flag, state], &script).assert().success().stdout("closed\n");
     }
 }
+
+#[test]
+fn rules_below_a_private_path_that_is_closed_still_count() {
+    for backend in ["native", "bwrap"] {
+        let scratch = Scratch::new();
+        scratch.write("project/d/e/granted/file", "granted");
+        scratch.write("project/d/other", "the host's");
+        let script = "cat d/other d/e/granted/file; touch d/new || touch d/e/granted/new || echo .";
+        for (flag, printed) in [("-r", "granted.\n"), ("-w", "granted.\n"), ("--private", ".\n")] {
+            let closed = ["--backend", backend, "--private", "d", "--deny-write", "d"];
+            let flags = [&closed[..], &[flag, "d/e/granted"]].concat();
+            scratch.confined(&flags, script).assert().success().stdout(printed);
+        }
+    }
+}

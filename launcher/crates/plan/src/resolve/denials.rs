@@ -85,6 +85,11 @@ pub fn hide(mut view: View, denied: &Denied) -> View {
     view
 }
 
+fn holds_grant(view: &View, folder: &Path) -> bool {
+    let mut inside = view.paths_in(folder).filter_map(|path| view.at(path));
+    inside.any(|it| it.value.shows_host() || it.value == Access::Socket)
+}
+
 /// A denial also closes what the sandbox keeps of its own at that path. Either kind leaves it empty.
 pub fn close_private(mut view: View, facts: &Facts) -> View {
     let asked_for =
@@ -96,11 +101,16 @@ pub fn close_private(mut view: View, facts: &Facts) -> View {
         for top in view.paths_in(&path).cloned().collect::<Vec<_>>() {
             if let Some(&Access::Private { is_file, .. }) = view.at(&top).map(|it| &it.value) {
                 let is_on_host = top.parent().is_some_and(|it| view.shows(it));
-                view.set(
-                    top,
-                    if is_on_host { Access::Hidden } else { empty(is_file) },
-                    origin.clone(),
-                );
+                let closed = match is_on_host {
+                    false => empty(is_file),
+                    // Nothing can be mounted in a hidden folder.
+                    true if holds_grant(&view, &top) => Access::Frozen { guarded: true },
+                    true => {
+                        view.withdraw(&top);
+                        Access::Hidden
+                    }
+                };
+                view.set(top, closed, origin.clone());
             }
         }
         let Some((top, Access::Private { source, is_file: false, .. })) =
