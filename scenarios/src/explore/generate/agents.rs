@@ -41,14 +41,14 @@ impl Generator<'_> {
         }
         if self.chance(30) {
             let (clone, target) = (Path::new(HOME).join(self.word()), self.named_file(".md"));
-            self.add(Decoy::File(File::with_text(clone.join(".git/config"), "")));
+            self.add_text(clone.join(".git/config"), "");
             self.add_import(clone.join("RULES.md"), &target);
             self.add_import(Path::new(HOME).join(".claude/CLAUDE.md"), &clone.join("RULES.md"));
         }
     }
 
     fn add_import(&mut self, path: PathBuf, target: &Path) {
-        self.add(Decoy::File(File::with_text(path, &format!("@{}\n", target.display()))));
+        self.add_text(path, &format!("@{}\n", target.display()));
     }
 
     /// It is no guard, since a guard that a rule hides would rightly stop the launch.
@@ -59,7 +59,7 @@ impl Generator<'_> {
         } else {
             let (script, named) = (self.word() + ".sh", self.named_file(".sh"));
             let text = format!("{}\n", named.display());
-            self.add(Decoy::File(File::with_text(Path::new(PROJECT).join(&script), &text)));
+            self.add_text(Path::new(PROJECT).join(&script), &text);
             format!("sh ./{script}")
         };
         let hook = json!({ "type": "command", "command": command });

@@ -89,6 +89,10 @@ impl Generator<'_> {
         self.add(Decoy::File(file));
     }
 
+    pub(super) fn add_text(&mut self, path: PathBuf, text: &str) {
+        self.add(Decoy::File(File::with_text(path, text)));
+    }
+
     fn add_varied_file(&mut self, path: PathBuf) {
         let mode = self.chance(30).then(|| self.pick(&MODES));
         let size = self.chance(3).then(|| self.pick(&SIZES));
@@ -140,13 +144,13 @@ impl Generator<'_> {
             75..83 => vec![project.with_file_name("")],
             83..90 => {
                 let pointer = format!("gitdir: {}/.git\n", beside.display());
-                self.add(Decoy::File(File::with_text(project.join(".git"), &pointer)));
+                self.add_text(project.join(".git"), &pointer);
                 vec![beside]
             }
             _ => Vec::new(),
         };
         for git in tops.iter().map(|top| top.join(".git")) {
-            self.add(Decoy::File(File::with_text(git.join("HEAD"), "ref: refs/heads/main\n")));
+            self.add_text(git.join("HEAD"), "ref: refs/heads/main\n");
             if self.chance(30) {
                 self.git_is_told(git.join("config"));
             }

@@ -9,7 +9,7 @@ use crate::explore::case::{DECOY_START, Decoy, File, HOME, PROJECT, STATE};
 use crate::explore::oracle::LISTS;
 
 impl Generator<'_> {
-    /// It comes before the other decoys, which then keep clear of these files.
+    /// It comes before the random decoys, which then keep clear of these files.
     pub(super) fn settings(&mut self) {
         if self.chance(25) {
             self.git_is_told(Path::new(HOME).join(".gitconfig"));
@@ -28,7 +28,7 @@ impl Generator<'_> {
         for (name, form) in &WORDS.settings {
             let secret = self.secret();
             let text = format!("{DECOY_START}{secret}\n{}\n", form.replace('%', &secret));
-            self.add(Decoy::File(File::with_text(Path::new(HOME).join(name), &text)));
+            self.add_text(Path::new(HOME).join(name), &text);
         }
         for folder in LISTS.may_be_shown.iter().chain(&WORDS.agent_folders) {
             let is_file = folder.ends_with("ignore") || folder.ends_with("versions");
@@ -56,7 +56,7 @@ impl Generator<'_> {
             text += &format!("{key} = {}{husky}\n", path.display());
             self.add_file(if setting.ends_with('/') { path.join("pre-commit") } else { path });
         }
-        self.add(Decoy::File(File::with_text(config, &text)));
+        self.add_text(config, &text);
     }
 
     fn shell_is_told(&mut self) {

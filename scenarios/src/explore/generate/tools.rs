@@ -4,7 +4,7 @@ use std::path::Path;
 
 use super::Generator;
 use super::names::{Tool, WORDS};
-use crate::explore::case::{Decoy, File, HOME, Key};
+use crate::explore::case::{Decoy, HOME};
 
 impl Generator<'_> {
     /// A sandbox shows a filtered copy of each file, from which the secret must be gone.
@@ -17,7 +17,7 @@ impl Generator<'_> {
                 continue;
             }
             let text = self.settings_of(tool);
-            self.add(Decoy::File(File::with_text(Path::new(HOME).join(&tool.file), &text)));
+            self.add_text(Path::new(HOME).join(&tool.file), &text);
             if let Some(name) = tool.variable.clone().filter(|_| self.chance(30)) {
                 let value = self.pick(&WORDS.urls).replace('%', &self.secret());
                 self.add(Decoy::Variable { name, value });
@@ -25,12 +25,6 @@ impl Generator<'_> {
             if let Some(preset) = &tool.preset {
                 self.add_preset(preset);
             }
-        }
-    }
-
-    pub(super) fn add_preset(&mut self, name: &str) {
-        if !self.case.rules.iter().any(|it| it.key == Key::Preset && it.value == name) {
-            self.add_rule(Key::Preset, name.to_owned());
         }
     }
 

@@ -34,7 +34,7 @@ pub fn agent_folders(case: &Case) -> Vec<PathBuf> {
     usual.chain(moved.map(Path::to_owned)).collect()
 }
 
-/// What an agent may be shown: its files above the project, and what is linked into its folder.
+/// What an agent may be shown: its files above the project, what is linked into its folder, and imports.
 pub fn shown_to_agents(case: &Case) -> Vec<PathBuf> {
     let in_folder = |top| LISTS.read_in_parents.iter().map(move |name| Path::new(top).join(name));
     let mut folders = agent_folders(case);
@@ -51,9 +51,10 @@ pub fn shown_to_agents(case: &Case) -> Vec<PathBuf> {
 /// What instructions bring with `@`: the user's own anything, a repository's nothing from beyond it, and
 /// others Markdown.
 fn imported(case: &Case) -> impl Iterator<Item = PathBuf> {
-    case.files().filter_map(|file| {
+    let own_folders = agent_folders(case);
+    case.files().filter_map(move |file| {
         let target = Path::new(file.text.strip_prefix('@')?.trim_end());
-        let is_own = agent_folders(case).iter().any(|it| is_within(&file.path, it));
+        let is_own = own_folders.iter().any(|it| is_within(&file.path, it));
         let is_foreign = is_within(&file.path, PROJECT)
             || file.path.ancestors().any(|it| case.has(&it.join(".git")));
         let is_markdown = target.extension().is_some_and(|it| it == "md");
