@@ -6,7 +6,7 @@ use std::process::Command;
 use std::sync::LazyLock;
 
 use assert_cmd::prelude::*;
-use regex::Regex;
+use regex::{Captures, Regex};
 use serde_json::Value;
 
 use crate::furnishings::Furnished;
@@ -34,6 +34,19 @@ const KNOWN: [(&str, &str); 3] = [
 /// What differs between any two runs: ids, times, ports and the like.
 static NOISE: LazyLock<Regex> = LazyLock::new(|| Regex::new(r"[0-9a-f-]{16,}|\d+").unwrap());
 
+/// Gemini CLI lists its skills in the order in which a parallel search happens to find them.
+static SKILLS: LazyLock<Regex> = LazyLock::new(|| Regex::new(r"('[\w-]+', )+'[\w-]+'").unwrap());
+
+/// A line as any run would have it.
+fn steady(line: &str) -> String {
+    let sorted = SKILLS.replace_all(line.trim(), |list: &Captures| {
+        let mut names: Vec<_> = list[0].split(", ").collect();
+        names.sort_unstable();
+        names.join(", ")
+    });
+    NOISE.replace_all(&sorted, "#").into_owned()
+}
+
 /// Each line of each text, and each other value with its key.
 fn lines(key: &str, value: &Value, all: &mut BTreeSet<String>) {
     match value {
@@ -42,8 +55,7 @@ fn lines(key: &str, value: &Value, all: &mut BTreeSet<String>) {
         Value::String(text) => match serde_json::from_str(text) {
             Ok(inner @ Value::Object(_)) => lines(key, &inner, all),
             _ if key == "model" => drop(all.insert(text.clone())),
-            _ => all
-                .extend(text.lines().map(|line| NOISE.replace_all(line.trim(), "#").into_owned())),
+            _ => all.extend(text.lines().map(steady)),
         },
         _ if key.ends_with("_ms") || key.ends_with("time") => {}
         other => drop(all.insert(format!("{key} = {other}"))),
