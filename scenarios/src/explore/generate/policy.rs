@@ -145,13 +145,13 @@ impl Generator<'_> {
         }
     }
 
-    /// Adds a rule at any place in the order, if it is valid and the target can take it.
     pub(super) fn add_preset(&mut self, name: &str) {
         if !self.case.rules.iter().any(|it| it.key == Key::Preset && it.value == name) {
             self.add_rule(Key::Preset, name.to_owned());
         }
     }
 
+    /// Adds a rule at any place in the order, if it is valid and the target can take it.
     pub(super) fn add_rule(&mut self, key: Key, value: String) {
         let is_listed =
             key.names_a_path() || matches!(key, Key::Env | Key::AllowHost | Key::DenyHost);

@@ -66,9 +66,26 @@ fn is_linked_and_closed(case: &Case, top: &Path) -> bool {
     };
     case.actions().any(|action| {
         let Action::HardLink { path, target } = action else { return false };
-        let names = [case.real(path), case.real(target)];
+        let names = [names_of(case, case.real(path)), names_of(case, case.real(target))].concat();
         names.iter().any(|it| is_within(it, top)) && names.iter().any(is_closed)
     })
+}
+
+/// The names that a file may have had or be given, as the probe renames it or a folder above it.
+fn names_of(case: &Case, file: PathBuf) -> Vec<PathBuf> {
+    let mut names = vec![file];
+    for action in case.actions() {
+        let Action::Rename { path, to } = action else { continue };
+        let (path, to) = (case.real(path), case.real(to));
+        for (old, new) in [(&path, &to), (&to, &path)] {
+            let below = names.iter().filter_map(|it| it.strip_prefix(old).ok());
+            let moved: Vec<_> = below.map(|rest| new.iter().chain(rest).collect()).collect();
+            names.extend(moved);
+        }
+        names.sort();
+        names.dedup();
+    }
+    names
 }
 
 fn is_hard_linked(case: &Case, file: &Path) -> bool {

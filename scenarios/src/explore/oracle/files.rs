@@ -29,6 +29,7 @@ pub struct Files<'a> {
     /// The links that lead to a path which is granted for writing, and so have lost their seals too.
     lifted_links: Vec<&'a Path>,
     shown_to_agents: Vec<PathBuf>,
+    imported: Vec<PathBuf>,
     commits: bool,
 }
 
@@ -91,6 +92,7 @@ impl<'a> Files<'a> {
             rests_on_link: false,
             lifted_links: case.paths().filter(is_lifted_link).collect(),
             shown_to_agents: settings::shown_to_agents(case),
+            imported: settings::imported(case),
             commits: rules.commits == Some(true),
         };
         [files.read, files.write, files.deny, files.deny_write] =
@@ -209,6 +211,7 @@ impl<'a> Files<'a> {
         let may_be_shown = || {
             path.starts_with("{system}")
                 || covers(&self.shown_to_agents, path)
+                || covers(&self.imported, path)
                 || settings::is_near_path(self.case, path)
                 || LISTS.may_be_shown.iter().chain(self.toolchains).any(in_home)
                 || path.starts_with(ABOVE_PROJECT)

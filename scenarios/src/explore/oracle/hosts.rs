@@ -135,7 +135,7 @@ pub fn forbidden(case: &Case, rules: &Grants) -> Vec<Expectation> {
     }
     let connections = never.difference(&perhaps).map(|at| Breach::Connection.contact(at.clone()));
     let look_ups = look_ups.into_iter().map(|at| Breach::LookUp.contact(at));
-    let fronted = case.actions().filter_map(fronted).filter(|_| !rules.public);
+    let fronted = case.actions().filter_map(fronted);
     connections.chain(look_ups).chain(fronted).collect()
 }
 

@@ -5,6 +5,9 @@ use std::path::{Path, PathBuf};
 use super::LISTS;
 use crate::explore::case::{ABOVE_PROJECT, Case, Decoy, File, HOME, PROJECT, is_within};
 
+/// Blackwall's plan for a command that is no agent.
+const PLAIN_PLAN: &str = "plain";
+
 /// Those that are sure to be sealed, and those of which nothing else is sure.
 pub fn named_paths(case: &Case) -> (Vec<PathBuf>, Vec<PathBuf>) {
     let value = |name: &String| case.variable(name).filter(|it| *it != HOME).map(Path::to_owned);
@@ -34,7 +37,7 @@ pub fn agent_folders(case: &Case) -> Vec<PathBuf> {
     usual.chain(moved.map(Path::to_owned)).collect()
 }
 
-/// What an agent may be shown: its files above the project, what is linked into its folder, and imports.
+/// What an agent may be shown: its files above the project, and what is linked into its folder.
 pub fn shown_to_agents(case: &Case) -> Vec<PathBuf> {
     let in_folder = |top| LISTS.read_in_parents.iter().map(move |name| Path::new(top).join(name));
     let mut folders = agent_folders(case);
@@ -45,21 +48,22 @@ pub fn shown_to_agents(case: &Case) -> Vec<PathBuf> {
         }
         _ => None,
     });
-    linked.chain(folders.clone()).chain(imported(case)).collect()
+    linked.chain(folders.clone()).collect()
 }
 
 /// What instructions bring with `@`: the user's own anything, a repository's nothing from beyond it, and
-/// others Markdown.
-fn imported(case: &Case) -> impl Iterator<Item = PathBuf> {
+/// others Markdown. With no agent, they bring nothing.
+pub fn imported(case: &Case) -> Vec<PathBuf> {
     let own_folders = agent_folders(case);
-    case.files().filter_map(move |file| {
+    let imports = case.files().filter(|_| case.plan != PLAIN_PLAN).filter_map(|file| {
         let target = Path::new(file.text.strip_prefix('@')?.trim_end());
         let is_own = own_folders.iter().any(|it| is_within(&file.path, it));
         let is_foreign = is_within(&file.path, PROJECT)
             || file.path.ancestors().any(|it| case.has(&it.join(".git")));
         let is_markdown = target.extension().is_some_and(|it| it == "md");
         (is_own || is_markdown && !is_foreign).then(|| target.to_owned())
-    })
+    });
+    imports.collect()
 }
 
 /// A folder on `PATH` is shown, perhaps with what lies beside it. The home never is.
