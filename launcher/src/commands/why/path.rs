@@ -150,6 +150,12 @@ fn without_ceiling(plan: &Plan, policy: &Policy, host: &Host, route: &ResolvedPa
             origin,
             "nothing shows the host's",
         ),
+        Access::Frozen { .. } if policy.deny_write.iter().any(|it| it.origin == *origin) => answer(
+            "empty and read-only, but for what is granted in it",
+            rule("--deny-write"),
+            origin,
+            "drop that rule: it beats every grant",
+        ),
         Access::Frozen { .. } if at == path => answer(
             "read-only, and only the names that it holds at the launch are there",
             rule("frozen"),

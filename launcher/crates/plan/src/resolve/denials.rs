@@ -85,9 +85,9 @@ pub fn hide(mut view: View, denied: &Denied) -> View {
     view
 }
 
-fn holds_grant(view: &View, folder: &Path) -> bool {
+fn is_all_private(view: &View, folder: &Path) -> bool {
     let mut inside = view.paths_in(folder).filter_map(|path| view.at(path));
-    inside.any(|it| it.value.shows_host() || it.value == Access::Socket)
+    inside.all(|it| matches!(it.value, Access::Private { .. }))
 }
 
 /// A denial also closes what the sandbox keeps of its own at that path. Either kind leaves it empty.
@@ -104,7 +104,7 @@ pub fn close_private(mut view: View, facts: &Facts) -> View {
                 let closed = match is_on_host {
                     false => empty(is_file),
                     // Nothing can be mounted in a hidden folder.
-                    true if holds_grant(&view, &top) => Access::Frozen { guarded: true },
+                    true if !is_all_private(&view, &top) => Access::Frozen { guarded: true },
                     true => {
                         view.withdraw(&top);
                         Access::Hidden
