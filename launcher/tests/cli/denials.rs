@@ -1,10 +1,11 @@
 //! Tools carry on around a denied path, and git sees no change in it.
 
+use assert_cmd::assert::Assert;
 use assert_cmd::prelude::*;
 use predicates::prelude::*;
 use predicates::str::contains;
 
-use crate::support::{Scratch, Session};
+use crate::support::{BLACKWALL, Scratch, Session};
 
 const DENY: [&str; 7] = ["-q", "--deny", ".env", "--deny", "**/*.pem", "--deny", "vault"];
 const SECRETS: [&str; 3] = [".env", "our keys/é.pem", "vault/token"];
@@ -108,4 +109,47 @@ fn a_hidden_file_that_git_loses_all_the_same_is_named() {
     scratch.on_host("echo new >vault/new && git add vault/new && git commit -qm new").success();
     assert!(session.succeeds("git read-tree HEAD && git commit -qam all"));
     session.end().stderr(contains("as empty: vault/new, vault/token;"));
+}
+
+/// Shows what a sandbox reads in `data` once `meanwhile` has run outside it. All share a mount namespace.
+fn beside_a_launch(scratch: &Scratch, setup: &str, launch: &str, meanwhile: &str) -> Assert {
+    let await_it = |name| format!("for i in $(seq 600); do test -e {name} || sleep 0.1; done");
+    let inside = format!("touch begun; {}; cat data/*; echo end", await_it("made"));
+    let script = format!(
+        "{setup}; {launch} run -- sh -c '{inside}' &
+        {}; {meanwhile}; touch made; wait $!",
+        await_it("begun")
+    );
+    scratch.command("unshare").args(["-rm", "sh", "-ec", &script]).assert()
+}
+
+#[test]
+fn a_denied_name_stays_hidden_when_it_appears_on_a_read_only_disk() {
+    for backend in ["native", "bwrap"] {
+        let scratch = Scratch::new();
+        scratch.write("disk/notes", "notes\n");
+        let setup = "mkdir data; mount --bind -o ro ~/disk data";
+        let launch = format!(
+            "unshare --map-user=1000 --map-group=1000 {BLACKWALL} --backend {backend} --deny data/token"
+        );
+        beside_a_launch(&scratch, setup, &launch, "echo secret >~/disk/token")
+            .success()
+            .stdout("notes\nend\n");
+    }
+}
+
+#[test]
+fn a_denied_name_stays_hidden_where_a_killed_launch_left_its_placeholder() {
+    for backend in ["native", "bwrap"] {
+        let scratch = Scratch::new();
+        let launch = format!("{BLACKWALL} --backend {backend} --deny data/token");
+        let setup = format!(
+            "mkdir data; echo notes >data/notes; mkfifo up
+            {launch} run -- sh -c 'echo >up; exec sleep 60' & read _ <up; kill -9 $!; test -e data/token"
+        );
+        let meanwhile = "rm -rf data/token; echo secret >data/token";
+        beside_a_launch(&scratch, &setup, &format!("{launch} -r data"), meanwhile)
+            .success()
+            .stdout("notes\nend\n");
+    }
 }

@@ -30,6 +30,8 @@ pub struct Facts {
     pub denials: Vec<Denial>,
     /// What a folder holds, for each folder that may have to be shown name by name.
     pub listings: BTreeMap<PathBuf, Listing>,
+    /// Those of them in which a denied name is absent, and no placeholder can be made.
+    pub unwritable_folders: BTreeSet<PathBuf>,
     pub agent: Option<AgentFacts>,
     /// The protected names that lie deeper in a writable grant.
     pub nested_seals: BTreeSet<PathBuf>,
@@ -188,6 +190,8 @@ pub struct Denial {
     pub rule: Rule<PathBuf>,
     /// Whether a file stands where the rule has a folder. `path` is then that file.
     pub ends_at_file: bool,
+    /// Whether nothing stands at the path, or only another launch's placeholder.
+    pub is_absent: bool,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq)]

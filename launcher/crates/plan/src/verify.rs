@@ -10,7 +10,7 @@ use std::collections::{BTreeMap, BTreeSet, HashMap};
 use std::path::Path;
 
 use anyhow::{Context, Result, bail, ensure};
-use blackwall_paths::{End, Pattern, ResolvedPath};
+use blackwall_paths::{Pattern, ResolvedPath};
 use blackwall_policy::{Git, Network, Policy, Reason};
 
 use crate::facts::{DenialKind, Facts, GrantKind, SealKind};
@@ -24,6 +24,7 @@ pub fn verify(policy: &Policy, facts: &Facts, plan: &Plan) -> Result<()> {
         every_denial_was_found(policy, facts)?;
         denials_hold(facts, &entries)?;
         nothing_denied_is_copied(facts, plan)?;
+        agent_has_its_folders(plan, &entries)?;
         seals_hold(facts, plan, &entries)?;
         nothing_can_be_moved(facts, &entries)?;
         all_that_shows_was_granted(policy, facts, plan, &entries)?;
@@ -125,7 +126,7 @@ fn denials_hold(facts: &Facts, entries: &Entries) -> Result<()> {
             DenialKind::ReadOnly => entries.reaches_in(path, Reach::Write),
             DenialKind::Hide => {
                 entries.reaches_in(path, Reach::Read)
-                    || denial.path.end == End::Missing && can_appear(path, facts, entries)
+                    || denial.is_absent && can_appear(path, facts, entries)
                     || shown_elsewhere.iter().any(|it| it.starts_with(path) || path.starts_with(it))
             }
         };
@@ -137,6 +138,19 @@ fn denials_hold(facts: &Facts, entries: &Entries) -> Result<()> {
             path.display(),
             denial.rule.origin
         );
+    }
+    for folder in &facts.unwritable_folders {
+        let holds = entries.reach(folder) != Reach::Write;
+        ensure!(holds, "a denied name can appear in {}", folder.display());
+    }
+    Ok(())
+}
+
+/// Without them, it would start without the user's guards.
+fn agent_has_its_folders(plan: &Plan, entries: &Entries) -> Result<()> {
+    for path in plan.agent.iter().flat_map(|it| &it.folders).map(|it| &*it.inside) {
+        let holds = matches!(entries.by_path.get(path), Some(Access::Mapped { .. }));
+        ensure!(holds, "the agent's folder {} is lost", path.display());
     }
     Ok(())
 }

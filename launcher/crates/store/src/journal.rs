@@ -70,7 +70,7 @@ impl State {
     }
 
     /// Every path that the journal of any launch lists.
-    fn listed_placeholders(&self) -> BTreeSet<PathBuf> {
+    pub fn listed_placeholders(&self) -> BTreeSet<PathBuf> {
         let journals = paths_in(&self.part("running"));
         // What a journal that cannot be read lists is left alone, like a file of the user's.
         journals.iter().filter_map(|file| path_list::read(file).ok()?).flatten().collect()

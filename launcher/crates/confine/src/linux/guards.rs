@@ -25,6 +25,17 @@ use crate::tree::Tree;
 /// in between would make that fail.
 const GRACE: Duration = Duration::from_millis(100);
 
+/// Accepts that a guard has nothing to lie on. One that hides must be there, since the host can still
+/// create the name.
+pub fn do_without(path: &Path, access: &Access) -> Result<()> {
+    ensure!(
+        !matches!(access, Access::Hidden | Access::Frozen { .. }),
+        "{} went away during the launch, and cannot be kept hidden; start again",
+        path.display()
+    );
+    Ok(())
+}
+
 pub struct Guards<'a> {
     root: Tree,
     plan: &'a Plan,
@@ -43,10 +54,13 @@ impl<'a> Guards<'a> {
         Ok(Self { root, plan, guards: Vec::new(), changes, is_blind })
     }
 
-    /// Returns false if nothing is at the name, and nothing can be.
+    /// Returns false if nothing is at the name, and the sandbox can make nothing there.
     pub fn add(&mut self, path: &Path, access: &Access) -> Result<bool> {
         let mut guard = Guard::new(path, access, self.plan);
         let is_mounted = guard.apply(&self.root)?;
+        if !is_mounted {
+            do_without(path, access)?;
+        }
         self.guards.extend(is_mounted.then_some(guard));
         Ok(is_mounted)
     }

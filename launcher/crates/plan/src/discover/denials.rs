@@ -91,11 +91,18 @@ pub fn all(scope: &Scope, grants: &[Grant], agent: Option<&AgentFacts>) -> Resul
             denial(path, DenialKind::Hide, rule)
         },
     ));
+    denials.iter_mut().for_each(|it| it.is_absent |= scope.is_placeholder(&it.path.real));
     Ok(denials)
 }
 
 fn denial(path: ResolvedPath, kind: DenialKind, rule: Rule<PathBuf>) -> Denial {
-    Denial { ends_at_file: ends_at_file(&path), path, kind, rule }
+    Denial {
+        ends_at_file: ends_at_file(&path),
+        is_absent: path.end == End::Missing,
+        path,
+        kind,
+        rule,
+    }
 }
 
 fn ends_at_file(path: &ResolvedPath) -> bool {

@@ -1,13 +1,16 @@
 //! The folders that may have to be shown name by name, and what they hold.
 //!
-//! Nothing can be mounted on an absent name in a read-only folder. To keep that name from appearing,
-//! the folder is frozen: the sandbox gets an empty one, with each present name mounted in it.
+//! Nothing can be mounted on an absent name in a folder that takes no placeholder. To keep that name
+//! from appearing, the folder is frozen: the sandbox gets an empty one, with each present name mounted in it.
 
 use std::collections::{BTreeMap, BTreeSet};
+use std::fs::Metadata;
 use std::io;
+use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
 
-use blackwall_paths::End;
+use rustix::fs;
+use rustix::io::Errno;
 
 use super::Scope;
 use crate::facts::{AgentFacts, Denial, DenialKind, Findings, GrantKind, Listing, SealKind};
@@ -16,6 +19,7 @@ pub fn needed(
     scope: &Scope,
     found: &Findings,
     denials: &[Denial],
+    unwritable: &BTreeSet<PathBuf>,
     agent: Option<&AgentFacts>,
 ) -> BTreeMap<PathBuf, Listing> {
     let grants = found.grants.iter().chain(agent.iter().flat_map(|agent| &agent.linked));
@@ -31,13 +35,14 @@ pub fn needed(
     let start_up = found.seals.iter().filter(|seal| seal.kind == SealKind::AbsentFile);
     let start_up =
         start_up.map(|seal| &*seal.path.real).filter(|it| scope.is_in_writable_grant(it));
-    let absent = hidden.clone().filter(|denial| denial.path.end == End::Missing);
+    let absent = hidden.clone().filter(|denial| denial.is_absent);
     let absent = absent.map(|denial| &*denial.path.real).filter(is_granted).chain(start_up);
     let parents: BTreeSet<_> = absent.filter_map(Path::parent).collect();
     let mut folders: BTreeSet<_> = parents
         .iter()
-        .filter_map(|it| it.ancestors().find(|above| above.is_dir()))
+        .filter_map(|it| nearest_folder(scope, it))
         .map(Path::to_owned)
+        .chain(unwritable.iter().cloned())
         .collect();
 
     // An agent's shared folder is shown name by name down to each denied path in it.
@@ -59,14 +64,45 @@ pub fn needed(
         }
     }
     // A folder that cannot be listed counts as empty, which closes all of it.
-    folders.into_iter().map(|folder| (folder.clone(), list(&folder).unwrap_or_default())).collect()
+    folders
+        .into_iter()
+        .map(|folder| (folder.clone(), list(scope, &folder).unwrap_or_default()))
+        .collect()
 }
 
-fn list(folder: &Path) -> io::Result<Listing> {
+/// The folders in writable grants that lack a denied name, and in which this account can make none.
+pub fn unwritable(scope: &Scope, denials: &[Denial], drafted: &[PathBuf]) -> BTreeSet<PathBuf> {
+    // Seatbelt can deny an absent name.
+    let absent = denials.iter().filter(|it| it.is_absent && !scope.policy.is_for_mac());
+    let absent =
+        absent.map(|denial| &*denial.path.real).filter(|it| scope.is_in_writable_grant(it));
+    let parents: BTreeSet<_> = absent.filter_map(Path::parent).collect();
+    let is_unwritable = |folder: &&Path| match fs::access(*folder, fs::Access::WRITE_OK) {
+        Err(Errno::ROFS) => !drafted.iter().any(|top| folder.starts_with(top)),
+        Err(_) => true,
+        Ok(()) => scope.host.uid == 0 && folder.metadata().is_ok_and(|it| keeps_root_out(&it)),
+    };
+    let folders = parents.iter().filter_map(|it| nearest_folder(scope, it));
+    folders.filter(is_unwritable).map(Path::to_owned).collect()
+}
+
+/// In a sandbox, root has no power over what another account owns.
+fn keeps_root_out(folder: &Metadata) -> bool {
+    let may_write = if folder.gid() == 0 { 0o020 } else { 0o002 };
+    folder.uid() != 0 && folder.mode() & may_write == 0
+}
+
+fn nearest_folder<'a>(scope: &Scope, path: &'a Path) -> Option<&'a Path> {
+    path.ancestors().find(|above| above.is_dir() && !scope.is_placeholder(above))
+}
+
+fn list(scope: &Scope, folder: &Path) -> io::Result<Listing> {
     let one = |entry: io::Result<std::fs::DirEntry>| {
         let entry = entry?;
         let target = entry.file_type()?.is_symlink().then(|| entry.path().read_link());
         Ok((entry.file_name(), target.transpose()?))
     };
-    folder.read_dir()?.map(one).collect()
+    let mut listing = folder.read_dir()?.map(one).collect::<io::Result<Listing>>()?;
+    listing.retain(|name, _| !scope.is_placeholder(&folder.join(name)));
+    Ok(listing)
 }

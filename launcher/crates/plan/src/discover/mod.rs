@@ -103,6 +103,7 @@ pub fn discover(
     found.merge(git.found);
     git_settings::pass_by_variables(&mut found, Reason::GitSettings);
     let mut in_project = host.folder.read_dir().into_iter().flatten().flatten();
+    let unwritable_folders = listings::unwritable(scope, &denials, &drafted);
     let mut facts = Facts {
         project: host.folder.clone(),
         home: host.home.real.clone(),
@@ -113,7 +114,8 @@ pub fn discover(
         git_marks: git.marks,
         is_fresh: in_project.all(|entry| DEFAULTS.protects(&entry.file_name())),
         named_writable: scope.named_writable.clone(),
-        listings: listings::needed(scope, &found, &denials, agent.as_ref()),
+        listings: listings::needed(scope, &found, &denials, &unwritable_folders, agent.as_ref()),
+        unwritable_folders,
         releasable: seals::releasable(&names.nested, &found),
         holdable: held::folders(scope, &found.seals, &repositories),
         new_repository,

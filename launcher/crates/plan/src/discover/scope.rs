@@ -1,5 +1,6 @@
 //! What every part of discovery works from, and the careful ways in which it looks at a path.
 
+use std::cell::OnceCell;
 use std::collections::BTreeSet;
 use std::ffi::OsStr;
 use std::path::{Path, PathBuf};
@@ -9,7 +10,7 @@ use blackwall_paths::{
     End, Host, ResolvedPath, TrustedPath, Untrusted, check_implied_path, check_named_path,
 };
 use blackwall_policy::{DEFAULTS, Origin, Policy, System};
-use blackwall_store::Writes;
+use blackwall_store::{Writes, placeholder};
 
 use super::denials::Rules;
 use crate::facts::{Findings, Grant, GrantKind};
@@ -23,6 +24,7 @@ pub struct Scope<'a> {
     pub hidden: Rules,
     /// Where the project's private paths are kept.
     pub private_folder: PathBuf,
+    placeholders: OnceCell<BTreeSet<PathBuf>>,
 }
 
 impl<'a> Scope<'a> {
@@ -35,7 +37,21 @@ impl<'a> Scope<'a> {
         let writes = Writes::of(host).with_grants(named_writable.clone());
         let private_folder = writes.state().private_folder(&host.folder);
         let hidden = Rules::of(host, &policy.deny)?;
-        Ok(Self { host, policy, writes, named_writable, hidden, private_folder })
+        Ok(Self {
+            host,
+            policy,
+            writes,
+            named_writable,
+            hidden,
+            private_folder,
+            placeholders: OnceCell::new(),
+        })
+    }
+
+    /// Whether another launch's placeholder stands at a real path. It may be gone before this one starts.
+    pub fn is_placeholder(&self, path: &Path) -> bool {
+        let listed = || self.placeholders.get_or_init(|| self.writes.state().listed_placeholders());
+        placeholder::has_own_mode(path) && listed().contains(path)
     }
 
     pub fn system(&self) -> &'static System {

@@ -1,12 +1,11 @@
 //! Keeping an absent name from appearing where no placeholder can stand for it.
 //!
-//! That is so for a denied path in a read-only folder, and for a start-up file such as
-//! `~/.bash_profile`, whose placeholder would break the user's shell. The folder is then frozen.
+//! That is so for a denied path in a folder that is read-only or another account's, and for a start-up
+//! file such as `~/.bash_profile`, whose placeholder would break the user's shell. The folder is then frozen.
 
 use std::collections::BTreeMap;
 use std::path::{Path, PathBuf};
 
-use blackwall_paths::End;
 use blackwall_policy::Rule;
 
 use super::denials::{Denied, is_denied};
@@ -33,10 +32,7 @@ pub fn apply(mut view: View, facts: &Facts, denied: &Denied, notes: &mut Vec<Str
             ));
         }
     }
-    let absent = facts
-        .denials
-        .iter()
-        .filter(|it| it.kind == DenialKind::Hide && it.path.end == End::Missing);
+    let absent = facts.denials.iter().filter(|it| it.kind == DenialKind::Hide && it.is_absent);
     for parent in absent.filter_map(|denial| denial.path.real.parent()) {
         let is_read_only = view.shows(parent) && !view.is_writable(parent);
         let Some((sealed, _)) =
@@ -51,6 +47,10 @@ pub fn apply(mut view: View, facts: &Facts, denied: &Denied, notes: &mut Vec<Str
             // The sealed folder is absent itself, and only its placeholder will stand there.
             _ => folders.insert(sealed.to_owned(), &nothing),
         };
+    }
+    let unwritable = facts.unwritable_folders.iter().filter(|it| view.is_writable(it));
+    for folder in unwritable.filter(|it| !is_denied(denied, it)) {
+        folders.insert(folder.clone(), facts.listings.get(folder).unwrap_or(&nothing));
     }
     for (folder, listing) in folders {
         freeze(&mut view, &folder, listing);

@@ -23,7 +23,7 @@ use blackwall_sys::namespaces::{self, Namespaces};
 use rustix::fs::Mode;
 use rustix::process::Pid;
 
-use super::guards::Guards;
+use super::guards::{self, Guards};
 use super::init::{self, Mounts};
 use super::{mounts, network};
 use crate::channel::Channel;
@@ -50,7 +50,10 @@ pub(super) fn start(
     )?;
     let (locks, impossible) = crate::claim_placeholders(plan)?;
     let mut plan = plan.for_back_end();
-    impossible.iter().for_each(|path| plan.view.withdraw(path));
+    for path in impossible {
+        plan.view.at(path).map(|rule| guards::do_without(path, &rule.value)).transpose()?;
+        plan.view.withdraw(path);
+    }
     let launch = |is_warm| {
         let with = |left: &_| {
             launch(&program.resolved().real, &plan, inheritance, host_sockets, left, is_warm)
