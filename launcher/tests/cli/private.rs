@@ -108,5 +108,8 @@ fn rules_below_a_private_path_that_is_closed_still_count() {
             let flags = [&closed[..], &[flag, "d/e/granted"]].concat();
             scratch.confined(&flags, script).assert().success().stdout(printed);
         }
+        let why = ["--private", "d", "--deny-write", "d", "-r", "d/e/granted", "why", "d"];
+        let why = scratch.printed(&why);
+        assert!(why.contains("empty and read-only") && why.contains("--deny-write d"), "{why}");
     }
 }
