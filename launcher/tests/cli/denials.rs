@@ -153,3 +153,36 @@ fn a_denied_name_stays_hidden_where_a_killed_launch_left_its_placeholder() {
             .stdout("notes\nend\n");
     }
 }
+
+#[test]
+fn a_denial_below_a_protected_file_that_is_absent_does_not_stop_the_launch() {
+    for backend in ["native", "bwrap"] {
+        let flags = ["--backend", backend, "--deny", ".envrc/token"];
+        let script = "touch .envrc/token || echo closed";
+        Scratch::new().confined(&flags, script).assert().success().stdout("closed\n");
+    }
+}
+
+#[test]
+fn a_private_path_that_has_no_place_on_a_read_only_disk_is_refused() {
+    for backend in ["native", "bwrap"] {
+        let script = format!(
+            "mkdir data; mount -t tmpfs -o ro none data
+            unshare --map-user=1000 --map-group=1000 {BLACKWALL} --backend {backend} --private data/cache run -- true"
+        );
+        let scratch = Scratch::new();
+        let launched = scratch.command("unshare").args(["-rm", "sh", "-ec", &script]).assert();
+        launched.code(125).stderr(contains("data/cache cannot be made private"));
+    }
+}
+
+#[test]
+fn a_frozen_folder_that_is_too_large_for_bubblewrap_is_named() {
+    let scratch = Scratch::new();
+    for number in 0..3100 {
+        scratch.write(&format!("project/data/{number}"), "");
+    }
+    let flags = ["--backend", "bwrap", "-r", "data", "--deny", "data/token"];
+    let cause = contains("data is frozen").and(contains("3100 names"));
+    scratch.confined(&flags, "true").assert().code(125).stderr(cause);
+}

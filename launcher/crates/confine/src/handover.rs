@@ -23,6 +23,7 @@ use super::terminal::Terminal;
 struct Handover {
     project: OsString,
     view: Vec<(OsString, Access)>,
+    denied_below: Vec<(OsString, Access)>,
     variables: Vec<(OsString, OsString)>,
     command: Vec<OsString>,
     hosts: Option<Vec<String>>,
@@ -48,6 +49,11 @@ pub fn write(
     let handover = Handover {
         project: plan.project.clone().into(),
         view: plan.view.entries().map(|(path, rule)| (path.into(), rule.value.clone())).collect(),
+        denied_below: plan
+            .denied_below
+            .iter()
+            .map(|(path, it)| (path.into(), it.clone()))
+            .collect(),
         variables: plan
             .environment
             .iter()
@@ -104,6 +110,11 @@ fn read() -> Result<(Plan, Inheritance, Vec<OwnedFd>)> {
             .map(|(name, value)| (name, Rule { value, origin: origin() }))
             .collect(),
         command: handover.command,
+        denied_below: handover
+            .denied_below
+            .into_iter()
+            .map(|(path, it)| (path.into(), it))
+            .collect(),
         is_fresh: handover.is_fresh,
         file_placeholders: handover.file_placeholders.into_iter().map(Into::into).collect(),
         releasable: handover.releasable.into_iter().map(Into::into).collect(),

@@ -56,6 +56,10 @@ pub struct Plan {
     pub open_repositories: Vec<OpenRepository>,
     /// Each real path that is denied, whether or not anything would have shown it.
     pub denials: BTreeMap<PathBuf, Origin>,
+    /// The files that stand where a denial has a folder. If the host puts anything but a file in the
+    /// place of one, all of that is hidden or sealed, as the value says.
+    #[serde(skip)]
+    pub denied_below: BTreeMap<PathBuf, Access>,
     /// Whether the project holds nothing yet. Its placeholders are then left out of its listing.
     pub is_fresh: bool,
     /// Where this launch's private caches are stored. It is chosen as the launch starts.
@@ -111,6 +115,7 @@ impl Plan {
             relays: self.relays.clone(),
             limits: self.limits.clone(),
             denials: self.denials.clone(),
+            denied_below: self.denied_below.clone(),
             is_fresh: self.is_fresh,
             caches: self.caches.clone(),
             copies: self.copies.clone(),
@@ -130,6 +135,7 @@ impl Plan {
             _ if self.is_for_mac() => None,
             Access::Absent | Access::Index { .. } => None,
             Access::Pinned | Access::Held | Access::Private { .. } => Some(Shape::Folder),
+            Access::Frozen { .. } => Some(Shape::Usual),
             _ if self.file_placeholders.contains(path) => Some(Shape::File),
             _ => Some(Shape::Usual),
         }

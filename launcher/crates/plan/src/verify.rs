@@ -13,7 +13,7 @@ use anyhow::{Context, Result, bail, ensure};
 use blackwall_paths::{Pattern, ResolvedPath};
 use blackwall_policy::{Git, Network, Policy, Reason};
 
-use crate::facts::{DenialKind, Facts, GrantKind, SealKind};
+use crate::facts::{Denial, DenialKind, Facts, GrantKind, SealKind};
 use crate::{Access, Plan};
 
 pub fn verify(policy: &Policy, facts: &Facts, plan: &Plan) -> Result<()> {
@@ -22,7 +22,7 @@ pub fn verify(policy: &Policy, facts: &Facts, plan: &Plan) -> Result<()> {
     let entries = Entries { by_path, in_order };
     let checks = || {
         every_denial_was_found(policy, facts)?;
-        denials_hold(facts, &entries)?;
+        denials_hold(facts, plan, &entries)?;
         nothing_denied_is_copied(facts, plan)?;
         agent_has_its_folders(plan, &entries)?;
         seals_hold(facts, plan, &entries)?;
@@ -42,7 +42,7 @@ pub fn verify(policy: &Policy, facts: &Facts, plan: &Plan) -> Result<()> {
 }
 
 /// What a path is inside.
-#[derive(Clone, Copy, PartialEq, PartialOrd)]
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
 enum Reach {
     Nothing,
     Read,
@@ -109,7 +109,7 @@ fn every_denial_was_found(policy: &Policy, facts: &Facts) -> Result<()> {
     Ok(())
 }
 
-fn denials_hold(facts: &Facts, entries: &Entries) -> Result<()> {
+fn denials_hold(facts: &Facts, plan: &Plan, entries: &Entries) -> Result<()> {
     let shown_elsewhere: Vec<_> = entries
         .by_path
         .values()
@@ -122,7 +122,7 @@ fn denials_hold(facts: &Facts, entries: &Entries) -> Result<()> {
     for denial in &facts.denials {
         let path = &denial.path.real;
         let is_open = match denial.kind {
-            _ if denial.ends_at_file => entries.is_loose(path),
+            _ if denial.ends_at_file => can_open_below(denial, plan, entries),
             DenialKind::ReadOnly => entries.reaches_in(path, Reach::Write),
             DenialKind::Hide => {
                 entries.reaches_in(path, Reach::Read)
@@ -164,6 +164,21 @@ fn nothing_denied_is_copied(facts: &Facts, plan: &Plan) -> Result<()> {
         ensure!(!is_copied, "{} is denied, and yet copied in", path.display());
     }
     Ok(())
+}
+
+/// Whether a folder would be open that the sandbox or the host put in the place of a denial's file.
+fn can_open_below(denial: &Denial, plan: &Plan, entries: &Entries) -> bool {
+    let file = &*denial.path.real;
+    let closed = plan.denied_below.get(file);
+    let is_guarded = entries.by_path.get(file).is_some_and(|it| it.is_guard());
+    let in_folder = entries.reach(file.parent().unwrap_or(file)).min(entries.reach(file));
+    entries.is_loose(file)
+        || match denial.kind {
+            DenialKind::Hide => {
+                in_folder >= Reach::Read && !(is_guarded && closed == Some(&Access::Hidden))
+            }
+            DenialKind::ReadOnly => in_folder == Reach::Write && closed.is_none(),
+        }
 }
 
 /// A read-only folder takes no placeholder, so nothing can be mounted at a name that it lacks.

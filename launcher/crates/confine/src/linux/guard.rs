@@ -5,7 +5,7 @@ use std::os::fd::{AsFd, OwnedFd};
 use std::path::{Path, PathBuf};
 use std::time::Instant;
 
-use blackwall_paths::files::{HANDLE, open_folder, open_real};
+use blackwall_paths::files::{HANDLE, kind_of, open_folder, open_real};
 use blackwall_plan::{Access, Plan};
 use blackwall_store::placeholder::{self, Claim, Shape};
 use blackwall_sys::mount;
@@ -19,6 +19,8 @@ use crate::tree::Tree;
 pub struct Guard {
     pub path: PathBuf,
     pub access: Access,
+    /// What it becomes once anything but a file is at the name.
+    unless_file: Option<Access>,
     /// `None` if it takes no placeholder.
     shape: Option<Shape>,
     /// For a held folder, its copy.
@@ -38,6 +40,8 @@ impl Guard {
         Self {
             path: path.to_owned(),
             access: access.clone(),
+            unless_file: (plan.denied_below.get(path).cloned())
+                .filter(|closed| *closed == Access::Hidden || *access == Access::Pinned),
             shape: plan.placeholder_at(path),
             copy: (*access == Access::Held).then(|| plan.copy_of(path)),
             placeholder: None,
@@ -75,6 +79,9 @@ impl Guard {
             }
             _ => root.locate(&self.path)?,
         };
+        if self.lost_its_file(&target)? {
+            self.access = self.unless_file.take().ok_or(Errno::INVAL)?;
+        }
         match &self.access {
             Access::Shadowed(copy) => self.original = shadow_config::mount(root, &self.path, copy)?,
             Access::Private { source, .. } if !self.dropped => {
@@ -96,6 +103,11 @@ impl Guard {
             _ => mount::attach(mount::copy(&target, READ_ONLY)?, &target)?,
         }
         Ok(true)
+    }
+
+    /// Whether a denied path could now lie in `target`, which is what stands at the name.
+    pub fn lost_its_file(&self, target: impl AsFd) -> io::Result<bool> {
+        Ok(self.unless_file.is_some() && !kind_of(target)?.is_file())
     }
 
     /// An error means that nothing is at the name.

@@ -29,6 +29,11 @@ const GRACE: Duration = Duration::from_millis(100);
 /// create the name.
 pub fn do_without(path: &Path, access: &Access) -> Result<()> {
     ensure!(
+        !matches!(*access, Access::Private { .. }),
+        "{} cannot be made private, since its folder is not yours to write; create it first",
+        path.display()
+    );
+    ensure!(
         !matches!(access, Access::Hidden | Access::Frozen { .. }),
         "{} went away during the launch, and cannot be kept hidden; start again",
         path.display()
@@ -68,9 +73,11 @@ impl<'a> Guards<'a> {
     /// Takes over a guard that another program has mounted. Returns whether it is in place.
     pub fn adopt(&mut self, path: &Path, access: &Access) -> Result<bool> {
         let mut guard = Guard::new(path, access, self.plan);
-        let flags = fs::fstatvfs(self.root.locate(path)?)?.f_flag;
+        let target = self.root.locate(path)?;
+        let flags = fs::fstatvfs(&target)?.f_flag;
         let is_writable = matches!(access, Access::Pinned | Access::Held | Access::Private { .. });
         let holds = guard.is_mounted(&self.root)?
+            && !guard.lost_its_file(&target)?
             && (is_writable || flags.contains(StatVfsMountFlags::RDONLY));
         if holds {
             guard.claim(&self.root)?;

@@ -102,6 +102,10 @@ impl<'a> Arrangement<'a> {
         self.plan.project.ancestors().skip(1)
     }
 
+    pub fn denied_below(&self) -> &BTreeMap<PathBuf, Access> {
+        &self.plan.denied_below
+    }
+
     /// What an entry means for the host's own path.
     fn limit_host(&mut self, path: &Path, rule: &Rule<Access>) {
         let reach = match rule.value {

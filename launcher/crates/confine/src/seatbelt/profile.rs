@@ -7,7 +7,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::ffi::OsString;
 use std::path::{Path, PathBuf};
 
-use blackwall_plan::{Decision, NetworkRules};
+use blackwall_plan::{Access, Decision, NetworkRules};
 use blackwall_policy::{Destination, Setting};
 
 use super::arrangement::{Arrangement, Reach};
@@ -49,6 +49,11 @@ impl Profile {
         paths.sort_by_key(|(path, _)| path.iter().count());
         for (path, reach) in &paths {
             profile.add_path(path, **reach);
+        }
+        for (file, closed) in arrangement.denied_below() {
+            let file = profile.parameter(file);
+            let reading = if *closed == Access::Hidden { "file-read* " } else { "" };
+            profile.add(format!("deny {reading}file-write* file-link (regex (string-append \"^\" (regex-quote {file}) \"/\"))"));
         }
         // Each folder on the way to a path must be open to a look, though not to a listing.
         let ends =

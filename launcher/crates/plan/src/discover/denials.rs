@@ -91,7 +91,7 @@ pub fn all(scope: &Scope, grants: &[Grant], agent: Option<&AgentFacts>) -> Resul
             denial(path, DenialKind::Hide, rule)
         },
     ));
-    denials.iter_mut().for_each(|it| it.is_absent |= scope.is_placeholder(&it.path.real));
+    denials.iter_mut().for_each(|it| it.is_absent = it.is_absent || scope.is_absent(&it.path.real));
     Ok(denials)
 }
 

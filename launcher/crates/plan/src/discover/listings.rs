@@ -11,6 +11,7 @@ use std::path::{Path, PathBuf};
 
 use rustix::fs;
 use rustix::io::Errno;
+use rustix::process::{getegid, getgroups};
 
 use super::Scope;
 use crate::facts::{AgentFacts, Denial, DenialKind, Findings, GrantKind, Listing, SealKind};
@@ -35,7 +36,7 @@ pub fn needed(
     let start_up = found.seals.iter().filter(|seal| seal.kind == SealKind::AbsentFile);
     let start_up =
         start_up.map(|seal| &*seal.path.real).filter(|it| scope.is_in_writable_grant(it));
-    let absent = hidden.clone().filter(|denial| denial.is_absent);
+    let absent = hidden.clone().filter(|denial| denial.is_absent || denial.ends_at_file);
     let absent = absent.map(|denial| &*denial.path.real).filter(is_granted).chain(start_up);
     let parents: BTreeSet<_> = absent.filter_map(Path::parent).collect();
     let mut folders: BTreeSet<_> = parents
@@ -88,12 +89,13 @@ pub fn unwritable(scope: &Scope, denials: &[Denial], drafted: &[PathBuf]) -> BTr
 
 /// In a sandbox, root has no power over what another account owns.
 fn keeps_root_out(folder: &Metadata) -> bool {
-    let may_write = if folder.gid() == 0 { 0o020 } else { 0o002 };
+    let mut groups = getgroups().unwrap_or_default().into_iter().chain([getegid()]);
+    let may_write = if groups.any(|it| it.as_raw() == folder.gid()) { 0o020 } else { 0o002 };
     folder.uid() != 0 && folder.mode() & may_write == 0
 }
 
 fn nearest_folder<'a>(scope: &Scope, path: &'a Path) -> Option<&'a Path> {
-    path.ancestors().find(|above| above.is_dir() && !scope.is_placeholder(above))
+    path.ancestors().find(|above| above.is_dir() && !scope.is_absent(above))
 }
 
 fn list(scope: &Scope, folder: &Path) -> io::Result<Listing> {
@@ -103,6 +105,6 @@ fn list(scope: &Scope, folder: &Path) -> io::Result<Listing> {
         Ok((entry.file_name(), target.transpose()?))
     };
     let mut listing = folder.read_dir()?.map(one).collect::<io::Result<Listing>>()?;
-    listing.retain(|name, _| !scope.is_placeholder(&folder.join(name)));
+    listing.retain(|name, _| !scope.is_absent(&folder.join(name)));
     Ok(listing)
 }

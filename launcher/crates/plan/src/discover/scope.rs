@@ -3,6 +3,7 @@
 use std::cell::OnceCell;
 use std::collections::BTreeSet;
 use std::ffi::OsStr;
+use std::io::ErrorKind;
 use std::path::{Path, PathBuf};
 
 use anyhow::Result;
@@ -48,10 +49,16 @@ impl<'a> Scope<'a> {
         })
     }
 
-    /// Whether another launch's placeholder stands at a real path. It may be gone before this one starts.
-    pub fn is_placeholder(&self, path: &Path) -> bool {
+    /// Whether nothing stands at a real path, or only what another launch will remove as it ends: a
+    /// placeholder that nobody has filled.
+    pub fn is_absent(&self, path: &Path) -> bool {
         let listed = || self.placeholders.get_or_init(|| self.writes.state().listed_placeholders());
-        placeholder::has_own_mode(path) && listed().contains(path)
+        let is_unfilled = || match path.read_dir() {
+            Ok(entries) => entries.flatten().all(|it| self.is_absent(&it.path())),
+            Err(_) => placeholder::is_blank(path),
+        };
+        placeholder::has_own_mode(path) && listed().contains(path) && is_unfilled()
+            || path.symlink_metadata().is_err_and(|it| it.kind() == ErrorKind::NotFound)
     }
 
     pub fn system(&self) -> &'static System {

@@ -47,7 +47,7 @@ pub fn holds_denied(denied: &Denied, folder: &Path) -> bool {
 }
 
 pub fn keep_from_writing(mut view: View, facts: &Facts) -> View {
-    // What lies below a file cannot exist for as long as that file stays.
+    // What lies below a file cannot exist for as long as that file stays. `below_files` is for afterwards.
     for denial in facts.denials.iter().filter(|denial| denial.ends_at_file) {
         pin(&mut view, &denial.path.real);
     }
@@ -59,6 +59,19 @@ pub fn keep_from_writing(mut view: View, facts: &Facts) -> View {
         }
     }
     view
+}
+
+/// The files that stand where a rule has a folder, and what such a folder is to be if the host makes it.
+pub fn below_files(facts: &Facts, view: &View) -> BTreeMap<PathBuf, Access> {
+    let mut closed = BTreeMap::new();
+    for denial in facts.denials.iter().filter(|it| it.ends_at_file && view.shows(&it.path.real)) {
+        let path = denial.path.real.clone();
+        match denial.kind {
+            DenialKind::Hide => drop(closed.insert(path, Access::Hidden)),
+            DenialKind::ReadOnly => drop(closed.entry(path).or_insert(Access::Sealed)),
+        }
+    }
+    closed
 }
 
 pub fn hide(mut view: View, denied: &Denied) -> View {

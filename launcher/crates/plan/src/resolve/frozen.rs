@@ -32,7 +32,8 @@ pub fn apply(mut view: View, facts: &Facts, denied: &Denied, notes: &mut Vec<Str
             ));
         }
     }
-    let absent = facts.denials.iter().filter(|it| it.kind == DenialKind::Hide && it.is_absent);
+    let hidden = facts.denials.iter().filter(|it| it.kind == DenialKind::Hide);
+    let absent = hidden.filter(|it| it.is_absent || it.ends_at_file);
     for parent in absent.filter_map(|denial| denial.path.real.parent()) {
         let is_read_only = view.shows(parent) && !view.is_writable(parent);
         let Some((sealed, _)) =
@@ -51,6 +52,10 @@ pub fn apply(mut view: View, facts: &Facts, denied: &Denied, notes: &mut Vec<Str
     let unwritable = facts.unwritable_folders.iter().filter(|it| view.is_writable(it));
     for folder in unwritable.filter(|it| !is_denied(denied, it)) {
         folders.insert(folder.clone(), facts.listings.get(folder).unwrap_or(&nothing));
+        notes.push(format!(
+            "{} shows only the names that you can list in it now, since it is not yours to write, and a denied name could appear there",
+            folder.display()
+        ));
     }
     for (folder, listing) in folders {
         freeze(&mut view, &folder, listing);

@@ -79,6 +79,7 @@ pub fn resolve(policy: &Policy, facts: &Facts, task: &Task) -> Result<Plan> {
         config_files: facts.config_files.clone(),
         open_repositories: open,
         denials,
+        denied_below: denials::below_files(facts, &view),
         is_fresh: facts.is_fresh,
         takes_snapshot: policy.draft.is_none()
             && policy.snapshot.as_ref().map_or(!matches!(task, Task::Command(_)), |it| it.value),

@@ -35,6 +35,7 @@ use crate::tree::Tree;
 /// The name under which this program acts as the init.
 pub const HELPER: &str = "blackwall-init";
 const MANY_GUARDS: usize = 64;
+const MANY_NAMES: usize = 1000;
 /// The init's second argument, if it is to mount some of the guards.
 const SOME_ARE_LEFT: &str = "--guards";
 
@@ -67,8 +68,21 @@ pub(super) fn start(
     let wants_overlay =
         plan.view.paths(|it| matches!(it, Access::Cache { warm: Some(_), .. })).next().is_some();
     let started =
-        launch(true).or_else(|error| if wants_overlay { launch(false) } else { Err(error) })?;
-    Ok(Started { locks, ..started })
+        launch(true).or_else(|error| if wants_overlay { launch(false) } else { Err(error) });
+    Ok(Started { locks, ..started.map_err(|error| blame_large_folder(error, &plan))? })
+}
+
+/// Each name in a frozen folder takes a descriptor and three of bubblewrap's 9,000 arguments.
+fn blame_large_folder(error: anyhow::Error, plan: &Plan) -> anyhow::Error {
+    let frozen = plan.view.paths(|it| matches!(it, Access::Frozen { .. }));
+    match frozen.map(|it| (plan.view.paths_in(it).count() - 1, it)).max() {
+        Some((names @ MANY_NAMES.., folder)) => error.context(format!(
+            "{} is frozen to keep a denied name out of it, and its {names} names may be too many for bubblewrap; \
+             create the denied name, or let the native back end run",
+            folder.display()
+        )),
+        _ => error,
+    }
 }
 
 /// Bubblewrap reads the whole mount table for each mount, so where there are many guards, the init makes
