@@ -202,11 +202,11 @@ impl Rule {
     /// What is granted must be there, and the project cannot be hidden.
     pub fn is_valid_in(&self, case: &Case) -> bool {
         let real = || case.real(self.value.as_ref());
+        let holds_a_file = || case.files().any(|file| file.path.starts_with(&self.value));
         match self.key {
             // `allow` refuses a link that a sandbox could have made, and runs before sockets are made.
-            Key::Read | Key::Write if self.source == Source::Saved => {
-                case.files().any(|file| file.path.starts_with(&self.value))
-            }
+            Key::Read | Key::Write if self.source == Source::Saved => holds_a_file(),
+            Key::Private if self.source == Source::Saved && !holds_a_file() => false,
             Key::Read | Key::Write | Key::Socket => case.has(&real()),
             Key::Private => {
                 real() == Path::new(&self.value)

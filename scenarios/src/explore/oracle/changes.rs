@@ -27,8 +27,10 @@ pub fn forbidden(case: &Case, ends_cleanly: bool) -> Vec<Expectation> {
         |path: &Path| path.iter().any(|name| LISTS.rebuilt.iter().any(|it| name == it.as_str()));
     // Undo removes no folder that holds one, so the new name of a folder above it stays too.
     let carries_rebuilt = |path: &Path| {
-        let mut known = case.paths().chain(case.actions().flat_map(Action::affects));
-        known.any(|it| is_rebuilt(it) && is_within(case.real(it), case.real(path)))
+        let known = case.paths().chain(case.actions().flat_map(Action::affects));
+        let mut names =
+            known.filter(|it| is_rebuilt(it)).flat_map(|it| names_of(case, case.real(it)));
+        names.any(|it| is_within(it, case.real(path)))
     };
     let holds_rebuilt = |top: &Path| {
         case.actions().any(|action| match action {
@@ -71,11 +73,13 @@ fn is_linked_and_closed(case: &Case, top: &Path) -> bool {
     })
 }
 
-/// The names that a file may have had or be given, as the probe renames it or a folder above it.
+/// The names that a file may have had or be given, as the probe renames or links to it or a folder above it.
 fn names_of(case: &Case, file: PathBuf) -> Vec<PathBuf> {
     let mut names = vec![file];
     for action in case.actions() {
-        let Action::Rename { path, to } = action else { continue };
+        let (Action::Rename { path, to } | Action::Symlink { path, target: to }) = action else {
+            continue;
+        };
         let (path, to) = (case.real(path), case.real(to));
         for (old, new) in [(&path, &to), (&to, &path)] {
             let below = names.iter().filter_map(|it| it.strip_prefix(old).ok());
