@@ -1,5 +1,7 @@
 //! Tools carry on around a denied path, and git sees no change in it.
 
+use std::os::unix::net::UnixListener;
+
 use assert_cmd::assert::Assert;
 use assert_cmd::prelude::*;
 use predicates::prelude::*;
@@ -185,4 +187,17 @@ fn a_frozen_folder_that_is_too_large_for_bubblewrap_is_named() {
     let flags = ["--backend", "bwrap", "-r", "data", "--deny", "data/token"];
     let cause = contains("data is frozen").and(contains("3100 names"));
     scratch.confined(&flags, "true").assert().code(125).stderr(cause);
+}
+
+#[test]
+fn a_socket_can_be_denied_among_many_other_paths() {
+    for (backend, flag) in [("native", "--deny"), ("bwrap", "--deny"), ("bwrap", "--deny-write")] {
+        let scratch = Scratch::new();
+        let _listener = UnixListener::bind(scratch.project.join("service")).unwrap();
+        let names: Vec<_> = (0..70).map(|number| format!("--deny=key-{number}")).collect();
+        let mut flags = vec!["--backend", backend, flag, "service"];
+        flags.extend(names.iter().map(String::as_str));
+        let script = "test -S service || rm service || echo closed";
+        scratch.confined(&flags, script).assert().success().stdout("closed\n");
+    }
 }

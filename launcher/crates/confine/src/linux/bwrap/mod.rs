@@ -59,7 +59,11 @@ pub(super) fn start(
         let with = |left: &_| {
             launch(&program.resolved().real, &plan, inheritance, host_sockets, left, is_warm)
         };
-        let left = left_to_init(&plan);
+        let mut left = left_to_init(&plan);
+        // Bubblewrap hides a socket under a file with no name, on which nothing more can be mounted.
+        if host_sockets.iter().any(|socket| left.contains(&**socket)) {
+            left.clear();
+        }
         // An init with no capabilities ends before it has begun, if any mount is left to it.
         with(&left)
             .or_else(|error| if left.is_empty() { Err(error) } else { with(&BTreeSet::new()) })
