@@ -103,6 +103,11 @@ impl Filter<'_, '_> {
             let plain = |(key, value): (String, Option<String>)| {
                 (key, plain_value(value.as_deref().unwrap_or("true").trim_start_matches(spare)))
             };
+            // Such a key may be a token that was pasted on a line of its own, with its padding.
+            let is_alone = |(key, value): &(&String, &Option<String>)| {
+                !key.contains(':') && value.iter().all(|it| it.chars().all(|it| it == '='))
+            };
+            let alone: BTreeSet<_> = keys.iter().filter(is_alone).map(|it| it.0.clone()).collect();
             let mut keys: Vec<_> = keys.into_iter().map(plain).collect();
             if let Some(tokens) = self.tokens.as_mut().filter(|_| section.is_empty()) {
                 let mut rest = keys.iter().cloned().collect();
@@ -118,6 +123,8 @@ impl Filter<'_, '_> {
                 };
                 if let Some(Value::String(value)) = self.value(&name, value.into()) {
                     kept += &format!("{key}={value}\n");
+                } else if alone.contains(&key) && self.left_out.remove(&printable(&name)) {
+                    self.left_out.insert("a line with no value".into());
                 }
             }
         }
