@@ -213,6 +213,7 @@ impl<'a> Files<'a> {
                 || covers(&self.shown_to_agents, path)
                 || covers(&self.imported, path)
                 || settings::is_near_path(self.case, path)
+                || self.is_program_on_path(path)
                 || LISTS.may_be_shown.iter().chain(self.toolchains).any(in_home)
                 || path.starts_with(ABOVE_PROJECT)
                     && self.case.has(&Path::new(ABOVE_PROJECT).join(".git"))
@@ -227,6 +228,16 @@ impl<'a> Files<'a> {
             _ if self.is_ordinary(path) => Promise::Always,
             _ => Promise::Unsaid,
         }
+    }
+
+    /// Whether a link in a toolchain's folder leads to this file, and it can be run.
+    fn is_program_on_path(&self, path: &Path) -> bool {
+        let is_in_toolchain = |link: &Path| {
+            self.toolchains.iter().any(|it| is_within(link, Path::new(HOME).join(it)))
+        };
+        let mut modes = self.case.files().filter(|it| it.path == path).filter_map(|it| it.mode);
+        modes.any(|mode| mode & 0o111 != 0)
+            && self.case.paths().any(|link| is_in_toolchain(link) && self.case.real(link) == path)
     }
 
     fn writing(&self, path: &Path) -> Promise {
