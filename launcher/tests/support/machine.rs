@@ -21,8 +21,13 @@ impl Machine {
         scratch
             .on_host("cp -RP /etc ~/.. 2>/dev/null; rm -rf ~/../etc/blackwall ~/../etc/claude-code")
             .success();
-        scratch
-            .write("../etc/passwd", format!("admin:x:0:0::{}:/bin/sh\n", scratch.home.display()));
+        scratch.write(
+            "../etc/passwd",
+            format!(
+                "admin:x:0:0::{0}:/bin/sh\nme:x:1000:1000::{0}:/bin/sh\n",
+                scratch.home.display()
+            ),
+        );
         let log = UnixDatagram::bind(scratch.home.with_file_name("log")).unwrap();
         log.set_nonblocking(true).unwrap();
         Self { scratch, log }
