@@ -103,7 +103,12 @@ impl Scratch {
     }
 
     pub fn write_program(&self, path: &str, script: &str) {
-        let path = self.write(path, format!("#!/bin/sh\n{script}\n"));
+        let path = self.home.join(path);
+        fs::create_dir_all(path.parent().unwrap()).unwrap();
+        // A file cannot be run while it is open for writing, and another test's fork could keep ours open.
+        let mut writer = Command::new("/bin/sh");
+        writer.args(["-c", r#"printf '#!/bin/sh\n%s\n' "$0" >"$1""#, script]).arg(&path);
+        assert!(writer.status().unwrap().success());
         fs::set_permissions(path, fs::Permissions::from_mode(0o755)).unwrap();
     }
 
