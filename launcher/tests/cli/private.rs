@@ -110,6 +110,6 @@ fn rules_below_a_private_path_that_is_closed_still_count() {
         }
         let why = ["--private", "d", "--deny-write", "d", "-r", "d/e/granted", "why", "d"];
         let why = scratch.printed(&why);
-        assert!(why.contains("empty and read-only") && why.contains("--deny-write d"), "{why}");
+        assert!(why.contains("read-only") && why.contains("--deny-write d"), "{why}");
     }
 }

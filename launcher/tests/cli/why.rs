@@ -103,3 +103,15 @@ proptest! {
         prop_assert_eq!(said, done.lines().collect::<Vec<_>>());
     }
 }
+
+#[test]
+fn a_read_only_folder_that_guards_an_absent_name_is_not_called_empty() {
+    let scratch = Scratch::new();
+    scratch.write("project/data/table", "rows");
+    let flags = ["--deny-write", "data", "--deny", "data/token"];
+    scratch.confined(&flags, "cat data/table").assert().success().stdout("rows");
+    let why = |path| scratch.printed(&[&flags[..], &["why", path]].concat());
+    let (folder, new) = (why("data"), why("data/new"));
+    assert!(folder.contains("read-only") && !folder.contains("empty"), "{folder}");
+    assert!(new.contains("cannot be made") && new.contains("--deny-write data"), "{new}");
+}

@@ -8,6 +8,8 @@ use blackwall_policy::{Policy, Reason, Rule, Setting};
 
 use super::{Answer, answer, by_default};
 
+const DROP_IT: &str = "drop that rule: it beats every grant";
+
 pub(super) fn of_path(plan: &Plan, policy: &Policy, host: &Host, route: &ResolvedPath) -> Answer {
     let (answer, path) = (without_ceiling(plan, policy, host, route), &route.real);
     let grants = [("-r ", Setting::Read(path.clone())), ("-w ", Setting::Write(path.clone()))];
@@ -33,11 +35,7 @@ fn without_ceiling(plan: &Plan, policy: &Policy, host: &Host, route: &ResolvedPa
             !matches!(rule.value, Access::Mapped { .. } | Access::Devices | Access::Processes)
         })
     {
-        let change = if origin.is_asked_for() {
-            "drop that rule: it beats every grant"
-        } else {
-            "nothing shows it"
-        };
+        let change = if origin.is_asked_for() { DROP_IT } else { "nothing shows it" };
         return answer("hidden", format!("--deny {}", quote(denied)), origin, change);
     }
     let Some((at, Rule { value, origin })) = view.nearest(path) else {
@@ -50,6 +48,8 @@ fn without_ceiling(plan: &Plan, policy: &Policy, host: &Host, route: &ResolvedPa
     };
     let rule = |verb: &str| format!("{verb} {}", quote(at));
     let narrow = format!("--deny-write {name} makes it read-only, and --deny {name} hides it");
+    let is_write_denied =
+        origin.is_asked_for() && policy.deny_write.iter().any(|it| it.origin == *origin);
     match value {
         Access::Write | Access::Pinned if plan.is_drafted(path) => answer(
             "writable in the draft, and yours changes only with `blackwall apply`",
@@ -64,15 +64,8 @@ fn without_ceiling(plan: &Plan, policy: &Policy, host: &Host, route: &ResolvedPa
             format!("-w {0} opens it, and -r {0} makes it read-only", quote(at)),
         ),
         Access::Write | Access::Pinned => answer("writable", rule("write"), origin, narrow),
-        Access::Sealed | Access::Read
-            if origin.is_asked_for() && policy.deny_write.iter().any(|it| it.origin == *origin) =>
-        {
-            answer(
-                "read-only",
-                rule("--deny-write"),
-                origin,
-                "drop that rule: it beats every grant",
-            )
+        Access::Sealed | Access::Read if is_write_denied => {
+            answer("read-only", rule("--deny-write"), origin, DROP_IT)
         }
         Access::Sealed if at.ends_with(".git") => answer(
             "read-only",
@@ -150,24 +143,19 @@ fn without_ceiling(plan: &Plan, policy: &Policy, host: &Host, route: &ResolvedPa
             origin,
             "nothing shows the host's",
         ),
-        Access::Frozen { .. } if policy.deny_write.iter().any(|it| it.origin == *origin) => answer(
-            "empty and read-only, but for what is granted in it",
-            rule("--deny-write"),
-            origin,
-            "drop that rule: it beats every grant",
-        ),
-        Access::Frozen { .. } if at == path => answer(
-            "read-only, and only the names that it holds at the launch are there",
-            rule("frozen"),
-            origin,
-            "naming the absent file that it guards with -w, or dropping its denial, lifts that",
-        ),
-        Access::Frozen { .. } => answer(
-            "absent, and it cannot be made",
-            rule("frozen"),
-            origin,
-            "make it outside, before the launch",
-        ),
+        Access::Frozen { .. } => {
+            let (verdict, change) = match at == path {
+                true => (
+                    "read-only, and only the names that it shows at the launch are there",
+                    "naming the absent file that it guards with -w, or dropping its denial, lifts that",
+                ),
+                false => ("absent, and it cannot be made", "make it outside, before the launch"),
+            };
+            match is_write_denied {
+                true => answer(verdict, rule("--deny-write"), origin, DROP_IT),
+                false => answer(verdict, rule("frozen"), origin, change),
+            }
+        }
         Access::Hidden => answer("hidden", rule("hidden"), origin, "nothing shows it"),
         Access::Empty | Access::Link(_) if view.has_entries_in(path) => {
             answer("absent, but for what is granted in it", rule("empty"), origin, grant)
