@@ -85,8 +85,9 @@ impl<'a> Arrangement<'a> {
         for (path, rule) in plan.view.entries() {
             this.add_private(path, rule);
         }
+        let named = this.reach.len() + this.pinned.len() + this.absent.len();
         ensure!(
-            this.reach.len() + this.pinned.len() + this.absent.len() <= PATH_LIMIT,
+            named + plan.denied_below.len() <= PATH_LIMIT,
             "Seatbelt cannot take more than {PATH_LIMIT} paths; name folders, not each file"
         );
         Ok(this)
