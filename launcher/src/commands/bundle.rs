@@ -10,6 +10,7 @@ use blackwall_messages::say;
 use blackwall_paths::Host;
 use blackwall_paths::files::temp_file_in;
 use blackwall_plan::{Plan, Task};
+use blackwall_policy::Policy;
 use serde_json::{Value, json};
 
 use crate::cli::Flags;
@@ -41,20 +42,22 @@ impl Bundle {
         let or_error = |part: Result<Value>| {
             part.unwrap_or_else(|error| json!({ "error": format!("{error:#}") }))
         };
-        let plan = || {
-            flags.load_policy(host).and_then(|it| Plan::make(&it, host, &Task::Command(Vec::new())))
+        let [doctor, plan, audit] = match flags.load_policy(host) {
+            Ok(policy) => [doctor, or_error(plan(&policy, host)), or_error(audit(flags))],
+            // Each part would hold the error, which may quote any line of a config file.
+            Err(_) => {
+                say("the bundle will hold little, since your settings do not load");
+                [(); 3].map(|()| json!({ "error": "the settings do not load" }))
+            }
         };
-        let in_words = plan()
-            .and_then(|it| if it.is_for_mac() { seatbelt::print(&it) } else { Ok(it.to_string()) });
-        say("running the audit for the bundle, which takes a minute");
         let bundle = json!({
             "format": "blackwall-bundle",
             "version": 1,
             "blackwall_version": env!("CARGO_PKG_VERSION"),
             "doctor": doctor,
-            "plan": or_error(in_words.map(|it| it.lines().collect())),
+            "plan": plan,
             "denials": or_error(denials(host)),
-            "audit": or_error(audit(flags)),
+            "audit": audit,
         });
         let home = json!(host.home.real.to_string_lossy()).to_string();
         let text = format!("{bundle:#}\n");
@@ -71,6 +74,12 @@ impl Bundle {
     }
 }
 
+fn plan(policy: &Policy, host: &Host) -> Result<Value> {
+    let plan = Plan::make(policy, host, &Task::Command(Vec::new()))?;
+    let in_words = if plan.is_for_mac() { seatbelt::print(&plan)? } else { plan.to_string() };
+    Ok(in_words.lines().collect())
+}
+
 /// The latest of this project's launches in the past day.
 fn denials(host: &Host) -> Result<Value> {
     let all =
@@ -80,6 +89,7 @@ fn denials(host: &Host) -> Result<Value> {
 
 /// It uses only decoys. Scenarios that passed are only counted.
 fn audit(flags: &Flags) -> Result<Value> {
+    say("running the audit for the bundle, which takes a minute");
     let file = tempfile::NamedTempFile::new()?;
     let report = file.path();
     let mut audit = Command::new(std::env::current_exe()?);
@@ -96,6 +106,8 @@ fn audit(flags: &Flags) -> Result<Value> {
         .as_array_mut()
         .into_iter()
         .for_each(|all| all.retain(|it| it["verdict"] != "pass"));
+    // It has a digest of each variable's value, against which a password could be guessed.
+    report["subject"].as_object_mut().and_then(|it| it.remove("further_policy"));
     Ok(
         json!({ "headline": report["headline"], "summary": report["summary"], "subject": report["subject"], "scenarios": report["scenarios"] }),
     )

@@ -7,6 +7,7 @@ use std::path::Path;
 use assert_cmd::prelude::*;
 use predicates::prelude::*;
 use predicates::str::contains;
+use sha2::{Digest, Sha256};
 
 use crate::support::{Scratch, eventually};
 use crate::{blackwall, confined, first_line};
@@ -180,5 +181,17 @@ pub fn a_bundle_holds_what_a_first_run_shows_and_no_secret() {
         "{}",
         bundle["audit"]["headline"]
     );
+    assert!(bundle["audit"]["subject"]["kernel"].is_string());
+    assert!(!text.contains(&hex::encode(Sha256::digest("SET=hunter2"))));
     doctor().code(2).stderr(contains("exists already"));
+}
+
+pub fn a_bundle_does_not_quote_settings_that_do_not_load() {
+    for line in ["allow-host = ['https://me:hunter2@a.example/']", "env = ['SET=hunter2'"] {
+        let scratch = Scratch::new();
+        scratch.write(".config/blackwall/config.toml", line);
+        blackwall(&scratch, &["doctor", "--bundle", "../bundle.json"]).assert().code(1);
+        let text = scratch.read("bundle.json");
+        assert!(text.contains("do not load") && !text.contains("hunter2"), "{text}");
+    }
 }

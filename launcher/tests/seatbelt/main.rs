@@ -33,6 +33,7 @@ fn main() {
     let with_stand_ins = tests![
         launch::nothing_runs_unless_the_profile_is_in_force,
         launch::a_bundle_holds_what_a_first_run_shows_and_no_secret,
+        launch::a_bundle_does_not_quote_settings_that_do_not_load,
         walls::homebrews_data_is_closed_and_its_certificates_are_not,
         walls::a_failed_run_and_why_tell_what_the_log_has,
         catalogue::its_scenarios_hold,
