@@ -192,7 +192,11 @@ fn spellings(name: &str) -> String {
         _ => it.to_string(),
     };
     let run = |run: &[char]| match run.iter().map(one).collect::<String>() {
-        plain if has_twin(&run[0]) => format!("({plain}|[^/]*[^ -~][^/]*)"),
+        plain if has_twin(&run[0]) => {
+            let letters = String::from_iter(run);
+            let letter = format!("[{}{}]", letters.to_lowercase(), letters.to_uppercase());
+            format!("({plain}|{letter}*[^ -~]({letter}|[^ -~])*)")
+        }
         plain => plain,
     };
     let characters: Vec<_> = name.chars().collect();

@@ -238,6 +238,11 @@ fn an_absent_seal_cannot_be_made_under_another_spelling() {
     let can_make = |name| model.can("file-write-create", &Path::new("/Users/me/app").join(name));
     assert_eq!([".mcp.json", ".MCP.Json", ".mcp.j\u{17f}on"].map(can_make), [false; 3]);
     assert_eq!([".mcp.json5", "xmcp.json", "sub/.MCP.json", "caf\u{e9}"].map(can_make), [true; 4]);
+
+    let model = model_of(&fixed(&[("/Users/me/app/list", Access::Sealed)], None));
+    let can_make = |name| model.can("file-write-create", &Path::new("/Users/me/app").join(name));
+    assert_eq!(["LIST", "Li\u{17f}T", "li\u{fb06}"].map(can_make), [false; 3]);
+    assert_eq!(["r\u{e9}sum\u{e9}.md", "lists", "slit"].map(can_make), [true; 3]);
 }
 
 #[test]
