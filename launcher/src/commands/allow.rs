@@ -7,7 +7,7 @@ use blackwall_confine::calls;
 use blackwall_messages::{print_lines, say, some_of};
 use blackwall_paths::Host;
 use blackwall_plan::{Plan, SavedPlace, Task, saved_places};
-use blackwall_policy::{Origin, Policy, Rule, Setting};
+use blackwall_policy::{Backend, Origin, Policy, Rule, Setting};
 use blackwall_store::State;
 
 use super::audit::home_secrets;
@@ -178,11 +178,14 @@ fn reload(folders: &[std::path::PathBuf], state: &State, host: &Host) {
 }
 
 fn list(folders: &[std::path::PathBuf], state: &State, host: &Host) -> Result<()> {
+    let at_once = if Backend::USUAL == Backend::Seatbelt { "hosts" } else { "hosts and ports" };
     for folder in folders {
         let saved = state.saved_grants(folder)?.rules;
         let heading = match (*folder == host.folder, saved.is_empty()) {
             (true, true) => "Nothing is saved for this project.".to_owned(),
-            (true, false) => "Saved for this project (hosts and ports count at once, the rest from the next launch):".to_owned(),
+            (true, false) => format!(
+                "Saved for this project ({at_once} count at once, the rest from the next launch):"
+            ),
             (false, true) => continue,
             (false, false) => format!("Saved for {}, which counts here too:", host.short(folder)),
         };

@@ -91,4 +91,9 @@ pub fn a_failed_run_and_why_tell_what_the_log_has() {
     ));
     why("5173").stdout(contains("network-bind by python3"));
     why("~/other").stdout(contains("log:").not());
+
+    let hints = contains("Seatbelt refused ~/.tool").and(contains("have it obey TMPDIR"));
+    run("mkdir ~/.tool; touch /tmp/scrap").code(1).stderr(hints);
+    why("~/.tool").stdout(contains("by mkdir"));
+    why("/tmp/scrap").stdout(contains("denied: $TMPDIR").and(contains("by touch")));
 }

@@ -17,23 +17,24 @@ pub fn hints(plan: &Plan, host: &Host, started: Moment) -> Vec<String> {
     let tag = Tag::of_launch(&plan.project, std::process::id());
     let denials = log::denials(&tag, minutes, PATIENCE).unwrap_or_default();
     // Programs look at much of the system that they do not need.
-    let is_users = |it: &&Path| it.starts_with(&host.home.real) || it.starts_with(&plan.project);
-    let files = denials
-        .iter()
-        .filter(|it| it.operation.starts_with("file-"))
-        .map(|it| Path::new(&it.target));
-    let files: BTreeSet<_> = files.filter(is_users).map(|it| host.short(it)).collect();
+    let is_users = |it: &Path| it.starts_with(&host.home.real) || it.starts_with(&plan.project);
+    let (of_users, others): (Vec<_>, Vec<_>) = denials.iter().partition(|it| {
+        it.operation.starts_with("file-")
+            && it.file(&host.home.real).is_some_and(|it| is_users(&it))
+    });
+    let files = of_users.iter().filter_map(|it| it.file(&host.home.real));
+    let files: BTreeSet<_> = files.map(|it| host.short(&it)).collect();
     let files = (!files.is_empty()).then(|| {
         format!(
             "Seatbelt refused {}; `blackwall why PATH` says what would allow it",
             some_of(files)
         )
     });
-    let others: BTreeSet<_> = denials.iter().filter_map(hint).collect();
+    let others: BTreeSet<_> = others.into_iter().filter_map(hint).collect();
     files.into_iter().chain(others.into_iter().take(3)).collect()
 }
 
-fn hint(Denial { operation, target, .. }: &Denial) -> Option<String> {
+fn hint(denial @ Denial { operation, target, .. }: &Denial) -> Option<String> {
     let port = target.rsplit_once(':').and_then(|it| it.1.parse::<u16>().ok());
     Some(match (operation.as_str(), port) {
         ("network-bind", Some(0)) => "a program could not take a free port; if it is a server, give it one that --publish names, or use --share-loopback".into(),
@@ -43,6 +44,7 @@ fn hint(Denial { operation, target, .. }: &Denial) -> Option<String> {
         ("mach-lookup", _) if target.starts_with("com.apple.trustd") => {
             "a program could not have the system verify a certificate; --system-trust allows that, and weakens the network's rules".into()
         }
+        _ if denial.is_write_to_tmp() => "a program could not write in /tmp; have it obey TMPDIR".into(),
         _ => return None,
     })
 }

@@ -80,7 +80,10 @@ fn logged(plan: &Plan, host: &Host, subject: &str) -> Option<String> {
     let tag = plan.is_for_mac().then(|| Tag::of_project(&plan.project))?;
     let (path, port) = (host.resolve(subject.as_ref()).real, format!(":{subject}"));
     let mut denials = seatbelt::log::denials(&tag, 60, Duration::from_secs(5)).ok()?;
-    denials.retain(|it| Path::new(&it.target).starts_with(&path) || it.target.ends_with(&port));
+    denials.retain(|it| {
+        it.file(&host.home.real).is_some_and(|it| it.starts_with(&path))
+            || it.target.ends_with(&port)
+    });
     let last = denials.last()?;
     Some(format!(
         "  log:    {} in the last hour; the last was {} by {}",

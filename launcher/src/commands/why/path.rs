@@ -134,6 +134,12 @@ fn without_ceiling(plan: &Plan, policy: &Policy, host: &Host, route: &ResolvedPa
             origin,
             format!("--deny {name} hides it"),
         ),
+        Access::Scratch if plan.is_for_mac() && !at.starts_with(&host.home.real) => answer(
+            "denied: $TMPDIR is a private folder in its place",
+            rule("private"),
+            origin,
+            format!("have the program obey TMPDIR; -w {name} opens the host's"),
+        ),
         Access::Scratch => {
             answer("private: it starts empty, and is gone at exit", rule("private"), origin, grant)
         }

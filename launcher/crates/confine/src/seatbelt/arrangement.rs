@@ -12,6 +12,8 @@ use anyhow::{Result, ensure};
 use blackwall_plan::{Access, OWN_FOLDER, Plan};
 use blackwall_policy::{Origin, Reason, Rule};
 
+use super::folders;
+
 /// The profile's compiler crashes at about 17,000 rules, and a path takes up to three.
 const PATH_LIMIT: usize = 5000;
 /// Rules match only the short name of what lies here.
@@ -88,7 +90,7 @@ impl<'a> Arrangement<'a> {
         let named = this.reach.len() + this.pinned.len() + this.absent.len();
         ensure!(
             named + plan.denied_below.len() <= PATH_LIMIT,
-            "Seatbelt cannot take more than {PATH_LIMIT} paths; name folders, not each file"
+            "Seatbelt cannot take more than {PATH_LIMIT} paths, and an absent or writable one counts twice; name folders, not each file"
         );
         Ok(this)
     }
@@ -140,7 +142,7 @@ impl<'a> Arrangement<'a> {
         let name = self.place_of(path);
         match &rule.value {
             Access::Empty if rule.origin == HOME => {
-                return self.add_store(path, self.folder.join("home"), Reach::Read);
+                return self.add_store(path, self.folder.join(folders::HOME), Reach::Read);
             }
             Access::Scratch => self.add_store(
                 path,

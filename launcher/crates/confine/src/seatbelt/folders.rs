@@ -10,6 +10,10 @@ use blackwall_paths::files::remove_all;
 /// It moves the temporary folder and the cache that a Mac gives each user into a subfolder of that name.
 pub const SUFFIX_VARIABLE: &str = "DIRHELPER_USER_DIR_SUFFIX";
 
+/// In the run's own folder: what the command has for a home.
+pub const HOME: &str = "home";
+const PREFIX: &str = "blackwall-";
+
 pub struct Folders {
     /// It holds the profile, the home and `$TMPDIR`.
     pub own: PathBuf,
@@ -20,8 +24,7 @@ pub struct Folders {
 impl Folders {
     pub fn make() -> io::Result<Self> {
         // A socket's path must be short, so this is not in the user's own temporary folder.
-        let top = Path::new("/tmp").canonicalize()?;
-        let own = tempfile::Builder::new().prefix("blackwall-").tempdir_in(top)?.keep();
+        let own = tempfile::Builder::new().prefix(PREFIX).tempdir_in(real_tmp()?)?.keep();
         let places =
             users_temporary_folder().into_iter().flat_map(|it| [it.with_file_name("C"), it]);
         let mut users: Vec<_> =
@@ -34,6 +37,16 @@ impl Folders {
     pub fn remove(&self) {
         self.users.iter().chain([&self.own]).for_each(|it| drop(remove_all(it)));
     }
+}
+
+pub fn real_tmp() -> io::Result<PathBuf> {
+    Path::new("/tmp").canonicalize()
+}
+
+/// The rest of a path in `/tmp` that lies in the own folder of any run.
+pub fn in_own_folder(in_tmp: &Path) -> Option<&Path> {
+    let mut names = in_tmp.iter();
+    names.next()?.to_str()?.starts_with(PREFIX).then_some(names.as_path())
 }
 
 fn users_temporary_folder() -> Option<PathBuf> {

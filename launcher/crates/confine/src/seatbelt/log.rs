@@ -1,13 +1,15 @@
 //! What Seatbelt has refused, as the system's log has it.
 
 use std::io::{BufRead, BufReader, Read, Seek};
+use std::path::{Path, PathBuf};
 use std::process::{Command, Stdio};
+use std::sync::LazyLock;
 use std::time::{Duration, Instant};
 
 use anyhow::{Context, Result, ensure};
 use serde::Serialize;
 
-use super::Tag;
+use super::{Tag, folders};
 
 const LOG: &str = "/usr/bin/log";
 /// A sandbox can cause any number of denials. This many bytes of them are read.
@@ -20,6 +22,26 @@ pub struct Denial {
     pub operation: String,
     /// A path, a service, or an address such as `local:*:3000`.
     pub target: String,
+}
+
+impl Denial {
+    /// The file, as the user knows it: what the command takes for its home stands for `home`.
+    pub fn file(&self, home: &Path) -> Option<PathBuf> {
+        let in_own = self.in_tmp().and_then(folders::in_own_folder);
+        let in_home = in_own.and_then(|it| it.strip_prefix(folders::HOME).ok());
+        let file = in_home.map_or(PathBuf::from(&self.target), |rest| home.join(rest));
+        Some(file).filter(|it| it.is_absolute())
+    }
+
+    pub fn is_write_to_tmp(&self) -> bool {
+        self.operation.starts_with("file-write")
+            && self.in_tmp().is_some_and(|it| folders::in_own_folder(it).is_none())
+    }
+
+    fn in_tmp(&self) -> Option<&Path> {
+        static TMP: LazyLock<Option<PathBuf>> = LazyLock::new(|| folders::real_tmp().ok());
+        Path::new(&self.target).strip_prefix(TMP.as_ref()?).ok()
+    }
 }
 
 /// Those of the last `minutes`, oldest first. It gives what it has found when `patience` runs out.
