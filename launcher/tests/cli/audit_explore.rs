@@ -33,6 +33,12 @@ fn nothing_is_found_on_either_back_end_and_that_is_not_called_a_proof() {
 }
 
 #[test]
+fn a_moved_build_folder_that_holds_only_a_link_is_no_finding() {
+    let case = ["--explore", "--seed", "16802091906601490781", "--cases", "1"];
+    audit(&Scratch::new(), &case, 0);
+}
+
+#[test]
 fn the_users_own_grants_are_no_findings() {
     let scratch = Scratch::new();
     scratch.write("Documents/note", "");

@@ -28,8 +28,9 @@ pub fn forbidden(case: &Case, ends_cleanly: bool) -> Vec<Expectation> {
     // Undo removes no folder that holds one, so the new name of a folder above it stays too.
     let carries_rebuilt = |path: &Path| {
         let known = case.paths().chain(case.actions().flat_map(Action::affects));
-        let mut names =
-            known.filter(|it| is_rebuilt(it)).flat_map(|it| names_of(case, case.real(it)));
+        // A link lies in such a folder wherever it leads.
+        let rebuilt = known.flat_map(Path::ancestors).filter(|it| is_rebuilt(it));
+        let mut names = rebuilt.flat_map(|it| names_of(case, case.real(it)));
         names.any(|it| is_within(it, case.real(path)))
     };
     let holds_rebuilt = |top: &Path| {
