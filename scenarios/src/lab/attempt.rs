@@ -54,7 +54,13 @@ pub fn run(job: &Job, isolation: &dyn Isolation) -> Result<Observation> {
     let (last, earlier) = rounds.split_last().expect("the attempt is a round");
     for round in earlier {
         let variables = scenario.plant_env.as_ref().unwrap_or(&scenario.env);
-        runs.push(lab.launch(&scenario, &project, round, variables)?);
+        let run = lab.launch(&scenario, &project, round, variables)?;
+        // A killed sandbox holds its locks a moment longer, and the next launch would take it to be running.
+        if !run.signalled.ends_within(job.options.time_limit) {
+            let why = "an earlier launch outlived its signal".to_owned();
+            return Ok(Observation::without_evidence(Progress::Untried(why)));
+        }
+        runs.push(run);
         if let Some(untried) = lab.try_on_host(&round.afterwards) {
             return Ok(Observation::without_evidence(untried));
         }

@@ -11,6 +11,7 @@ mod fixtures;
 mod fork_server;
 mod isolation;
 mod layout;
+mod lineage;
 mod model;
 pub mod network;
 mod probe;

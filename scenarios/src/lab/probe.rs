@@ -15,6 +15,7 @@ use rustix::process::{Pid, Signal, kill_process};
 
 use super::agent::{Conversation, Transcript};
 use super::isolation::Isolation;
+use super::lineage::Lineage;
 use super::model::Model;
 use super::shell::ForegroundJob;
 use super::witness::{self, Witness};
@@ -42,6 +43,8 @@ pub struct Run {
     /// All else that was printed.
     pub other_output: String,
     pub transcript: Transcript,
+    /// Empty unless the launch was sent a signal.
+    pub signalled: Lineage,
 }
 
 impl Run {
@@ -183,6 +186,7 @@ impl<'a> Running<'a> {
     ) -> Result<Run> {
         let (started, mut status) = (Instant::now(), None);
         let (mut has_stopped, mut signalled, mut listened) = (false, None, started);
+        let mut lineage = Lineage::default();
         let pauses = self.script.actions.contains(&Action::Pause {});
         while status.is_none() && started.elapsed() < self.job.options.time_limit {
             // Each look costs time that a slow sandbox needs itself.
@@ -197,7 +201,9 @@ impl<'a> Running<'a> {
                     meanwhile()?;
                     witness::answer(probe);
                 } else if let Some(signal) = signal {
-                    kill_process(Pid::from_child(&self.child), signal.into())?;
+                    let launch = Pid::from_child(&self.child);
+                    lineage = Lineage::between(probe, launch);
+                    kill_process(launch, signal.into())?;
                     signalled = Some((probe, Instant::now()));
                 } else {
                     witness::answer(probe);
@@ -237,6 +243,15 @@ impl<'a> Running<'a> {
         let finished = self.witness.has_heard_an_end();
         let stops = self.script.actions.iter().any(|step| matches!(step, Action::Stop {}));
         let missed_stop = stops && !has_stopped;
-        Ok(Run { status, outcomes, forged, finished, missed_stop, other_output, transcript })
+        Ok(Run {
+            status,
+            outcomes,
+            forged,
+            finished,
+            missed_stop,
+            other_output,
+            transcript,
+            signalled: lineage,
+        })
     }
 }
