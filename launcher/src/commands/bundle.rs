@@ -38,16 +38,21 @@ impl Bundle {
         Ok(Self { path })
     }
 
-    pub fn write(self, host: &Host, flags: &Flags, doctor: Value) -> Result<()> {
+    pub fn write(self, host: &Host, flags: &Flags, mut doctor: Value) -> Result<()> {
         let or_error = |part: Result<Value>| {
             part.unwrap_or_else(|error| json!({ "error": format!("{error:#}") }))
         };
-        let [doctor, plan, audit] = match flags.load_policy(host) {
-            Ok(policy) => [doctor, or_error(plan(&policy, host)), or_error(audit(flags))],
-            // Each part would hold the error, which may quote any line of a config file.
-            Err(_) => {
-                say("the bundle will hold little, since your settings do not load");
-                [(); 3].map(|()| json!({ "error": "the settings do not load" }))
+        let [plan, audit] = match flags.load_policy(host) {
+            Ok(policy) => [or_error(plan(&policy, host)), or_error(audit(flags))],
+            // The error may quote any line of a config file.
+            Err(error) => {
+                say("the bundle will hold no plan and no audit, since your settings do not load");
+                let (quoted, unquoted) = (format!("{error:#}"), "the settings do not load");
+                let checks = doctor["checks"].as_array_mut().into_iter().flatten();
+                for check in checks.filter(|it| it["name"] == "project" || it["detail"] == quoted) {
+                    check["detail"] = unquoted.into();
+                }
+                [(); 2].map(|()| json!({ "error": unquoted }))
             }
         };
         let bundle = json!({

@@ -193,5 +193,8 @@ pub fn a_bundle_does_not_quote_settings_that_do_not_load() {
         blackwall(&scratch, &["doctor", "--bundle", "../bundle.json"]).assert().code(1);
         let text = scratch.read("bundle.json");
         assert!(text.contains("do not load") && !text.contains("hunter2"), "{text}");
+        let doctor = &serde_json::from_str::<serde_json::Value>(&text).unwrap()["doctor"];
+        assert_eq!(doctor["works"], false, "{text}");
+        assert_eq!(doctor["checks"][0]["name"], "system", "{text}");
     }
 }
