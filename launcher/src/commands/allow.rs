@@ -178,7 +178,7 @@ fn reload(folders: &[std::path::PathBuf], state: &State, host: &Host) {
 }
 
 fn list(folders: &[std::path::PathBuf], state: &State, host: &Host) -> Result<()> {
-    let at_once = if Backend::USUAL == Backend::Seatbelt { "hosts" } else { "hosts and ports" };
+    let at_once = if Backend::USUAL.opens_ports_by_proxy() { "hosts and ports" } else { "hosts" };
     for folder in folders {
         let saved = state.saved_grants(folder)?.rules;
         let heading = match (*folder == host.folder, saved.is_empty()) {

@@ -110,6 +110,7 @@ fn rules_below_a_private_path_that_is_closed_still_count() {
         }
         let why = ["--private", "d", "--deny-write", "d", "-r", "d/e/granted", "why", "d"];
         let why = scratch.printed(&why);
-        assert!(why.contains("read-only") && why.contains("--deny-write d"), "{why}");
+        let verdict = "read-only, and only the names that it shows at the launch are there";
+        assert!(why.contains(verdict) && why.contains("--deny-write d"), "{why}");
     }
 }

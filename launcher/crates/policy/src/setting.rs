@@ -79,6 +79,11 @@ impl Backend {
             Self::Seatbelt => "seatbelt",
         }
     }
+
+    /// On a Mac, it is the sandbox's fixed profile that opens a port of the host's.
+    pub fn opens_ports_by_proxy(self) -> bool {
+        self != Self::Seatbelt
+    }
 }
 
 #[derive(Clone, Debug, PartialEq)]
@@ -214,8 +219,7 @@ impl Setting {
 
     /// Whether running sandboxes follow when this is taken out of the saved grants.
     pub fn is_revoked_at_once(&self) -> bool {
-        // On a Mac, the sandbox's fixed profile opens a port of the host's, and not the proxy.
-        let proxy_has_host_ports = Backend::USUAL != Backend::Seatbelt;
+        let proxy_has_host_ports = Backend::USUAL.opens_ports_by_proxy();
         match self {
             Self::AllowHost(it) => proxy_has_host_ports || it.localhost_ports().is_none(),
             Self::HostPort(_) | Self::Publish(_) => proxy_has_host_ports,

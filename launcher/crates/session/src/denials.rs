@@ -18,19 +18,21 @@ pub fn hints(plan: &Plan, host: &Host, started: Moment) -> Vec<String> {
     let denials = log::denials(&tag, minutes, PATIENCE).unwrap_or_default();
     // Programs look at much of the system that they do not need.
     let is_users = |it: &Path| it.starts_with(&host.home.real) || it.starts_with(&plan.project);
-    let (of_users, others): (Vec<_>, Vec<_>) = denials.iter().partition(|it| {
-        it.operation.starts_with("file-")
-            && it.file(&host.home.real).is_some_and(|it| is_users(&it))
-    });
-    let files = of_users.iter().filter_map(|it| it.file(&host.home.real));
-    let files: BTreeSet<_> = files.map(|it| host.short(&it)).collect();
+    let (mut files, mut others) = (BTreeSet::new(), BTreeSet::new());
+    for denial in &denials {
+        match denial.file(&host.home.real) {
+            Some(file) if denial.operation.starts_with("file-") && is_users(&file) => {
+                files.insert(host.short(&file));
+            }
+            _ => others.extend(hint(denial)),
+        }
+    }
     let files = (!files.is_empty()).then(|| {
         format!(
             "Seatbelt refused {}; `blackwall why PATH` says what would allow it",
             some_of(files)
         )
     });
-    let others: BTreeSet<_> = others.into_iter().filter_map(hint).collect();
     files.into_iter().chain(others.into_iter().take(3)).collect()
 }
 
