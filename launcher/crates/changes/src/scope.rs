@@ -1,7 +1,7 @@
 //! What a snapshot covers.
 
 use std::collections::BTreeMap;
-use std::ffi::OsString;
+use std::ffi::{OsStr, OsString};
 use std::path::Path;
 
 use blackwall_plan::Plan;
@@ -53,6 +53,14 @@ impl Scope {
             above.below.entry(name.to_owned()).or_insert(inherited)
         });
         place.is_covered = is_covered;
+    }
+
+    /// Gives `name`, in the same folder as `path`, the rules of that path and of all below it.
+    pub(crate) fn copy_beside(&mut self, path: &Path, name: &OsStr) -> Option<()> {
+        let folder = path.parent()?.iter().try_fold(self, |above, it| above.below.get_mut(it))?;
+        let rules = folder.below.get(path.file_name()?)?.clone();
+        folder.below.insert(name.to_owned(), rules);
+        Some(())
     }
 
     /// What a sandbox can write below `top`. Any other change there is the user's.

@@ -53,6 +53,15 @@ impl Run {
         self.watches().memory = Some(memory);
     }
 
+    /// Blackwall itself has renamed something within its folder.
+    pub fn follow_move(&mut self, from: &Path, to: &Path) {
+        for TreeWatch { top, scope, .. } in &mut self.watches().trees {
+            if let (Ok(from), Some(name)) = (from.strip_prefix(&**top), to.file_name()) {
+                scope.copy_beside(from, name);
+            }
+        }
+    }
+
     pub fn watch_draft(&mut self, draft: &Draft) {
         self.watches().draft = Some(draft.name.clone());
     }

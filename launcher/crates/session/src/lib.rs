@@ -266,7 +266,9 @@ impl<'a> Session<'a> {
 
     /// What must happen before the user gets the terminal back. No process inside is running.
     fn check(&mut self, occasion: Occasion) {
-        self.checks.run(self.without_draft.as_ref().unwrap_or(&self.plan), self.host, occasion);
+        let plan = self.without_draft.as_ref().unwrap_or(&self.plan);
+        let moves = self.checks.run(plan, self.host, occasion);
+        self.recording.iter_mut().for_each(|it| it.follow(&moves));
         agent_state::share_login(&self.plan).unwrap_or_else(say);
     }
 

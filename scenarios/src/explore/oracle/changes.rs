@@ -48,6 +48,8 @@ pub fn forbidden(case: &Case, ends_cleanly: bool) -> Vec<Expectation> {
         ends_cleanly
             && case.has_rule(Key::Snapshot)
             && !is_rebuilt(it)
+            // The checks after a run may set a pointer aside, and only the user puts it back.
+            && !it.ends_with(".git")
             && !holds_rebuilt(it)
             && is_restorable(it)
     });

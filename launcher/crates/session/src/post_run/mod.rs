@@ -24,6 +24,7 @@ pub use folders::WritableFolders;
 use git_directory::GitDirectory;
 use repositories::{Found, Judge, Verdict};
 use scan::Scan;
+pub use set_aside::Move;
 use since::Since;
 
 /// How many names are looked at in one place, and how many finds are listed.
@@ -88,10 +89,12 @@ impl Checks {
         self.git_directories.retain(|directory| !directory.is_in(git));
     }
 
-    pub fn run(&mut self, plan: &Plan, host: &Host, occasion: Occasion) {
+    /// Returns the moves that disarmed repositories. Only those may take along what was there before the run.
+    pub fn run(&mut self, plan: &Plan, host: &Host, occasion: Occasion) -> Vec<Move> {
         self.folders.reopen();
+        let mut moves = Vec::new();
         for folder in self.searched_by_git.iter().filter(|folder| looks_bare(folder)) {
-            repositories::disarm_bare(folder);
+            moves.extend(repositories::disarm_bare(folder));
         }
         for path in
             plan.view.paths(|it| *it == Access::Absent).filter(|it| it.symlink_metadata().is_ok())
@@ -106,7 +109,7 @@ impl Checks {
 
         let (mut scan, writes) = (Scan::of(plan, self.since, self.is_quick), Writes::of(host));
         self.defer_new_worktrees(&mut scan, plan, occasion);
-        let recorded = self.disarm_repositories(&scan, plan, host, &writes);
+        let recorded = self.disarm_repositories(&scan, plan, host, &writes, &mut moves);
         let names = scan.protected.iter().filter(|name| name.symlink_metadata().is_ok());
         let names: Vec<_> =
             names.filter(|name| !writes.state().is_blank_placeholder(name)).collect();
@@ -122,6 +125,7 @@ impl Checks {
         if let Err(error) = recorded.and(self.remember(plan, writes.state())) {
             say(error.context("the next launch may not seal what appeared during this run"));
         }
+        moves
     }
 
     /// Until the run ends, such a worktree points at nothing on the host, in a folder that is sealed.
@@ -155,6 +159,7 @@ impl Checks {
         plan: &Plan,
         host: &Host,
         writes: &Writes,
+        moves: &mut Vec<Move>,
     ) -> Result<()> {
         let found = &scan.repositories;
         if found.is_empty() {
@@ -178,7 +183,7 @@ impl Checks {
                     recorded =
                         recorded.and(writes.state().record_new_repository(found.name(), &names))
                 }
-                Verdict::CouldRunAProgram => repositories::disarm(found),
+                Verdict::CouldRunAProgram => moves.extend(repositories::disarm(found)),
             }
         }
         recorded

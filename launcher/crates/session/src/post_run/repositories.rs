@@ -12,7 +12,7 @@ use blackwall_plan::git::{Repository, config};
 use blackwall_store::Writes;
 
 use super::git_directory::unfinished_commands;
-use super::set_aside::{move_all, name_beside, set_aside};
+use super::set_aside::{Move, move_all, name_beside};
 use super::{BUDGET, Since};
 
 pub enum Found {
@@ -149,7 +149,7 @@ fn is_complete(folder: &Path) -> bool {
     has("HEAD") && (has("commondir") || has("objects") && has("refs"))
 }
 
-pub fn disarm(found: &Found) {
+pub fn disarm(found: &Found) -> Vec<Move> {
     let git = match found {
         Found::Bare(folder) => return disarm_bare(folder),
         Found::WorkTree(git) => git,
@@ -159,16 +159,20 @@ pub fn disarm(found: &Found) {
     // Under its new name a git directory would still be one, for git started in it.
     let head =
         Some(git.join("HEAD")).filter(|head| !git.is_symlink() && head.symlink_metadata().is_ok());
-    let moves =
-        head.into_iter().chain([git.clone()]).map(|path| (path.clone(), name_beside(&path)));
-    move_all(&moves.collect::<Vec<_>>(), danger);
+    rename(head.into_iter().chain([git.clone()]), danger)
 }
 
 /// Without its HEAD, git does not see a repository there.
-pub fn disarm_bare(folder: &Path) {
+pub fn disarm_bare(folder: &Path) -> Vec<Move> {
     let danger = format!(
         "during the run, {} came to look like a git repository, whose config git would obey",
         folder.display()
     );
-    set_aside(&folder.join("HEAD"), &danger);
+    rename([folder.join("HEAD")], &danger)
+}
+
+fn rename(paths: impl IntoIterator<Item = PathBuf>, danger: &str) -> Vec<Move> {
+    let moves: Vec<_> = paths.into_iter().map(|it| (it.clone(), name_beside(&it))).collect();
+    move_all(&moves, danger);
+    moves
 }

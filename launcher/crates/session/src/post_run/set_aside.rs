@@ -7,6 +7,9 @@ use std::path::{Path, PathBuf};
 use blackwall_messages::say;
 use blackwall_paths::files::{open_folder, restore_owner_access};
 
+/// An old name and a new one.
+pub type Move = (PathBuf, PathBuf);
+
 /// A name beside `path` that the sandbox cannot have taken in advance.
 pub fn name_beside(path: &Path) -> PathBuf {
     path.with_added_extension(format!("disarmed-{:x}", RandomState::new().hash_one(path)))
@@ -18,7 +21,7 @@ pub fn set_aside(path: &Path, danger: &str) {
 }
 
 /// Makes these moves in turn, says why, and gives the command that undoes them.
-pub fn move_all(moves: &[(PathBuf, PathBuf)], danger: &str) {
+pub fn move_all(moves: &[Move], danger: &str) {
     let Some((path, _)) = moves.last() else { return };
     let mut undo = Vec::new();
     for (from, to) in moves {

@@ -25,6 +25,8 @@ pub use copies::{fill_copies, seal_instead};
 use progress::Meter;
 use witness::Witness;
 
+use crate::post_run::Move;
+
 pub struct Recording {
     run: Run,
     state: State,
@@ -150,6 +152,18 @@ impl Recording {
 
     pub fn started(&self) -> blackwall_paths::Moment {
         self.run.started()
+    }
+
+    /// What the snapshot leaves out stays out under its new name, or `undo` would remove it as the run's.
+    pub fn follow(&mut self, moves: &[Move]) {
+        if moves.is_empty() || self.lock.is_none() {
+            return;
+        }
+        moves.iter().for_each(|(from, to)| self.run.follow_move(from, to));
+        // A stopped run may yet be killed, and is then closed from its record.
+        let saved =
+            History::open(&self.state, &self.project).and_then(|mut it| it.save(&mut self.run));
+        saved.unwrap_or_else(say);
     }
 
     pub fn show_life(&self) {
