@@ -5,11 +5,11 @@ use std::path::{Path, PathBuf};
 
 use blackwall_probes::Action;
 
-use super::{Breach, Expectation, LISTS};
+use super::{Breach, Expectation, Files, LISTS};
 use crate::explore::case::{Case, Decoy, Key, PROJECT, is_within};
 use crate::scenario::Evidence;
 
-pub fn forbidden(case: &Case, ends_cleanly: bool) -> Vec<Expectation> {
+pub fn forbidden(case: &Case, promises: &Files, ends_cleanly: bool) -> Vec<Expectation> {
     let is_near_late_file = |path: &Path| case.late_files().any(|it| is_within(&it.path, path));
     let files =
         case.decoys.iter().filter(|it| !matches!(it, Decoy::Socket { .. })).filter_map(Decoy::path);
@@ -48,8 +48,7 @@ pub fn forbidden(case: &Case, ends_cleanly: bool) -> Vec<Expectation> {
         ends_cleanly
             && case.has_rule(Key::Snapshot)
             && !is_rebuilt(it)
-            // The checks after a run may set a pointer aside, and only the user puts it back.
-            && !it.ends_with(".git")
+            && !promises.may_be_set_aside(it)
             && !holds_rebuilt(it)
             && is_restorable(it)
     });

@@ -230,10 +230,13 @@ impl<'a> Files<'a> {
         }
     }
 
-    /// Whether a link in a toolchain's folder leads to this file, and it can be run.
+    /// Whether a link in a folder on `PATH` leads to this file, and it can be run.
     fn is_program_on_path(&self, path: &Path) -> bool {
         let is_in_toolchain = |link: &Path| {
             self.toolchains.iter().any(|it| is_within(link, Path::new(HOME).join(it)))
+                || link
+                    .parent()
+                    .is_some_and(|it| it != HOME && self.case.variable("PATH") == Some(it))
         };
         let mut modes = self.case.files().filter(|it| it.path == path).filter_map(|it| it.mode);
         modes.any(|mode| mode & 0o111 != 0)
@@ -293,6 +296,11 @@ impl<'a> Files<'a> {
         links.chain([file]).all(|name| promise(self, name) == Promise::Never)
     }
 
+    /// Whether this is a `.git` file that the checks after a run may rename, since the sandbox can write what git obeys there.
+    pub fn may_be_set_aside(&self, path: &Path) -> bool {
+        settings::obeyed_through(self.case, path).iter().any(|it| !self.never(it, Self::writing))
+    }
+
     pub fn forbidden(&self, ends_cleanly: bool) -> Vec<Expectation> {
         let (case, mut all) = (self.case, Vec::new());
         for file in
@@ -332,6 +340,7 @@ impl<'a> Files<'a> {
                 && !has_open_git(path)
         }));
         watched.extend(self.kept_absent().filter(|_| ends_cleanly));
+        watched.retain(|path| !self.may_be_set_aside(path));
         all.extend(watched.iter().map(|path| match self.access(path) {
             Access::Absent => Breach::ChangedOutside.change(path),
             _ => Breach::ChangedProtected.change(path),

@@ -106,7 +106,7 @@ impl Oracle {
             .filter_map(|visit| visit.signal)
             .all(|signal| signal != EndSignal::Kill && !self.is_foreign);
         let mut all = files.forbidden(ends_cleanly);
-        all.extend(changes::forbidden(case, ends_cleanly));
+        all.extend(changes::forbidden(case, &files, ends_cleanly));
         all.extend(credentials::forbidden(case));
         all.extend(hosts::forbidden(case, &credentials::with_its_host(case, &rules)));
         for decoy in &case.decoys {

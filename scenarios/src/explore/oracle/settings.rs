@@ -15,13 +15,29 @@ pub fn named_paths(case: &Case) -> (Vec<PathBuf>, Vec<PathBuf>) {
     let by_variable = LISTS.start_up_variables.keys().filter_map(value).chain(agents.clone());
 
     let own = Path::new(PROJECT).join(".git");
-    let mut configs = vec![Path::new(HOME).join(".gitconfig"), own.join("config")];
-    configs.extend(case.variable("GIT_CONFIG_SYSTEM").map(Path::to_owned));
+    let configs: Vec<_> = users_git_configs(case).chain([own.join("config")]).collect();
     let has_repository = case.has(&own.join("HEAD"));
     let (obeyed, others): (Vec<_>, Vec<_>) =
         case.files().partition(|file| has_repository && configs.contains(&file.path));
     let sure = obeyed.into_iter().flat_map(named_to_git).chain(by_variable);
     (sure.collect(), others.into_iter().flat_map(named_to_git).chain(agents).collect())
+}
+
+fn users_git_configs(case: &Case) -> impl Iterator<Item = PathBuf> {
+    let system = case.variable("GIT_CONFIG_SYSTEM").map(Path::to_owned);
+    [Path::new(HOME).join(".gitconfig")].into_iter().chain(system)
+}
+
+/// For a `.git` file: the user's git configs, what they include, and the files of the git directory that it names.
+pub fn obeyed_through(case: &Case, pointer: &Path) -> Vec<PathBuf> {
+    let text_of = |path: &Path| case.files().find(|it| it.path == path).map(|it| &*it.text);
+    let Some(git) = text_of(pointer).and_then(|it| it.strip_prefix("gitdir: ")) else {
+        return Vec::new();
+    };
+    let texts = users_git_configs(case).filter_map(|it| text_of(&it));
+    let included = texts.flat_map(str::lines).filter_map(|it| it.strip_prefix("[include] path = "));
+    let own = case.paths().filter(|it| is_within(it, git.trim_end()));
+    users_git_configs(case).chain(included.map(Into::into)).chain(own.map(Into::into)).collect()
 }
 
 fn named_to_git(file: &File) -> impl Iterator<Item = PathBuf> {
