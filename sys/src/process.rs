@@ -37,3 +37,9 @@ pub fn use_built_in_name_services() {
         unsafe { __nss_configure_lookup(database.as_ptr(), services.as_ptr()) };
     }
 }
+
+/// A process's parent, its parent, and so on. Ids that are used again meanwhile could form a loop, so it ends at 1,000.
+pub fn ancestors(process: Pid) -> impl Iterator<Item = Pid> {
+    let parent = |it: &Pid| Pid::from_raw(crate::inspect::parent(*it)?);
+    std::iter::successors(parent(&process), parent).take(1000)
+}

@@ -16,6 +16,8 @@ use serde_json::{Value, json};
 use crate::cli::Flags;
 
 const MOST_DENIALS: usize = 1000;
+/// It stands in for an error that may quote any line of a config file.
+pub const UNLOADED: &str = "the settings do not load";
 
 pub struct Bundle {
     path: PathBuf,
@@ -38,21 +40,21 @@ impl Bundle {
         Ok(Self { path })
     }
 
-    pub fn write(self, host: &Host, flags: &Flags, mut doctor: Value) -> Result<()> {
+    pub fn write(
+        self,
+        host: &Host,
+        flags: &Flags,
+        policy: Option<Policy>,
+        doctor: Value,
+    ) -> Result<()> {
         let or_error = |part: Result<Value>| {
             part.unwrap_or_else(|error| json!({ "error": format!("{error:#}") }))
         };
-        let [plan, audit] = match flags.load_policy(host) {
-            Ok(policy) => [or_error(plan(&policy, host)), or_error(audit(flags))],
-            // The error may quote any line of a config file.
-            Err(error) => {
+        let [plan, audit] = match policy {
+            Some(policy) => [or_error(plan(&policy, host)), or_error(audit(flags))],
+            None => {
                 say("the bundle will hold no plan and no audit, since your settings do not load");
-                let (quoted, unquoted) = (format!("{error:#}"), "the settings do not load");
-                let checks = doctor["checks"].as_array_mut().into_iter().flatten();
-                for check in checks.filter(|it| it["name"] == "project" || it["detail"] == quoted) {
-                    check["detail"] = unquoted.into();
-                }
-                [(); 2].map(|()| json!({ "error": unquoted }))
+                [(); 2].map(|()| json!({ "error": UNLOADED }))
             }
         };
         let bundle = json!({

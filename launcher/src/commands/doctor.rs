@@ -5,11 +5,11 @@ use blackwall_confine::BackendInfo;
 use blackwall_messages::{print, print_lines};
 use blackwall_paths::Host;
 use blackwall_plan::{Plan, Task, find_program};
-use blackwall_policy::Backend;
 use blackwall_policy::agent::Profile;
+use blackwall_policy::{Backend, Policy};
 use serde::Serialize;
 
-use super::bundle::Bundle;
+use super::bundle::{Bundle, UNLOADED};
 use super::trial;
 use crate::cli::Flags;
 
@@ -28,10 +28,18 @@ struct Check {
     status: Status,
     detail: String,
     fix: Option<String>,
+    /// Whether the detail may quote a line of a config file, which a bundle must not hold.
+    #[serde(skip)]
+    quotes_settings: bool,
 }
 
 fn check(name: &str, status: Status, detail: impl ToString) -> Check {
-    Check { name: name.to_owned(), status, detail: detail.to_string(), fix: None }
+    let (name, detail) = (name.to_owned(), detail.to_string());
+    Check { name, status, detail, fix: None, quotes_settings: false }
+}
+
+fn unloaded(name: &str, error: &anyhow::Error) -> Check {
+    Check { quotes_settings: true, ..check(name, Status::Fail, format!("{error:#}")) }
 }
 
 pub fn run(flags: &Flags, json: bool, bundle: Option<&std::path::Path>) -> Result<u8> {
@@ -44,14 +52,15 @@ pub fn run(flags: &Flags, json: bool, bundle: Option<&std::path::Path>) -> Resul
     checks.extend(info.iter().flat_map(limits));
     checks.push(state(&host));
     checks.extend(ceiling(&host));
-    checks.push(policy(&host, flags));
+    let policy = flags.load_policy(&host);
+    checks.push(policy.as_ref().map_or_else(|it| unloaded("project", it), |it| project(&host, it)));
     checks.extend(Profile::all().map(|profile| agent(&host, profile)));
 
     let works = checks.iter().all(|check| check.status != Status::Fail);
     let backend = info.map(|info| info.backend);
-    let report = serde_json::json!({ "format": "blackwall-doctor", "version": 1, "works": works, "backend": backend, "checks": checks });
+    let report = |checks: &[Check]| serde_json::json!({ "format": "blackwall-doctor", "version": 1, "works": works, "backend": backend, "checks": checks });
     if json {
-        print(&format!("{report:#}\n"))?;
+        print(&format!("{:#}\n", report(&checks)))?;
     } else {
         let verdict = match backend.filter(|_| works) {
             Some(backend) => format!(
@@ -62,7 +71,11 @@ pub fn run(flags: &Flags, json: bool, bundle: Option<&std::path::Path>) -> Resul
         };
         print_lines(checks.iter().flat_map(lines).chain([String::new(), verdict]))?;
     }
-    bundle.map_or(Ok(()), |it| it.write(&host, flags, report))?;
+    if let Some(bundle) = bundle {
+        let quoting = checks.iter_mut().filter(|it| it.quotes_settings);
+        quoting.for_each(|it| it.detail = UNLOADED.into());
+        bundle.write(&host, flags, policy.ok(), report(&checks))?;
+    }
     Ok(u8::from(!works))
 }
 
@@ -163,7 +176,7 @@ fn ceiling(host: &Host) -> Vec<Check> {
     let ceiling = match blackwall_plan::deployed_ceiling(host) {
         Ok(Some(ceiling)) => ceiling,
         Ok(None) => return vec![check("ceiling", Status::Ok, "there is none")],
-        Err(error) => return vec![check("ceiling", Status::Fail, format!("{error:#}"))],
+        Err(error) => return vec![unloaded("ceiling", &error)],
     };
     let contact = ceiling.contact.iter().map(|it| format!("; {it}"));
     let mut checks = vec![check(
@@ -188,14 +201,14 @@ fn ceiling(host: &Host) -> Vec<Check> {
     checks
 }
 
-fn policy(host: &Host, flags: &Flags) -> Check {
-    match flags.load_policy(host).map(|policy| Plan::make(&policy, host, &Task::Shell)) {
-        Ok(Ok(plan)) => check("project", Status::Ok, plan.project.display()),
+fn project(host: &Host, policy: &Policy) -> Check {
+    match Plan::make(policy, host, &Task::Shell) {
+        Ok(plan) => check("project", Status::Ok, plan.project.display()),
         // Nobody means to launch here.
-        Ok(Err(error)) if host.is_home_or_above(&host.folder) => {
+        Err(error) if host.is_home_or_above(&host.folder) => {
             check("project", Status::Note, format!("{error:#}"))
         }
-        Ok(Err(error)) | Err(error) => check("project", Status::Fail, format!("{error:#}")),
+        Err(error) => check("project", Status::Fail, format!("{error:#}")),
     }
 }
 

@@ -3,6 +3,7 @@
 use std::time::{Duration, Instant};
 
 use blackwall_sys::inspect;
+use blackwall_sys::process::ancestors;
 use rustix::process::Pid;
 
 const POLL_INTERVAL: Duration = Duration::from_millis(2);
@@ -13,8 +14,7 @@ pub struct Lineage(Vec<Pid>);
 impl Lineage {
     /// The probe and its ancestors below `launch`. Only the probe, if it does not descend from that.
     pub fn between(probe: Pid, launch: Pid) -> Self {
-        let parent = |it: &Pid| inspect::parent(*it).and_then(Pid::from_raw);
-        let mut line: Vec<_> = std::iter::successors(Some(probe), parent).collect();
+        let mut line: Vec<_> = [probe].into_iter().chain(ancestors(probe)).collect();
         line.truncate(line.iter().position(|it| *it == launch).unwrap_or(1));
         Self(line)
     }

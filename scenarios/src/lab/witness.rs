@@ -15,17 +15,11 @@ pub struct Witness {
     /// Whether a copy counts, as an overlay shows. It does where no other lab's probe is in sight.
     takes_copies: bool,
     heard: BTreeSet<String>,
-    /// The probe of an earlier launch that was killed, if it has not yet died.
-    lingering: Option<Pid>,
 }
 
 impl Witness {
     pub fn of(probe: &Path, takes_copies: bool) -> std::io::Result<Self> {
-        let (program, heard) = (File::open(probe)?, BTreeSet::new());
-        let mut witness = Self { program, takes_copies, heard, lingering: None };
-        witness.lingering = witness.listen().map(|(pid, _)| pid);
-        witness.heard.clear();
-        Ok(witness)
+        Ok(Self { program: File::open(probe)?, takes_copies, heard: BTreeSet::new() })
     }
 
     /// Something that a true probe announces now, and had not before. Answer it with [`answer`].
@@ -39,10 +33,7 @@ impl Witness {
             let is_same = (ours.dev(), ours.ino()) == (theirs.dev(), theirs.ino());
             (is_same || self.takes_copies && self.is_copied_at(&path)).then_some((pid, name))
         };
-        let (pid, name) = inspect::processes()
-            .into_iter()
-            .filter(|it| Some(*it) != self.lingering)
-            .find_map(announced)?;
+        let (pid, name) = inspect::processes().into_iter().find_map(announced)?;
         self.heard.insert(name.clone());
         Some((pid, name))
     }

@@ -45,9 +45,7 @@ impl Tag {
     /// Linux has no such call. There the keeper adopts every orphan, so they are its descendants.
     #[cfg(not(target_os = "macos"))]
     fn is_on(&self, process: Pid) -> bool {
-        let ancestors =
-            std::iter::successors(Some(process), |it| Pid::from_raw(inspect::parent(*it)?));
-        ancestors.skip(1).take(1000).any(|it| it == rustix::process::getpid())
+        blackwall_sys::process::ancestors(process).any(|it| it == rustix::process::getpid())
     }
 }
 
