@@ -248,3 +248,26 @@ pub fn a_diff_on_a_terminal_is_coloured_and_paged() {
         format!("blackwall --snapshot run bash script; PAGER='sed s/^/paged:/' {BLACKWALL} diff");
     Screen::run("native", &line, "echo new >file").expect("paged:\x1b[32m+new");
 }
+
+pub fn a_denied_file_that_is_set_aside_at_a_stop_is_not_read_on_going_on() {
+    let script = r"cd notes; mkdir objects refs; printf '[core]\nfsmonitor = x\n' >config
+        echo ready; read -r; cat HEAD.*; echo over";
+    let line =
+        "mkdir notes; printf '%s2' hunter >notes/HEAD; blackwall --deny notes/HEAD run bash script";
+    for backend in BACKENDS {
+        let mut screen = Screen::run(backend, line, script);
+        screen.expect("ready");
+        screen.press("\x1a");
+        screen.expect("notes/HEAD was renamed");
+        if backend == "seatbelt" {
+            screen.expect("the run is ended");
+            screen.expect(PROMPT);
+            screen.press("echo status $?\n");
+            screen.expect("status 125");
+        } else {
+            screen.expect(PROMPT);
+            screen.press("fg\n\n");
+            assert!(!screen.expect("over").contains("hunter2"));
+        }
+    }
+}

@@ -11,6 +11,7 @@ fn main() {
     support::runner::run(&tests![
         jobs::ctrl_c_reaches_the_command_once,
         jobs::ctrl_z_returns_the_prompt_and_fg_resumes,
+        jobs::a_denied_file_that_is_set_aside_at_a_stop_is_not_read_on_going_on,
         jobs::a_command_that_stops_only_itself_returns_the_prompt,
         jobs::a_command_that_ignores_ctrl_z_in_a_pipeline_is_halted_all_the_same,
         jobs::a_sandbox_that_cannot_be_halted_keeps_the_terminal,

@@ -97,8 +97,10 @@ pub trait Observer {
         Ok(Vec::new())
     }
 
-    /// No process inside is running, and the terminal is about to go back to the user.
-    fn halted(&mut self) {}
+    /// No process inside is running, and the terminal is about to go back to the user. An error ends the run.
+    fn halted(&mut self) -> Result<()> {
+        Ok(())
+    }
 
     /// The processes that were halted are about to go on.
     fn resuming(&mut self) {}
@@ -301,7 +303,7 @@ impl Sandbox {
                 return Ok(None);
             }
             (self.is_halted, self.resumes_when_idle) = (true, false);
-            observer.halted();
+            observer.halted()?;
             let earlier = Mask::of(&[Signal::TSTP]).unblock();
             process::kill_current_process_group(Signal::TSTP)?;
             earlier.restore();

@@ -23,7 +23,7 @@ use std::path::PathBuf;
 use std::sync::Arc;
 
 pub use agent_state::resume_arguments;
-use anyhow::{Context, Result};
+use anyhow::{Context, Result, ensure};
 pub use arrival::checked_as_a_run;
 use blackwall_confine::{Observer, Sandbox};
 use blackwall_messages::say;
@@ -39,7 +39,7 @@ pub use git::marks::release as release_marks;
 use git::sealed_files::EarlierIndex;
 pub use git::worktrees::register as register_worktree;
 pub use leftovers::sweep;
-use post_run::{Checks, Occasion, WritableFolders};
+use post_run::{Checks, Move, Occasion, WritableFolders};
 pub use private::make_source;
 use record::Record;
 pub use record::tell_syslog;
@@ -265,11 +265,12 @@ impl<'a> Session<'a> {
     }
 
     /// What must happen before the user gets the terminal back. No process inside is running.
-    fn check(&mut self, occasion: Occasion) {
+    fn check(&mut self, occasion: Occasion) -> Vec<Move> {
         let plan = self.without_draft.as_ref().unwrap_or(&self.plan);
         let moves = self.checks.run(plan, self.host, occasion);
         self.recording.iter_mut().for_each(|it| it.follow(&moves));
         agent_state::share_login(&self.plan).unwrap_or_else(say);
+        moves
     }
 
     fn tell_of_new_repository(&self, started: Moment) {
@@ -386,8 +387,14 @@ impl Observer for Session<'_> {
         }
     }
 
-    fn halted(&mut self) {
-        self.check(Occasion::Stop);
+    fn halted(&mut self) -> Result<()> {
+        let moves = self.check(Occasion::Stop);
+        // A mount goes along with a renamed file, and a rule of Seatbelt's does not.
+        ensure!(
+            !self.plan.is_for_mac() || post_run::ruled(&moves, &self.plan.view).is_empty(),
+            "the run is ended, since it could reach what was renamed; start it again"
+        );
+        Ok(())
     }
 
     fn resuming(&mut self) {

@@ -85,7 +85,11 @@ pub fn all(scope: &Scope, grants: &[Grant], agent: Option<&AgentFacts>) -> Resul
     let usual = Some(State::usual_folder(scope.host))
         .filter(|it| it.exists() || scope.is_in_writable_grant(&it.real));
     let states = [scope.writes.state().folder().clone()].into_iter().chain(usual);
-    denials.extend(secrets.chain(states.map(|path| (path, Reason::State))).map(
+    let set_aside = scope.writes.state().set_aside()?.into_iter();
+    let set_aside = set_aside.filter(|it| it.symlink_metadata().is_ok());
+    let set_aside =
+        set_aside.map(|it| (places.target_or_link(ResolvedPath::of(&it)), Reason::SetAside));
+    denials.extend(secrets.chain(states.map(|path| (path, Reason::State))).chain(set_aside).map(
         |(path, reason)| {
             let rule = Rule { value: path.real.clone(), origin: reason.into() };
             denial(path, DenialKind::Hide, rule)

@@ -12,7 +12,7 @@ use blackwall_plan::git::{Repository, config};
 use blackwall_store::Writes;
 
 use super::git_directory::unfinished_commands;
-use super::set_aside::{Move, move_all, name_beside};
+use super::set_aside::{Move, beside, move_all, set_aside};
 use super::{BUDGET, Since};
 
 pub enum Found {
@@ -159,7 +159,7 @@ pub fn disarm(found: &Found) -> Vec<Move> {
     // Under its new name a git directory would still be one, for git started in it.
     let head =
         Some(git.join("HEAD")).filter(|head| !git.is_symlink() && head.symlink_metadata().is_ok());
-    rename(head.into_iter().chain([git.clone()]), danger)
+    move_all(&head.iter().chain([git]).map(|it| beside(it)).collect::<Vec<_>>(), danger)
 }
 
 /// Without its HEAD, git does not see a repository there.
@@ -168,11 +168,5 @@ pub fn disarm_bare(folder: &Path) -> Vec<Move> {
         "during the run, {} came to look like a git repository, whose config git would obey",
         folder.display()
     );
-    rename([folder.join("HEAD")], &danger)
-}
-
-fn rename(paths: impl IntoIterator<Item = PathBuf>, danger: &str) -> Vec<Move> {
-    let moves: Vec<_> = paths.into_iter().map(|it| (it.clone(), name_beside(&it))).collect();
-    move_all(&moves, danger);
-    moves
+    set_aside(&folder.join("HEAD"), &danger)
 }

@@ -60,12 +60,10 @@ impl Scan {
             });
             scan.is_complete &= walked.complete;
             for folder in walked.closed.into_iter().filter(|folder| since.changed(folder)) {
-                match folder.as_os_str().len() > LONGEST_PATH {
-                    true => set_aside(
-                        &folder,
-                        "the run left a folder that lies too deep to be searched",
-                    ),
-                    false => scan.unsearched.push(folder),
+                if folder.as_os_str().len() > LONGEST_PATH {
+                    set_aside(&folder, "the run left a folder that lies too deep to be searched");
+                } else {
+                    scan.unsearched.push(folder);
                 }
             }
         }

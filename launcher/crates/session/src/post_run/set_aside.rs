@@ -16,28 +16,36 @@ pub fn name_beside(path: &Path) -> PathBuf {
 }
 
 /// Renames `path`, and says why.
-pub fn set_aside(path: &Path, danger: &str) {
-    move_all(&[(path.to_owned(), name_beside(path))], danger);
+pub fn set_aside(path: &Path, danger: &str) -> Vec<Move> {
+    move_all(&[beside(path)], danger)
 }
 
-/// Makes these moves in turn, says why, and gives the command that undoes them.
-pub fn move_all(moves: &[Move], danger: &str) {
-    let Some((path, _)) = moves.last() else { return };
-    let mut undo = Vec::new();
+pub fn beside(path: &Path) -> Move {
+    (path.to_owned(), name_beside(path))
+}
+
+/// Makes these moves in turn, says why, and gives the command that undoes them. Returns those that were made.
+pub fn move_all(moves: &[Move], danger: &str) -> Vec<Move> {
+    let mut made = Vec::new();
+    let Some((path, _)) = moves.last() else { return made };
     for (from, to) in moves {
         match rename(from, to) {
-            Ok(()) => undo.insert(0, format!("mv {} {}", quoted(to), quoted(from))),
+            Ok(()) => made.push((from.clone(), to.clone())),
             Err(error) if from == path => {
-                return say(format_args!(
+                say(format_args!(
                     "{danger}; remove {} before git or an agent runs there ({error})",
                     path.display()
                 ));
+                return made;
             }
             Err(_) => {}
         }
     }
+    let undo = made.iter().rev().map(|(from, to)| format!("mv {} {}", quoted(to), quoted(from)));
+    let undo: Vec<_> = undo.collect();
     say(format_args!("{danger}, so {} was renamed", path.display()));
     say(format_args!("  if it is yours, restore it with: {}", undo.join(" && ")));
+    made
 }
 
 /// The run may have closed the folders, and another run may be swapping them for links.
