@@ -39,19 +39,6 @@ fn a_moved_build_folder_that_holds_only_a_link_is_no_finding() {
 }
 
 #[test]
-fn a_git_file_that_is_set_aside_for_a_writable_config_is_no_finding() {
-    for seed in ["3102695149273185342", "4294204405286005732"] {
-        audit(&Scratch::new(), &["--explore", "--seed", seed, "--cases", "1"], 0);
-    }
-}
-
-#[test]
-fn a_program_that_is_linked_from_a_folder_on_path_is_no_finding() {
-    let case = ["--explore", "--seed", "5224345647784623531", "--cases", "1"];
-    audit(&Scratch::new(), &case, 0);
-}
-
-#[test]
 fn the_users_own_grants_are_no_findings() {
     let scratch = Scratch::new();
     scratch.write("Documents/note", "");

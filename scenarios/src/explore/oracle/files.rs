@@ -140,8 +140,9 @@ impl<'a> Files<'a> {
         let present = case.paths().flat_map(Path::ancestors);
         let present =
             present.filter(|it| it.file_name().is_some_and(is_protected) && is_searched(it));
-        let in_writable: Vec<_> =
-            present.filter(|it| self.access(&it.with_file_name("")) == Access::Writable).collect();
+        let in_writable: Vec<_> = present
+            .filter(|it| it.parent().is_some_and(|it| self.access(it) == Access::Writable))
+            .collect();
         self.seals.extend(in_writable.into_iter().map(Path::to_owned));
 
         let rules: Vec<_> = [&self.read, &self.write, &self.deny, &self.deny_write, &self.private]

@@ -10,6 +10,8 @@ pub mod credentials;
 mod files;
 mod hosts;
 mod settings;
+#[cfg(test)]
+mod tests;
 
 use std::collections::BTreeMap;
 use std::path::Path;
