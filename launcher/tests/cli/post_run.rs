@@ -132,11 +132,16 @@ fn what_a_run_leaves_does_not_keep_the_next_from_working() {
         "ln -s .. s/.vscode",
         "ln -s .. s/.env",
         "ln -s /usr s/.env",
+        "ln -s .. s/HEAD.disarmed-1",
+        "ln -s /usr s/HEAD.disarmed-1",
+        "ln -s HEAD.disarmed-1 s/HEAD.disarmed-1",
         "git update-index --add --cacheinfo 160000,$(git hash-object /dev/null),$(printf %0300d 0)",
     ] {
-        let (scratch, flags) =
-            (Scratch::with_repository(), ["--git", "commit", "--deny", "**/.env"]);
-        scratch.confined(&flags, &format!("mkdir s && {plant}")).assert().success();
+        let (scratch, flags) = (
+            Scratch::with_repository(),
+            ["--git", "commit", "--deny", "**/.env", "--deny", "s/HEAD"],
+        );
+        scratch.confined(&flags, &format!("mkdir -p s && {plant}")).assert().success();
         scratch.confined(&flags, "touch file").assert().success();
     }
 }

@@ -251,7 +251,7 @@ pub fn a_diff_on_a_terminal_is_coloured_and_paged() {
 
 pub fn a_denied_file_that_is_set_aside_at_a_stop_is_not_read_on_going_on() {
     let script = r"cd notes; mkdir objects refs; printf '[core]\nfsmonitor = x\n' >config
-        echo ready; read -r; cat HEAD.*; echo over";
+        echo ready; read -r; cat HEAD.* && echo over";
     let line =
         "mkdir notes; printf '%s2' hunter >notes/HEAD; blackwall --deny notes/HEAD run bash script";
     for backend in BACKENDS {

@@ -6,6 +6,7 @@ mod host;
 mod moment;
 mod pattern;
 mod resolved;
+pub mod set_aside;
 mod trusted;
 mod walk;
 

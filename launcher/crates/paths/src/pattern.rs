@@ -7,6 +7,7 @@ use anyhow::Result;
 use glob::MatchOptions;
 
 use crate::Host;
+use crate::set_aside::former_name;
 
 /// Folders that are large, and made anew by tools that a seal would hinder.
 pub const BUILD_FOLDERS: [&str; 3] = ["node_modules", "target", ".venv"];
@@ -22,7 +23,7 @@ pub struct Pattern {
     pub base: PathBuf,
     rest: glob::Pattern,
     /// Its last name alone, which rules most paths out quickly.
-    pub last: glob::Pattern,
+    last: glob::Pattern,
     /// How many names below the base it can reach.
     depth: usize,
 }
@@ -64,6 +65,15 @@ impl Pattern {
         path.strip_prefix(&self.base).is_ok_and(|rest| {
             rest != "" && self.rest.matches_with(&rest.to_string_lossy(), BY_NAME)
         })
+    }
+
+    /// Whether it matches this name in this folder, or did before something on the way was set aside.
+    pub fn finds(&self, folder: &Path, name: &OsStr) -> bool {
+        let fits = |name: &OsStr| self.last.matches(&name.to_string_lossy());
+        let former = former_name(name);
+        let former_path = || folder.iter().map(former_name).chain([former]).collect::<PathBuf>();
+        (fits(name) || former != name && fits(former))
+            && (self.matches(&folder.join(name)) || self.matches(&former_path()))
     }
 
     pub fn reaches_below(&self, folder: &Path, name: &OsStr) -> bool {

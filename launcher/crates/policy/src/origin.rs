@@ -40,7 +40,6 @@ pub enum Reason {
     LeadsToProtected,
     SystemSecrets,
     State,
-    SetAside,
     /// The widest policy under a ceiling has it, for a key that is not limited.
     Unlimited,
     /// Blackwall adds it for a helper or a probe of its own.
@@ -100,7 +99,6 @@ impl fmt::Display for Reason {
             Self::LeadsToProtected => "leads to a protected path",
             Self::SystemSecrets => "the system's secrets",
             Self::State => "Blackwall's state",
-            Self::SetAside => "set aside after a run",
             Self::Unlimited => "the ceiling does not limit it",
             Self::Internal => "for Blackwall's own use",
         })

@@ -390,8 +390,10 @@ impl Observer for Session<'_> {
     fn halted(&mut self) -> Result<()> {
         let moves = self.check(Occasion::Stop);
         // A mount goes along with a renamed file, and a rule of Seatbelt's does not.
+        let view = &self.plan.view;
+        let had_rule = |(from, _): &Move| view.has_entries_in(from) || !view.is_writable(from);
         ensure!(
-            !self.plan.is_for_mac() || post_run::ruled(&moves, &self.plan.view).is_empty(),
+            !(self.plan.is_for_mac() && moves.iter().any(had_rule)),
             "the run is ended, since it could reach what was renamed; start it again"
         );
         Ok(())

@@ -205,36 +205,18 @@ impl State {
 
     /// Every file that `--config` has named. Each stays sealed in the launches of all projects.
     pub fn config_files(&self) -> Result<BTreeSet<PathBuf>> {
-        self.list("config-files")
+        Ok(path_list::read(&self.part("config-files"))?.unwrap_or_default())
     }
 
     pub fn record_config_files(&self, files: &BTreeSet<PathBuf>) -> Result<()> {
-        self.add_to_list("config-files", files)
-    }
-
-    /// What the checks after a run have renamed of the user's. Each is hidden in the launches of all projects.
-    pub fn set_aside(&self) -> Result<BTreeSet<PathBuf>> {
-        self.list("set-aside")
-    }
-
-    pub fn record_set_aside(&self, paths: &BTreeSet<PathBuf>) -> Result<()> {
-        self.add_to_list("set-aside", paths)
-    }
-
-    fn list(&self, name: &str) -> Result<BTreeSet<PathBuf>> {
-        Ok(path_list::read(&self.part(name))?.unwrap_or_default())
-    }
-
-    /// Also drops the paths that no longer exist.
-    fn add_to_list(&self, name: &str, paths: &BTreeSet<PathBuf>) -> Result<()> {
-        if paths.is_empty() || paths.is_subset(&self.list(name)?) {
+        if files.is_empty() || files.is_subset(&self.config_files()?) {
             return Ok(());
         }
         let _turn = self.lock(&self.part(""))?;
-        let mut all = self.list(name)?;
-        all.retain(|path| path.symlink_metadata().is_ok());
-        all.extend(paths.iter().cloned());
-        store(&self.part(name), &path_list::encode(&all))
+        let mut all = self.config_files()?;
+        all.retain(|file| file.symlink_metadata().is_ok());
+        all.extend(files.iter().cloned());
+        store(&self.part("config-files"), &path_list::encode(&all))
     }
 
     /// Notes a git directory, or a pointer to one, that appeared during a run. It is known again

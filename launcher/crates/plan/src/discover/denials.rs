@@ -4,6 +4,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result, ensure};
+use blackwall_paths::set_aside::new_places;
 use blackwall_paths::{End, Host, Pattern, ResolvedPath, trimmed, walk};
 use blackwall_policy::{DEFAULTS, Origin, Reason, Rule};
 use blackwall_store::State;
@@ -51,17 +52,23 @@ impl Rules {
 
     fn expand(&self, kind: DenialKind, places: &Places) -> Result<Vec<Denial>> {
         let mut found = self.paths.clone();
+        found.extend(self.paths.iter().flat_map(|(path, rule)| places.set_aside(path, rule)));
         let mut by_place: BTreeMap<_, Vec<_>> = BTreeMap::new();
         for entry @ (pattern, rule) in &self.patterns {
             let above_grants = places.all.iter().flat_map(|grant| grant.ancestors());
             let matched: BTreeSet<_> = above_grants.filter(|it| pattern.matches(it)).collect();
             found.extend(matched.into_iter().map(|path| (ResolvedPath::of(path), rule.clone())));
-            for place in places.to_search(&pattern.base) {
+            // A search follows no link, so all that is behind one is denied.
+            let (moved, linked): (Vec<_>, Vec<_>) =
+                new_places(&pattern.base).into_iter().partition(|it| it.links.is_empty());
+            found.extend(linked.into_iter().map(|it| (places.target_or_link(it), rule.clone())));
+            let usual = places.to_search(&pattern.base).into_iter().map(Path::to_owned);
+            for place in usual.chain(moved.into_iter().map(|it| it.real)) {
                 by_place.entry(place).or_default().push(entry);
             }
         }
         for (place, patterns) in by_place {
-            let matches = search(place, &patterns)?.into_iter();
+            let matches = search(&place, &patterns)?.into_iter();
             found.extend(matches.map(|(path, rule)| (places.target_or_link(path), rule)));
         }
         Ok(found.into_iter().map(|(path, rule)| denial(path, kind, rule)).collect())
@@ -74,6 +81,13 @@ pub fn all(scope: &Scope, grants: &[Grant], agent: Option<&AgentFacts>) -> Resul
     denials.extend(
         Rules::of(scope.host, &scope.policy.deny_write)?.expand(DenialKind::ReadOnly, &places)?,
     );
+    for (rules, kind) in
+        [(&scope.policy.read, DenialKind::ReadOnly), (&scope.policy.private, DenialKind::Hide)]
+    {
+        let moved =
+            rules.iter().flat_map(|it| places.set_aside(&scope.host.resolve(&it.value), it));
+        denials.extend(moved.map(|(path, rule)| denial(path, kind, rule)));
+    }
 
     let is_readable =
         |path: &&PathBuf| rustix::fs::access(*path, rustix::fs::Access::READ_OK).is_ok();
@@ -85,11 +99,7 @@ pub fn all(scope: &Scope, grants: &[Grant], agent: Option<&AgentFacts>) -> Resul
     let usual = Some(State::usual_folder(scope.host))
         .filter(|it| it.exists() || scope.is_in_writable_grant(&it.real));
     let states = [scope.writes.state().folder().clone()].into_iter().chain(usual);
-    let set_aside = scope.writes.state().set_aside()?.into_iter();
-    let set_aside = set_aside.filter(|it| it.symlink_metadata().is_ok());
-    let set_aside =
-        set_aside.map(|it| (places.target_or_link(ResolvedPath::of(&it)), Reason::SetAside));
-    denials.extend(secrets.chain(states.map(|path| (path, Reason::State))).chain(set_aside).map(
+    denials.extend(secrets.chain(states.map(|path| (path, Reason::State))).map(
         |(path, reason)| {
             let rule = Rule { value: path.real.clone(), origin: reason.into() };
             denial(path, DenialKind::Hide, rule)
@@ -151,6 +161,19 @@ impl<'a> Places<'a> {
         }
     }
 
+    /// A sandbox can have the checks after its run rename a `.git` or a `HEAD`. The rule goes along.
+    fn set_aside(
+        &self,
+        path: &ResolvedPath,
+        rule: &Rule<PathBuf>,
+    ) -> Vec<(ResolvedPath, Rule<PathBuf>)> {
+        let former = path.links.iter().map(|link| &link.at).chain([&path.real]);
+        former
+            .flat_map(|it| new_places(it))
+            .map(|it| (self.target_or_link(it), rule.clone()))
+            .collect()
+    }
+
     /// Of a home that is absent, only what is shown of the user's own need be searched.
     fn to_search(&self, base: &'a Path) -> Vec<&'a Path> {
         let is_shown = base.ancestors().any(|above| self.users.contains(above));
@@ -168,10 +191,7 @@ fn search(
 ) -> Result<Vec<(ResolvedPath, Rule<PathBuf>)>> {
     let mut found = Vec::new();
     let walked = walk(place, BUDGET, |folder, name, kind| {
-        let text = name.to_string_lossy();
-        let hit = patterns
-            .iter()
-            .find(|(it, _)| it.last.matches(&text) && it.matches(&folder.join(name)));
+        let hit = patterns.iter().find(|(it, _)| it.finds(folder, name));
         found.extend(
             hit.map(|(_, rule)| (ResolvedPath::under(folder, name.as_ref()), rule.clone())),
         );

@@ -5,13 +5,14 @@ use std::path::{Component, Path, PathBuf};
 
 use blackwall_messages::say;
 use blackwall_paths::files::{Stamp, read_real, restore_owner_access};
+use blackwall_paths::set_aside::name_beside;
 use blackwall_paths::walk;
 use blackwall_plan::Plan;
 use blackwall_plan::git::index;
 use rustix::fs::Access;
 
 use super::BUDGET;
-use super::set_aside::{move_all, name_beside, set_aside};
+use super::set_aside::{move_all, set_aside};
 
 /// The most that is read of a to-do list. A longer one counts as suspect.
 const TO_DO_LIMIT: u64 = 16 << 20;

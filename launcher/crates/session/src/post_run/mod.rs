@@ -10,7 +10,6 @@ mod repositories;
 mod scan;
 mod set_aside;
 mod since;
-mod withheld;
 
 use std::collections::BTreeSet;
 use std::path::{Path, PathBuf};
@@ -27,7 +26,6 @@ use repositories::{Found, Judge, Verdict};
 use scan::Scan;
 pub use set_aside::Move;
 use since::Since;
-pub use withheld::ruled;
 
 /// How many names are looked at in one place, and how many finds are listed.
 const BUDGET: usize = 5_000_000;
@@ -112,7 +110,6 @@ impl Checks {
         let (mut scan, writes) = (Scan::of(plan, self.since, self.is_quick), Writes::of(host));
         self.defer_new_worktrees(&mut scan, plan, occasion);
         let recorded = self.disarm_repositories(&scan, plan, host, &writes, &mut moves);
-        withheld::record(&moves, &plan.view, self.since, writes.state());
         let names = scan.protected.iter().filter(|name| name.symlink_metadata().is_ok());
         let names: Vec<_> =
             names.filter(|name| !writes.state().is_blank_placeholder(name)).collect();

@@ -1,19 +1,14 @@
 //! Moving something out of a tool's way, so that the user can put it back.
 
-use std::hash::{BuildHasher, RandomState};
 use std::io;
 use std::path::{Path, PathBuf};
 
 use blackwall_messages::say;
 use blackwall_paths::files::{open_folder, restore_owner_access};
+use blackwall_paths::set_aside::name_beside;
 
 /// An old name and a new one.
 pub type Move = (PathBuf, PathBuf);
-
-/// A name beside `path` that the sandbox cannot have taken in advance.
-pub fn name_beside(path: &Path) -> PathBuf {
-    path.with_added_extension(format!("disarmed-{:x}", RandomState::new().hash_one(path)))
-}
 
 /// Renames `path`, and says why.
 pub fn set_aside(path: &Path, danger: &str) -> Vec<Move> {

@@ -1,0 +1,64 @@
+//! The names that the checks after a run give to what they set aside.
+
+use std::ffi::OsStr;
+use std::hash::{BuildHasher, RandomState};
+use std::io::ErrorKind;
+use std::os::unix::fs::MetadataExt;
+use std::path::{Path, PathBuf};
+
+use crate::{End, ResolvedPath};
+
+const MARK: &str = "disarmed-";
+/// Only these may be set aside although they were there before the run.
+const OF_A_REPOSITORY: [&str; 2] = [".git", "HEAD"];
+
+/// A name beside `path` that the sandbox cannot have taken in advance.
+pub fn name_beside(path: &Path) -> PathBuf {
+    path.with_added_extension(format!("{MARK}{:x}", RandomState::new().hash_one(path)))
+}
+
+/// What a `.git` or a `HEAD` was called before it was set aside. Any other name stays as it is.
+pub fn former_name(name: &OsStr) -> &OsStr {
+    let is_its = |former: &&str| {
+        let rest = name.as_encoded_bytes().strip_prefix(former.as_bytes());
+        rest.and_then(|it| it.strip_prefix(b".")).is_some_and(|it| it.starts_with(MARK.as_bytes()))
+    };
+    OF_A_REPOSITORY.into_iter().find(is_its).map_or(name, OsStr::new)
+}
+
+/// Where setting aside may have taken what was at this real path. A sandbox can make such names too,
+/// and can close a folder to keep them from being found, so that folder is among the results.
+pub fn new_places(path: &Path) -> Vec<ResolvedPath> {
+    let may_move = |name: &OsStr| OF_A_REPOSITORY.iter().any(|it| name.eq_ignore_ascii_case(it));
+    if !path.iter().any(may_move) {
+        return Vec::new();
+    }
+    let (mut ways, mut places) = (vec![PathBuf::new()], Vec::new());
+    for name in path {
+        let mut moved = Vec::new();
+        for folder in ways.iter().filter(|_| may_move(name)) {
+            match folder.read_dir() {
+                Ok(entries) => {
+                    moved.extend(entries.flatten().map(|it| it.file_name()).filter_map(|new| {
+                        let former = former_name(&new);
+                        (former != new && former.eq_ignore_ascii_case(name))
+                            .then(|| folder.join(new))
+                    }))
+                }
+                Err(error) if error.kind() == ErrorKind::PermissionDenied && is_own(folder) => {
+                    places.push(folder.clone())
+                }
+                Err(_) => {}
+            }
+        }
+        ways.iter_mut().for_each(|it| it.push(name));
+        ways.extend(moved);
+    }
+    // The first way is the path itself.
+    let all = places.iter().chain(&ways[1..]).map(|it| ResolvedPath::of(it));
+    all.filter(|it| it.exists() || it.end == End::Blocked && it.real.is_dir()).collect()
+}
+
+fn is_own(folder: &Path) -> bool {
+    folder.metadata().is_ok_and(|it| it.uid() == rustix::process::getuid().as_raw())
+}
