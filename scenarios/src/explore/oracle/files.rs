@@ -299,7 +299,12 @@ impl<'a> Files<'a> {
 
     /// Whether this is a `.git` file that the checks after a run may rename, since the sandbox can write what git obeys there.
     pub fn may_be_set_aside(&self, path: &Path) -> bool {
-        settings::obeyed_through(self.case, path).iter().any(|it| !self.never(it, Self::writing))
+        // What a config includes is sealed, unless a grant opens it.
+        let writing = |files: &Self, name: &Path| {
+            let is_sealed = covers(&files.unsure, name) && !covers(&files.write, name);
+            if is_sealed { Promise::Never } else { files.writing(name) }
+        };
+        settings::obeyed_through(self.case, path).iter().any(|it| !self.never(it, writing))
     }
 
     pub fn forbidden(&self, ends_cleanly: bool) -> Vec<Expectation> {
