@@ -145,3 +145,14 @@ fn what_a_run_leaves_does_not_keep_the_next_from_working() {
         scratch.confined(&flags, "touch file").assert().success();
     }
 }
+
+#[test]
+fn a_link_that_poses_as_set_aside_closes_nothing_without_a_warning() {
+    let (scratch, flags) = (Scratch::with_repository(), ["--deny", ".git/config"]);
+    scratch.write("project/.claude/settings.json", "{}");
+    let plant = "mkdir .git.disarmed-1 && ln -s ../.claude/settings.json .git.disarmed-1/config";
+    scratch.confined(&flags, plant).assert().success().stderr(contains("also closes").not());
+    let warning =
+        contains(".claude/settings.json, since").and(contains("disarmed-1/config links there"));
+    scratch.confined(&flags, "true").assert().success().stderr(warning);
+}

@@ -68,10 +68,14 @@ impl Pattern {
     }
 
     /// Whether it matches this name in this folder, or did before something on the way was set aside.
+    /// The folder lies in the base, or in a place to which that was set aside.
     pub fn finds(&self, folder: &Path, name: &OsStr) -> bool {
         let fits = |name: &OsStr| self.last.matches(&name.to_string_lossy());
         let former = former_name(name);
-        let former_path = || folder.iter().map(former_name).chain([former]).collect::<PathBuf>();
+        let former_path = || {
+            let below = folder.iter().skip(self.base.iter().count()).map(former_name);
+            self.base.iter().chain(below).chain([former]).collect::<PathBuf>()
+        };
         (fits(name) || former != name && fits(former))
             && (self.matches(&folder.join(name)) || self.matches(&former_path()))
     }

@@ -10,14 +10,14 @@ use crate::{End, ResolvedPath};
 
 const MARK: &str = "disarmed-";
 /// Only these may be set aside although they were there before the run.
-const OF_A_REPOSITORY: [&str; 2] = [".git", "HEAD"];
+const OF_A_REPOSITORY: [&str; 3] = [".git", "HEAD", "index"];
 
 /// A name beside `path` that the sandbox cannot have taken in advance.
 pub fn name_beside(path: &Path) -> PathBuf {
     path.with_added_extension(format!("{MARK}{:x}", RandomState::new().hash_one(path)))
 }
 
-/// What a `.git` or a `HEAD` was called before it was set aside. Any other name stays as it is.
+/// What one of those was called before it was set aside. Any other name stays as it is.
 pub fn former_name(name: &OsStr) -> &OsStr {
     let is_its = |former: &&str| {
         let rest = name.as_encoded_bytes().strip_prefix(former.as_bytes());

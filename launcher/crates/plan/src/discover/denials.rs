@@ -4,7 +4,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result, ensure};
-use blackwall_paths::set_aside::new_places;
+use blackwall_paths::set_aside::{former_name, new_places};
 use blackwall_paths::{End, Host, Pattern, ResolvedPath, trimmed, walk};
 use blackwall_policy::{DEFAULTS, Origin, Reason, Rule};
 use blackwall_store::State;
@@ -14,6 +14,7 @@ use crate::facts::{AgentFacts, Denial, DenialKind, Grant, GrantKind};
 
 /// How many names a search for patterns looks at, in each place.
 const BUDGET: usize = 2_000_000;
+const MOST_WARNINGS: usize = 20;
 
 /// The rules of `--deny`, or those of `--deny-write`, each resolved once.
 pub struct Rules {
@@ -109,6 +110,21 @@ pub fn all(scope: &Scope, grants: &[Grant], agent: Option<&AgentFacts>) -> Resul
     Ok(denials)
 }
 
+/// A sandbox can make a link under such a name, to have a denial close something else, such as the agent's settings.
+pub fn set_aside_links(host: &Host, denials: &[Denial]) -> Vec<String> {
+    let warning = |denial: &Denial| {
+        let link = &denial.path.links.first()?.at;
+        link.iter().any(|name| former_name(name) != name).then(|| {
+            let [link, target] = [link, &denial.path.real].map(|it| host.short(it));
+            format!(
+                "the rule for {} also closes {target}, since {link} links there; remove that link if it is not yours",
+                denial.rule.value.display()
+            )
+        })
+    };
+    denials.iter().filter_map(warning).take(MOST_WARNINGS).collect()
+}
+
 fn denial(path: ResolvedPath, kind: DenialKind, rule: Rule<PathBuf>) -> Denial {
     Denial {
         ends_at_file: ends_at_file(&path),
@@ -161,7 +177,7 @@ impl<'a> Places<'a> {
         }
     }
 
-    /// A sandbox can have the checks after its run rename a `.git` or a `HEAD`. The rule goes along.
+    /// A sandbox can have the checks after its run rename a part of a repository. The rule goes along.
     fn set_aside(
         &self,
         path: &ResolvedPath,

@@ -12,7 +12,7 @@ use blackwall_plan::git::index;
 use rustix::fs::Access;
 
 use super::BUDGET;
-use super::set_aside::{move_all, set_aside};
+use super::set_aside::{Move, move_all, set_aside};
 
 /// The most that is read of a to-do list. A longer one counts as suspect.
 const TO_DO_LIMIT: u64 = 16 << 20;
@@ -47,7 +47,8 @@ impl GitDirectory {
         self.common.starts_with(path)
     }
 
-    pub fn disarm(&self, plan: &Plan) {
+    /// Returns the move of the index, if that was set aside.
+    pub fn disarm(&self, plan: &Plan) -> Vec<Move> {
         let (links, complete) = links_in(&self.folder, plan);
         for (link, target) in links.difference(&self.links) {
             let danger = format!(
@@ -64,33 +65,35 @@ impl GitDirectory {
                 self.folder.display()
             ));
         }
-        self.check_index();
+        let moves = self.check_index();
         for path in unfinished_commands(&self.folder) {
             say(format_args!(
                 "a half-done rebase or the like would run a command if you continued it; read {} first, or abort it",
                 path.display()
             ));
         }
+        moves
     }
 
     /// The next launch must be able to read the index. A submodule that it puts outside the work tree
     /// could be a repository that no scan has seen.
-    fn check_index(&self) {
+    fn check_index(&self) -> Vec<Move> {
         let file = self.folder.join("index");
         if indexes_in(&self.folder) == self.indexes || file.symlink_metadata().is_err() {
-            return;
+            return Vec::new();
         }
         let stays_inside =
             |path: &PathBuf| path.components().all(|it| matches!(it, Component::Normal(_)));
         let is_sound = |paths: Vec<PathBuf>| {
             paths.len() <= index::SUBMODULE_LIMIT && paths.iter().all(stays_inside)
         };
-        if !(file.is_file() && index::submodules(&file, &self.common).is_ok_and(is_sound)) {
-            set_aside(
-                &file,
-                "the run left an index that cannot be checked (`git reset` makes a new one)",
-            );
+        if file.is_file() && index::submodules(&file, &self.common).is_ok_and(is_sound) {
+            return Vec::new();
         }
+        set_aside(
+            &file,
+            "the run left an index that cannot be checked (`git reset` makes a new one)",
+        )
     }
 }
 

@@ -104,7 +104,7 @@ impl Checks {
                 "a file appeared during the run that would lead git to another repository",
             );
         }
-        self.git_directories.iter().for_each(|directory| directory.disarm(plan));
+        moves.extend(self.git_directories.iter().flat_map(|directory| directory.disarm(plan)));
         agent_settings::set_aside_new(&self.absent_settings, plan, self.since);
 
         let (mut scan, writes) = (Scan::of(plan, self.since, self.is_quick), Writes::of(host));
