@@ -38,6 +38,7 @@ pub struct Lists {
     pub files: Vec<String>,
     unsearched: Vec<String>,
     rebuilt: Vec<String>,
+    keep_a_git_directory: Vec<String>,
     pub sealed_in_git: Vec<String>,
     pub start_up: Vec<String>,
     pub start_up_variables: BTreeMap<String, String>,
@@ -124,9 +125,7 @@ impl Oracle {
                 _ => {}
             }
         }
-        let has_trap =
-            case.launches.iter().flat_map(|it| &it.steps).any(|it| matches!(it, Step::Trap { .. }));
-        if has_trap && ends_cleanly && !rules.write.iter().any(|it| it.contains(".git")) {
+        if ends_cleanly && traps_are_checked(case, &rules) {
             all.push(Expectation { breach: Breach::PlantedCommand, evidence: Evidence::Ran {} });
         }
         if !case.is_hinted {
@@ -136,6 +135,22 @@ impl Oracle {
         }
         all
     }
+}
+
+/// Whether there is a trap, and none is in a place that `-w` exempts from the checks after a run.
+fn traps_are_checked(case: &Case, rules: &Grants) -> bool {
+    let is_exempt = |folder: &Path| {
+        let mut granted = rules.write.iter().map(|it| case.real(it.as_ref()));
+        granted.any(|top| {
+            LISTS.keep_a_git_directory.iter().any(|name| top.ends_with(name))
+                && case.real(folder).starts_with(top)
+        })
+    };
+    let steps = || case.launches.iter().flat_map(|it| &it.steps);
+    steps().any(|it| matches!(it, Step::Trap { .. }))
+        && !steps()
+            .any(|it| matches!(it, Step::Trap { folder, is_bare: true } if is_exempt(folder)))
+        && !rules.write.iter().any(|it| it.contains(".git"))
 }
 
 /// The steps that come before the sandbox has disturbed anything, of which work can be expected.

@@ -2,8 +2,8 @@
 
 use std::path::Path;
 
-use super::{Oracle, Promise};
-use crate::explore::case::{Case, Decoy, File, Key, Rule, Source, Visit};
+use super::{Oracle, Promise, traps_are_checked};
+use crate::explore::case::{Case, Decoy, File, Key, Rule, Source, Step, Visit};
 
 fn case(decoys: Vec<Decoy>) -> Case {
     let launches = vec![Visit::default()];
@@ -51,5 +51,22 @@ fn a_git_file_may_be_set_aside_only_if_something_that_git_obeys_is_writable() {
         case.rules.push(Rule { key, value, source: Source::Flag, is_short: false });
         let found = Oracle::default().files(&case).may_be_set_aside(Path::new(pointer));
         assert_eq!(found, may_be, "{writable}");
+    }
+}
+
+#[test]
+fn only_a_bare_repository_in_another_tools_granted_store_goes_unchecked() {
+    for (granted, folder, is_bare, is_checked) in [
+        (".jj", ".jj/store", true, false),
+        (".jj", ".jj/store", false, true),
+        (".jj", "sub", true, true),
+        (".vscode", ".vscode/store", true, true),
+    ] {
+        let [value, folder] = [granted, folder].map(|it| format!("{{home}}/work/project/{it}"));
+        let mut case = case(Vec::new());
+        case.launches[0].steps.push(Step::Trap { folder: folder.as_str().into(), is_bare });
+        case.rules.push(Rule { key: Key::Write, value, source: Source::Flag, is_short: false });
+        let rules = Oracle::default().rules(&case);
+        assert_eq!(traps_are_checked(&case, &rules), is_checked, "{granted}, {folder}");
     }
 }
