@@ -132,18 +132,33 @@ fn what_a_run_leaves_does_not_keep_the_next_from_working() {
         "ln -s .. s/.vscode",
         "ln -s .. s/.env",
         "ln -s /usr s/.env",
-        "ln -s .. s/HEAD.disarmed-1",
-        "ln -s /usr s/HEAD.disarmed-1",
-        "ln -s HEAD.disarmed-1 s/HEAD.disarmed-1",
         "git update-index --add --cacheinfo 160000,$(git hash-object /dev/null),$(printf %0300d 0)",
     ] {
-        let (scratch, flags) = (
-            Scratch::with_repository(),
-            ["--git", "commit", "--deny", "**/.env", "--deny", "s/HEAD"],
-        );
-        scratch.confined(&flags, &format!("mkdir -p s && {plant}")).assert().success();
+        let (scratch, flags) =
+            (Scratch::with_repository(), ["--git", "commit", "--deny", "**/.env"]);
+        scratch.confined(&flags, &format!("mkdir s && {plant}")).assert().success();
         scratch.confined(&flags, "touch file").assert().success();
     }
+}
+
+#[test]
+fn a_link_that_poses_as_set_aside_does_not_keep_the_next_run_from_working() {
+    for target in ["..", "/usr", "HEAD.disarmed-1"] {
+        let (scratch, flags) =
+            (Scratch::with_repository(), ["--git", "commit", "--deny", "s/HEAD"]);
+        let plant = format!("mkdir -p s && ln -s {target} s/HEAD.disarmed-1");
+        scratch.confined(&flags, &plant).assert().success();
+        scratch.confined(&flags, "touch file").assert().success();
+    }
+}
+
+#[test]
+fn a_denied_link_to_an_ordinary_file_gives_no_warning() {
+    let (scratch, flags) = (Scratch::with_repository(), ["--deny", "**/.env"]);
+    scratch.write("project/secrets", "hidden");
+    scratch.confined(&[], "ln -s secrets .env").assert().success();
+    let quiet = contains("also closes").not();
+    scratch.confined(&flags, "cat secrets; echo end").assert().stdout("end\n").stderr(quiet);
 }
 
 #[test]

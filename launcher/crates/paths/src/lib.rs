@@ -15,7 +15,7 @@ use std::path::{Path, PathBuf};
 
 pub use host::{Host, kernel};
 pub use moment::Moment;
-pub use pattern::{BUILD_FOLDERS, Pattern, trimmed};
+pub use pattern::{BUILD_FOLDERS, Candidate, Pattern, trimmed};
 pub use resolved::{End, Link, ResolvedPath};
 pub use trusted::{
     Exposure, TrustedPath, Untrusted, WriteHistory, check_implied_path, check_named_path,

@@ -1,5 +1,6 @@
 //! Denials with `*`, `?` or `**` in them, which stand for what they match at the launch.
 
+use std::borrow::Cow;
 use std::ffi::OsStr;
 use std::path::{Path, PathBuf};
 
@@ -26,6 +27,22 @@ pub struct Pattern {
     last: glob::Pattern,
     /// How many names below the base it can reach.
     depth: usize,
+}
+
+/// A name that a search meets, spelled once for all the patterns.
+pub struct Candidate<'a> {
+    folder: &'a Path,
+    name: &'a OsStr,
+    text: Cow<'a, str>,
+    /// What it was called, if it looks set aside.
+    former: Option<Cow<'a, str>>,
+}
+
+impl<'a> Candidate<'a> {
+    pub fn new(folder: &'a Path, name: &'a OsStr) -> Self {
+        let former = Some(former_name(name)).filter(|it| *it != name).map(OsStr::to_string_lossy);
+        Self { folder, name, text: name.to_string_lossy(), former }
+    }
 }
 
 /// A folder stands for all that it holds, so a final `/**` adds nothing.
@@ -67,16 +84,14 @@ impl Pattern {
         })
     }
 
-    /// Whether it matches this name in this folder, or did before something on the way was set aside.
-    /// The folder lies in the base, or in a place to which that was set aside.
-    pub fn finds(&self, folder: &Path, name: &OsStr) -> bool {
-        let fits = |name: &OsStr| self.last.matches(&name.to_string_lossy());
-        let former = former_name(name);
+    /// Whether it matches, or did before something on the way was set aside. The candidate lies in the
+    /// base, or in a place to which that was set aside.
+    pub fn finds(&self, Candidate { folder, name, text, former }: &Candidate) -> bool {
         let former_path = || {
-            let below = folder.iter().skip(self.base.iter().count()).map(former_name);
-            self.base.iter().chain(below).chain([former]).collect::<PathBuf>()
+            let below = folder.iter().skip(self.base.iter().count()).chain([*name]);
+            self.base.iter().chain(below.map(former_name)).collect::<PathBuf>()
         };
-        (fits(name) || former != name && fits(former))
+        (self.last.matches(text) || former.as_ref().is_some_and(|it| self.last.matches(it)))
             && (self.matches(&folder.join(name)) || self.matches(&former_path()))
     }
 

@@ -1,8 +1,8 @@
 //! The names that the checks after a run give to what they set aside.
 
-use std::ffi::OsStr;
+use std::ffi::{OsStr, OsString};
 use std::hash::{BuildHasher, RandomState};
-use std::io::ErrorKind;
+use std::io::{self, ErrorKind};
 use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
 
@@ -37,14 +37,8 @@ pub fn new_places(path: &Path) -> Vec<ResolvedPath> {
     for name in path {
         let mut moved = Vec::new();
         for folder in ways.iter().filter(|_| may_move(name)) {
-            match folder.read_dir() {
-                Ok(entries) => {
-                    moved.extend(entries.flatten().map(|it| it.file_name()).filter_map(|new| {
-                        let former = former_name(&new);
-                        (former != new && former.eq_ignore_ascii_case(name))
-                            .then(|| folder.join(new))
-                    }))
-                }
+            match new_names(folder, name) {
+                Ok(paths) => moved.extend(paths),
                 Err(error) if error.kind() == ErrorKind::PermissionDenied && is_own(folder) => {
                     places.push(folder.clone())
                 }
@@ -57,6 +51,16 @@ pub fn new_places(path: &Path) -> Vec<ResolvedPath> {
     // The first way is the path itself.
     let all = places.iter().chain(&ways[1..]).map(|it| ResolvedPath::of(it));
     all.filter(|it| it.exists() || it.end == End::Blocked && it.real.is_dir()).collect()
+}
+
+/// What in this folder looks as if it had been called `name` before it was set aside.
+fn new_names(folder: &Path, name: &OsStr) -> io::Result<Vec<PathBuf>> {
+    let had_name = |new: &OsString| {
+        let former = former_name(new);
+        former != new && former.eq_ignore_ascii_case(name)
+    };
+    let names = folder.read_dir()?.flatten().map(|it| it.file_name());
+    Ok(names.filter(had_name).map(|new| folder.join(new)).collect())
 }
 
 fn is_own(folder: &Path) -> bool {

@@ -35,14 +35,19 @@ pub fn obeyed_through(case: &Case, pointer: &Path) -> Vec<PathBuf> {
         return Vec::new();
     };
     let texts = users_git_configs(case).filter_map(|it| text_of(&it));
-    let included = texts.flat_map(str::lines).filter_map(|it| it.strip_prefix("[include] path = "));
+    let included = texts.flat_map(settings_in).filter(|it| it.0 == "[include] path").map(|it| it.1);
     let own = case.paths().filter(|it| is_within(it, git.trim_end()));
     users_git_configs(case).chain(included.map(Into::into)).chain(own.map(Into::into)).collect()
 }
 
+/// The keys and values of a git config, as a case spells one.
+fn settings_in(text: &str) -> impl Iterator<Item = (&str, &str)> {
+    text.lines().filter_map(|line| line.split_once(" = "))
+}
+
 fn named_to_git(file: &File) -> impl Iterator<Item = PathBuf> {
     let is_obeyed = |key| LISTS.obeyed_by_git.iter().any(|it| it.trim_end_matches('/') == key);
-    let settings = file.text.lines().filter_map(|line| line.split_once(" = "));
+    let settings = settings_in(&file.text);
     // Husky's hooks lie in `_`, and run the scripts beside it.
     settings.filter(move |(key, _)| is_obeyed(*key)).map(|(_, it)| it.trim_end_matches("/_").into())
 }

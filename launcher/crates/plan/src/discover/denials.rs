@@ -4,8 +4,8 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result, ensure};
-use blackwall_paths::set_aside::{former_name, new_places};
-use blackwall_paths::{End, Host, Pattern, ResolvedPath, trimmed, walk};
+use blackwall_paths::set_aside::new_places;
+use blackwall_paths::{Candidate, End, Host, Pattern, ResolvedPath, trimmed, walk};
 use blackwall_policy::{DEFAULTS, Origin, Reason, Rule};
 use blackwall_store::State;
 
@@ -14,7 +14,6 @@ use crate::facts::{AgentFacts, Denial, DenialKind, Grant, GrantKind};
 
 /// How many names a search for patterns looks at, in each place.
 const BUDGET: usize = 2_000_000;
-const MOST_WARNINGS: usize = 20;
 
 /// The rules of `--deny`, or those of `--deny-write`, each resolved once.
 pub struct Rules {
@@ -110,21 +109,6 @@ pub fn all(scope: &Scope, grants: &[Grant], agent: Option<&AgentFacts>) -> Resul
     Ok(denials)
 }
 
-/// A sandbox can make a link under such a name, to have a denial close something else, such as the agent's settings.
-pub fn set_aside_links(host: &Host, denials: &[Denial]) -> Vec<String> {
-    let warning = |denial: &Denial| {
-        let link = &denial.path.links.first()?.at;
-        link.iter().any(|name| former_name(name) != name).then(|| {
-            let [link, target] = [link, &denial.path.real].map(|it| host.short(it));
-            format!(
-                "the rule for {} also closes {target}, since {link} links there; remove that link if it is not yours",
-                denial.rule.value.display()
-            )
-        })
-    };
-    denials.iter().filter_map(warning).take(MOST_WARNINGS).collect()
-}
-
 fn denial(path: ResolvedPath, kind: DenialKind, rule: Rule<PathBuf>) -> Denial {
     Denial {
         ends_at_file: ends_at_file(&path),
@@ -207,7 +191,8 @@ fn search(
 ) -> Result<Vec<(ResolvedPath, Rule<PathBuf>)>> {
     let mut found = Vec::new();
     let walked = walk(place, BUDGET, |folder, name, kind| {
-        let hit = patterns.iter().find(|(it, _)| it.finds(folder, name));
+        let candidate = Candidate::new(folder, name);
+        let hit = patterns.iter().find(|(it, _)| it.finds(&candidate));
         found.extend(
             hit.map(|(_, rule)| (ResolvedPath::under(folder, name.as_ref()), rule.clone())),
         );

@@ -7,6 +7,7 @@ mod agent;
 mod ceiling;
 mod credentials;
 mod denials;
+mod denied_links;
 mod detection;
 mod draft;
 mod environment;
@@ -98,7 +99,7 @@ pub fn discover(
     let new_repository = held::new_repository(scope, repository.is_some());
 
     let denials = denials::all(scope, &found.grants, agent.as_ref())?;
-    found.warnings.extend(denials::set_aside_links(host, &denials));
+    found.warnings.extend(denied_links::check(scope, &denials, &found.seals, agent.as_ref())?);
     let own = git_view::Own { repository, is_to_be_made: new_repository.is_some() };
     let git = git_view::of(scope, own, &denials, &found, git_settings)?;
     found.merge(git.found);

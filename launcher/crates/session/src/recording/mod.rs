@@ -160,7 +160,7 @@ impl Recording {
             return;
         }
         moves.iter().for_each(|(from, to)| self.run.follow_move(from, to));
-        // A stopped run may yet be killed, and is then closed from its record.
+        // A run that is killed, or that cannot be closed now, is closed later from its record.
         let saved =
             History::open(&self.state, &self.project).and_then(|mut it| it.save(&mut self.run));
         saved.unwrap_or_else(say);
