@@ -31,6 +31,8 @@ mod config;
 #[cfg(target_os = "linux")]
 mod denials;
 #[cfg(target_os = "linux")]
+mod denied_links;
+#[cfg(target_os = "linux")]
 mod drafts;
 #[cfg(target_os = "linux")]
 mod everyday;

@@ -151,23 +151,3 @@ fn a_link_that_poses_as_set_aside_does_not_keep_the_next_run_from_working() {
         scratch.confined(&flags, "touch file").assert().success();
     }
 }
-
-#[test]
-fn a_denied_link_to_an_ordinary_file_gives_no_warning() {
-    let (scratch, flags) = (Scratch::with_repository(), ["--deny", "**/.env"]);
-    scratch.write("project/secrets", "hidden");
-    scratch.confined(&[], "ln -s secrets .env").assert().success();
-    let quiet = contains("also closes").not();
-    scratch.confined(&flags, "cat secrets; echo end").assert().stdout("end\n").stderr(quiet);
-}
-
-#[test]
-fn a_link_that_poses_as_set_aside_closes_nothing_without_a_warning() {
-    let (scratch, flags) = (Scratch::with_repository(), ["--deny", ".git/config"]);
-    scratch.write("project/.claude/settings.json", "{}");
-    let plant = "mkdir .git.disarmed-1 && ln -s ../.claude/settings.json .git.disarmed-1/config";
-    scratch.confined(&flags, plant).assert().success().stderr(contains("also closes").not());
-    let warning =
-        contains(".claude/settings.json, since").and(contains("disarmed-1/config links there"));
-    scratch.confined(&flags, "true").assert().success().stderr(warning);
-}

@@ -294,8 +294,13 @@ impl Agent {
 
     /// The user's own files and folders that are copied in.
     pub fn sources(&self) -> impl Iterator<Item = &Path> {
-        let copied =
-            self.history.iter().chain(&self.auto_memory).chain(&self.saved).map(|it| &it.source);
+        let optional = self.history.iter().chain(&self.auto_memory);
+        optional.filter_map(|it| it.source.as_deref()).chain(self.needed_sources())
+    }
+
+    /// Those that a plan cannot drop once they are found.
+    pub(crate) fn needed_sources(&self) -> impl Iterator<Item = &Path> {
+        let copied = self.saved.iter().map(|it| &it.source);
         let login = [&self.host_login].into_iter().filter(|_| !self.adopts_login);
         copied.chain(login).chain([&self.host_dialogs]).filter_map(Option::as_deref)
     }

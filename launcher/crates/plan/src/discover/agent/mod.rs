@@ -21,7 +21,7 @@ use blackwall_policy::Origin;
 use blackwall_policy::agent::Profile;
 pub use files::matching;
 use layers::LayerKind;
-pub use layers::{Layers, variables_in};
+pub use layers::{Layers, dialogs_file, variables_in};
 pub use rules::added_to as with_agents_rules;
 
 use super::Scope;
